@@ -1,0 +1,47 @@
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+/// The names under which servers advertise their endpoints.
+pub mod endpoint {
+    /// CIP-0 §9.3.
+    pub const RESOLVE: &str = "net.concrnt.core.resolve";
+    /// CIP-3.
+    pub const COMMIT: &str = "net.concrnt.core.commit";
+    /// CIP-5.
+    pub const QUERY: &str = "net.concrnt.core.query";
+    /// CIP-14.
+    pub const BATCH: &str = "net.concrnt.core.batch";
+    /// Signing up, which is outside the CIPs.
+    pub const REGISTER: &str = "net.concrnt.world.register";
+}
+
+/// What a server says of itself at [`Discovery::PATH`] (CIP-0 §9.1). It is unsigned.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Discovery {
+    /// The protocol's version, `2.0`.
+    pub version: String,
+    /// The server's domain.
+    pub domain: String,
+    /// The server's identifier.
+    pub csid: String,
+    /// The network it belongs to.
+    pub layer: String,
+    /// URL templates by endpoint name. What is not listed is not offered.
+    pub endpoints: BTreeMap<String, String>,
+    /// Members that the CIP does not define, such as `meta` and `softwareInfo`.
+    #[serde(flatten)]
+    pub other: Map<String, Value>,
+}
+
+impl Discovery {
+    /// Where every server publishes it.
+    pub const PATH: &str = "/.well-known/concrnt";
+
+    /// A server that advertises nothing yet.
+    pub fn new(domain: String, csid: String, layer: String) -> Self {
+        Self { version: "2.0".into(), domain, csid, layer, endpoints: BTreeMap::new(), other: Map::new() }
+    }
+}

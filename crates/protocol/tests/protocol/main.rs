@@ -1,0 +1,5 @@
+//! The protocol crate against the official client's output, and against malformed input.
+
+mod batch;
+mod documents;
+mod vectors;

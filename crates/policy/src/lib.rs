@@ -1,0 +1,20 @@
+//! CIP-12: the policy language, and the fold that turns a stack of policies into a verdict.
+//!
+//! Internal to precast. It does no I/O: the caller fetches policies and loads stacks.
+
+mod action;
+mod attachment;
+mod built_in;
+mod conclusion;
+mod context;
+mod pattern;
+mod policy;
+mod rule;
+mod stack;
+
+pub use action::Action;
+pub use attachment::{Attachment, InvalidAttachment};
+pub use built_in::published;
+pub use context::{Call, Calls, Context, Subject};
+pub use policy::{Policy, UnusablePolicy};
+pub use stack::{Evaluation, Unit, Verdict};

@@ -1,0 +1,153 @@
+//! The fold over a stack of layers (CIP-12 §6).
+
+use std::{cell::Cell, sync::Arc};
+
+use serde_json::Value;
+
+use crate::{
+    Action, Attachment, Context, Policy, Subject, attachment::Fallback, built_in, conclusion::Conclusion,
+    pattern::Pattern, rule::Scope,
+};
+
+/// A few milliseconds of work. A post sent to 1,024 timelines of two policies each takes a tenth of it.
+const MAX_STEPS: usize = 250_000;
+
+/// Keeps a refusal readable.
+const MAX_REASONS: usize = 8;
+
+/// An entry together with the policy that its URL gave (CIP-12 §5.3.2).
+#[derive(Debug)]
+pub struct Unit {
+    /// The entry.
+    pub attachment: Attachment,
+    /// `None` makes this an errored unit (§5.3.4).
+    pub policy: Option<Arc<Policy>>,
+}
+
+/// The outcome of an [`Evaluation`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    /// The operation may go ahead.
+    Permitted,
+    /// It may not, for the reasons that the refusing statements give.
+    Refused(Vec<String>),
+}
+
+/// One decision in progress. It starts with the global policy; the caller adds the other layers, outermost
+/// first.
+pub struct Evaluation<'a> {
+    action: Action,
+    uri: &'a str,
+    context: Context<'a>,
+    subject: &'a Subject<'a>,
+    conclusion: Conclusion,
+    reasons: Vec<&'a str>,
+    steps_left: Cell<usize>,
+}
+
+impl<'a> Evaluation<'a> {
+    /// Begins to decide `action` on `subject`, with `key` patterns tested against `uri`.
+    pub fn new(action: Action, uri: &'a str, subject: &'a Subject<'a>, context: Context<'a>) -> Self {
+        let mut evaluation = Self {
+            action,
+            uri,
+            context,
+            subject,
+            conclusion: Conclusion::Unset,
+            reasons: Vec::new(),
+            steps_left: Cell::new(MAX_STEPS),
+        };
+        let global = built_in::global();
+        evaluation.conclusion = match evaluation.fold_statements(global, &Value::Null, "", false) {
+            Conclusion::Unset => global.defaults[action as usize],
+            emitted => emitted,
+        };
+        evaluation
+    }
+
+    /// Whether further layers can change nothing (§6.3), so that they need not even be loaded.
+    pub fn is_settled(&self) -> bool {
+        self.conclusion.is_strong() || self.steps_left.get() == 0
+    }
+
+    /// Adds the policies of the record at `source`.
+    pub fn add_layer(&mut self, source: &str, units: impl IntoIterator<Item = &'a Unit>) {
+        let layer = self.fold_units(source, units);
+        self.conclude(layer);
+    }
+
+    /// Adds the policies of a record's destinations. `source` is that record's parent (§5.3).
+    ///
+    /// They never grant a write: a community's owner must not write in its posters' namespaces.
+    pub fn add_virtual_layer(&mut self, source: &str, units: impl IntoIterator<Item = &'a Unit>) {
+        let layer = self.fold_units(source, units);
+        if !(layer.permits() && matches!(self.action, Action::RecordCreate | Action::RecordUpdate)) {
+            self.conclude(layer);
+        }
+    }
+
+    /// Only `allow` and `ok` permit (§6.4). A stack too costly to finish refuses.
+    pub fn verdict(self) -> Verdict {
+        if self.steps_left.get() == 0 {
+            Verdict::Refused(vec![format!("its policies take more than {MAX_STEPS} steps to evaluate")])
+        } else if self.conclusion.permits() {
+            Verdict::Permitted
+        } else {
+            Verdict::Refused(self.reasons.into_iter().map(str::to_owned).collect())
+        }
+    }
+
+    fn conclude(&mut self, layer: Conclusion) {
+        if layer != Conclusion::Unset {
+            self.conclusion = layer;
+        }
+    }
+
+    fn fold_units(&mut self, source: &str, units: impl IntoIterator<Item = &'a Unit>) -> Conclusion {
+        if self.is_settled() {
+            return Conclusion::Unset;
+        }
+        units.into_iter().fold(Conclusion::Unset, |layer, unit| layer.then(self.unit(source, unit)))
+    }
+
+    fn unit(&mut self, source: &str, unit: &'a Unit) -> Conclusion {
+        let fallback = unit.attachment.defaults[self.action as usize];
+        // A locked profile names only what is below it, yet has to be closed itself.
+        let locks_source = fallback == Fallback::UnknownWord && self.action == Action::RecordRead;
+        let emitted = unit.policy.as_deref().map_or(Conclusion::Unset, |policy| {
+            self.fold_statements(policy, &unit.attachment.params, source, locks_source)
+        });
+        match (emitted, fallback, &unit.policy) {
+            (Conclusion::Unset, Fallback::Given(default), _) => default,
+            (Conclusion::Unset, Fallback::Absent, Some(policy)) => policy.defaults[self.action as usize],
+            (Conclusion::Unset, Fallback::UnknownWord, None) => Conclusion::Ng,
+            _ => emitted,
+        }
+    }
+
+    fn fold_statements(
+        &mut self,
+        policy: &'a Policy,
+        params: &'a Value,
+        source: &str,
+        locks_source: bool,
+    ) -> Conclusion {
+        let scope =
+            Scope { context: self.context, subject: self.subject, params, steps_left: &self.steps_left };
+        let mut folded = Conclusion::Unset;
+        for statement in &policy.statements[self.action as usize] {
+            if scope.spend(statement.key.cost()).is_none() {
+                break;
+            }
+            let applies = statement.key.matches(source, self.uri)
+                || (locks_source && statement.key == Pattern::BelowSource && self.uri == source);
+            if applies && scope.holds(&statement.condition) {
+                folded = folded.then(statement.emit);
+                if !statement.emit.permits() && self.reasons.len() < MAX_REASONS {
+                    self.reasons.extend(statement.reason.as_deref());
+                }
+            }
+        }
+        folded
+    }
+}

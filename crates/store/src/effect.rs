@@ -1,0 +1,35 @@
+use precast_protocol::Cdid;
+
+use crate::{Entry, Standing};
+
+/// One step of a change. The store keeps every index in line with it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Effect {
+    /// Appends an entry to the log. A current one takes its key from the entry that held it, which the same
+    /// change has to retire.
+    Log(Box<Entry>),
+    /// Gives a logged entry a standing other than current.
+    Retire(Cdid, Standing),
+    /// Keeps a text that is no document, or with `None` removes it.
+    Note {
+        /// What sort of text it is.
+        shelf: Shelf,
+        /// What it is found by; at most 1,024 bytes.
+        name: String,
+        /// The text.
+        text: Option<String>,
+    },
+}
+
+/// The sorts of text that a server keeps besides documents. The numbers are part of the LMDB format.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Shelf {
+    /// What the server was first started as, by the setting's name.
+    Setting = 0,
+    /// Who lives here, by CCID.
+    Registration = 1,
+    /// Who used an invite, by the invite's id.
+    Invite = 2,
+    /// The last good copy of a Policy Document, by URL.
+    Policy = 3,
+}

@@ -1,0 +1,76 @@
+//! Where a server keeps its documents: the [`Store`] interface, and LMDB behind it.
+//!
+//! Internal to precast. It knows nothing of signatures, policies or HTTP.
+
+mod effect;
+mod entry;
+mod error;
+mod listing;
+mod lmdb;
+
+use std::pin::Pin;
+
+use async_trait::async_trait;
+pub use effect::{Effect, Shelf};
+pub use entry::{Entity, Entry, Name, Record, Reference, Role, Standing};
+pub use error::{Error, Result};
+pub use listing::{Child, Filter, KeyListing, Listing, Position, Reach, Set};
+pub use lmdb::Lmdb;
+use precast_protocol::{Cdid, Time};
+
+/// A database of logged documents and their indexes.
+#[async_trait]
+pub trait Store: Send + Sync {
+    /// The state as of now. Snapshots are a limited resource: never hold one while waiting on a peer.
+    async fn snapshot(&self) -> Result<Box<dyn Snapshot + '_>>;
+
+    /// Starts the one transaction that may write, once every other process has finished its own.
+    ///
+    /// The transaction is tied to the calling thread and may block it, so that thread has to be dedicated.
+    fn begin(&self) -> Begun<'_>;
+}
+
+/// The future of [`Store::begin`].
+pub type Begun<'a> = Pin<Box<dyn Future<Output = Result<Box<dyn Transaction + 'a>>> + 'a>>;
+
+/// One unchanging view of the store.
+#[async_trait]
+pub trait Snapshot: Send {
+    /// What each name stands for, in the same order.
+    async fn entries(&mut self, names: &[Name<'_>]) -> Result<Vec<Option<Entry>>>;
+
+    /// What one name stands for.
+    async fn entry(&mut self, name: Name<'_>) -> Result<Option<Entry>> {
+        Ok(self.entries(&[name]).await?.pop().flatten())
+    }
+
+    /// The first entries of a listing by time.
+    async fn list(&mut self, listing: &Listing<'_>) -> Result<Vec<Entry>>;
+
+    /// The first children of a key, by name.
+    async fn list_keys(&mut self, listing: &KeyListing<'_>) -> Result<Vec<Child>>;
+
+    /// Up to `limit` of the current and retained versions at or below `key`, in no particular order.
+    async fn versions(&mut self, key: &str, reach: Reach, limit: usize) -> Result<Vec<Cdid>>;
+
+    /// Whether anyone but `author` wrote a current record below `key`.
+    async fn has_other_author_below(&mut self, key: &str, author: &str) -> Result<bool>;
+
+    /// The text that [`Effect::Note`] last put under `name`.
+    async fn note(&mut self, shelf: Shelf, name: &str) -> Result<Option<String>>;
+}
+
+/// Exclusive access to the store. Dropping it undoes everything it did.
+#[async_trait(?Send)]
+pub trait Transaction {
+    /// The state with everything that this transaction has applied so far.
+    fn snapshot(&mut self) -> Result<Box<dyn Snapshot + '_>>;
+
+    /// Applies effects in order. Entries are logged as received at `now`, or just after the latest entry.
+    ///
+    /// After an error the transaction is good only for dropping.
+    async fn apply(&mut self, effects: &[Effect], now: Time) -> Result<()>;
+
+    /// Makes it all visible, and returns once it is on disk.
+    async fn commit(self: Box<Self>) -> Result<()>;
+}

@@ -1,0 +1,103 @@
+//! The questions that a page asks of the store.
+
+use precast_protocol::{Cdid, Order, Time};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Entry,
+    entry::{cdid_bytes, time_nanos},
+};
+
+/// Entries in the order of their [`Position`].
+#[derive(Clone, Copy, Debug)]
+pub struct Listing<'a> {
+    /// Which entries.
+    pub set: Set<'a>,
+    /// Which of those.
+    pub filter: Filter<'a>,
+    /// The lowest position listed.
+    pub since: Position,
+    /// The highest position listed.
+    pub until: Position,
+    /// Which end comes first.
+    pub order: Order,
+    /// The most entries to return.
+    pub limit: usize,
+}
+
+/// What a [`Listing`] ranges over.
+#[derive(Clone, Copy, Debug)]
+pub enum Set<'a> {
+    /// The current records whose keys start with these bytes.
+    Prefix(&'a str),
+    /// The current records one level below this key, or below this `cckv://<owner>`.
+    Children(&'a str),
+}
+
+/// What the listed entries have to equal.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Filter<'a> {
+    /// [`Entry::schema`].
+    pub schema: Option<&'a str>,
+    /// [`Entry::author`].
+    pub author: Option<&'a str>,
+}
+
+/// A place in time order, with the CDID breaking ties (CIP-5 §3.2).
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Position {
+    /// The sort time.
+    #[serde(with = "time_nanos")]
+    pub time: Time,
+    /// The tie-break.
+    #[serde(with = "cdid_bytes")]
+    pub cdid: Cdid,
+}
+
+impl Position {
+    /// Before every entry at `time`.
+    pub const fn first_at(time: Time) -> Self {
+        Self { time, cdid: Cdid::from_bytes([0; 16]) }
+    }
+
+    /// After every entry at `time`.
+    pub const fn last_at(time: Time) -> Self {
+        Self { time, cdid: Cdid::from_bytes([0xff; 16]) }
+    }
+}
+
+/// The keys one level below `parent`, in byte order. Those without a record are listed unless there is a
+/// filter (CIP-5 §3.2.1).
+#[derive(Clone, Copy, Debug)]
+pub struct KeyListing<'a> {
+    /// A key, or `cckv://<owner>`.
+    pub parent: &'a str,
+    /// Which of its children.
+    pub filter: Filter<'a>,
+    /// The lowest URI listed. It need not be below `parent`.
+    pub since: Option<&'a str>,
+    /// The highest URI listed. It need not be below `parent`.
+    pub until: Option<&'a str>,
+    /// Which end comes first.
+    pub order: Order,
+    /// The most children to return.
+    pub limit: usize,
+}
+
+/// One key of a [`KeyListing`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Child {
+    /// Its cckv URI.
+    pub key: String,
+    /// Its current record, or `None` if it exists only for what is below it.
+    pub entry: Option<Entry>,
+}
+
+/// Which keys around a key are meant.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reach {
+    /// The key alone.
+    Key,
+    /// Every key below it, and not the key.
+    Below,
+}

@@ -1,0 +1,186 @@
+//! The tables, and how their keys and values are encoded.
+//!
+//! `log` holds the entries. All that points into it can be rebuilt from it.
+//!
+//! A page must not scan and sort a subtree, so every directory above a record lists it in time order: its
+//! parent under [`List::Children`], and the others under [`List::Deeper`]. Lists for each schema and author
+//! in every directory would treble the cost of a write. They are kept only for the parent and for the root,
+//! and other filtered listings race those against the plain ones.
+//!
+//! Values and list names are postcard, whose encodings are never a prefix of one another.
+
+use heed::{Database, RoTxn, RwTxn, types::Bytes};
+use precast_protocol::{Cdid, Time};
+use serde::{Deserialize, Serialize};
+
+use crate::{Error, Position, Result, Shelf};
+
+pub(super) type Table<'txn> = Database<'txn, Bytes, Bytes>;
+
+pub(super) const TABLE_NAMES: [&str; 9] =
+    ["counters", "log", "pointers", "words", "directories", "children", "lists", "retained", "notes"];
+
+pub(super) struct Tables {
+    /// [`Counter`] → number.
+    pub(super) counters: Table<'static>,
+    /// [`Receipt`] → [`Entry`](crate::Entry).
+    pub(super) log: Table<'static>,
+    /// [`Pointer`] → [`Receipt`].
+    pub(super) pointers: Table<'static>,
+    /// A schema, author or owner → its [`Id`].
+    pub(super) words: Table<'static>,
+    /// A URI that has keys below it, with its final `/` → its [`Id`].
+    pub(super) directories: Table<'static>,
+    /// A directory's [`Id`] and a name in it → [`Node`].
+    pub(super) children: Table<'static>,
+    /// [`List`] and [`Position`] → [`Posting`].
+    pub(super) lists: Table<'static>,
+    /// A key, [`END`] and a CDID → nothing, for each retained version.
+    pub(super) retained: Table<'static>,
+    /// [`Shelf`] and name → text.
+    pub(super) notes: Table<'static>,
+}
+
+impl From<[Table<'static>; TABLE_NAMES.len()]> for Tables {
+    fn from(tables: [Table<'static>; TABLE_NAMES.len()]) -> Self {
+        let [counters, log, pointers, words, directories, children, lists, retained, notes] = tables;
+        Self { counters, log, pointers, words, directories, children, lists, retained, notes }
+    }
+}
+
+/// A byte that UTF-8 never holds, and that sorts after every one that it does.
+pub(super) const END: u8 = 0xff;
+
+/// A short stand-in for a word or a directory. None is used twice.
+pub(super) type Id = u64;
+
+/// The directory `cckv://`, whose names are the owners.
+pub(super) const ROOT: Id = 0;
+
+#[derive(Clone, Copy)]
+pub(super) enum Counter {
+    Format = 0,
+    LastId = 1,
+}
+
+impl Counter {
+    pub(super) fn get(self, counters: Table<'_>, txn: &RoTxn<'_>) -> Result<u64> {
+        counters.get(txn, &[self as u8])?.map_or(Ok(0), decode)
+    }
+
+    pub(super) fn set(self, counters: Table<'_>, txn: &mut RwTxn<'_>, value: u64) -> Result<()> {
+        Ok(counters.put(txn, &[self as u8], &encode(&value))?)
+    }
+}
+
+/// An entry's number: the microsecond of its receipt, big-endian.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Receipt(pub(super) [u8; 8]);
+
+impl Receipt {
+    /// The receipt of an entry logged at `now`, which has to follow `last` even if the clock steps back.
+    pub(super) fn after(last: Option<Self>, now: Time) -> Self {
+        let earliest = last.map_or(0, |last| i64::from_be_bytes(last.0) + 1);
+        Self(earliest.max(now.unix_nanos() / 1000).to_be_bytes())
+    }
+
+    pub(super) fn time(self) -> Time {
+        Time::from_unix_nanos(i64::from_be_bytes(self.0).saturating_mul(1000))
+    }
+}
+
+#[derive(Serialize)]
+pub(super) enum Pointer<'a> {
+    Cdid([u8; 16]),
+    Deleted(&'a str),
+    Entity(&'a str),
+}
+
+/// A name in a directory. It is removed once it has neither a record nor anything below it.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub(super) struct Node {
+    pub(super) record: Option<(Position, Posting)>,
+    pub(super) directory: Option<Id>,
+}
+
+/// A run of postings in time order.
+#[derive(Clone, Copy, Serialize)]
+pub(super) enum List {
+    /// The records in a directory.
+    Children(Id, Facet),
+    /// The records further below it. Only the root has facets.
+    Deeper(Id, Facet),
+    /// Everything logged for an owner, by time of receipt.
+    Logged(Id),
+}
+
+/// Which of a directory's records a list holds.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+pub(super) enum Facet {
+    All,
+    Schema(Id),
+    Author(Id),
+}
+
+/// Enough of an entry to filter it without reading it.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(super) struct Posting {
+    pub(super) receipt: Receipt,
+    pub(super) schema: Id,
+    pub(super) author: Id,
+}
+
+impl Posting {
+    pub(super) fn has(self, facet: Facet) -> bool {
+        [Facet::All, Facet::Schema(self.schema), Facet::Author(self.author)].contains(&facet)
+    }
+}
+
+impl List {
+    pub(super) fn key(self, position: Position) -> Vec<u8> {
+        let mut key = encode(&self);
+        // With the sign bit flipped, times sort as their bytes do.
+        key.extend((position.time.unix_nanos() ^ i64::MIN).to_be_bytes());
+        key.extend(position.cdid.to_bytes());
+        key
+    }
+}
+
+/// The position that ends a key of `lists`.
+pub(super) fn position_in(list_key: &[u8]) -> Result<Position> {
+    let time = list_key.len().checked_sub(16).and_then(|end| list_key[..end].last_chunk());
+    let time = i64::from_be_bytes(*time.ok_or(Error::Damaged("an index key is too short"))?);
+    Ok(Position { time: Time::from_unix_nanos(time ^ i64::MIN), cdid: cdid_in(list_key)? })
+}
+
+/// The CDID that ends a key of `lists` or `retained`.
+pub(super) fn cdid_in(key: &[u8]) -> Result<Cdid> {
+    key.last_chunk().copied().map(Cdid::from_bytes).ok_or(Error::Damaged("an index key is too short"))
+}
+
+pub(super) fn child_key(directory: Id, name: &[u8]) -> Vec<u8> {
+    let mut key = encode(&directory);
+    key.extend_from_slice(name);
+    key
+}
+
+pub(super) fn retained_key(key: &str, cdid: Cdid) -> Vec<u8> {
+    [key.as_bytes(), &[END], &cdid.to_bytes()].concat()
+}
+
+pub(super) fn note_key(shelf: Shelf, name: &str) -> Vec<u8> {
+    [&[shelf as u8], name.as_bytes()].concat()
+}
+
+/// Splits after the last `/` into a directory and a name.
+pub(super) fn split(uri: &str) -> (&str, &str) {
+    uri.split_at(uri.rfind('/').map_or(0, |slash| slash + 1))
+}
+
+pub(super) fn encode(value: &(impl Serialize + ?Sized)) -> Vec<u8> {
+    postcard::to_extend(value, Vec::with_capacity(64)).expect("every stored sequence knows its length")
+}
+
+pub(super) fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T> {
+    postcard::from_bytes(bytes).map_err(|_| Error::Damaged("a value does not decode"))
+}

@@ -1,0 +1,120 @@
+//! Single look-ups and ranges, on a read or a write transaction.
+
+use std::ops::Bound::Included;
+
+use heed::RoTxn;
+use precast_protocol::{Order, Time, key::SCHEME};
+use serde::de::DeserializeOwned;
+
+use super::layout::{
+    Facet, Id, List, Node, Pointer, Posting, ROOT, Receipt, Table, Tables, child_key, decode, encode,
+    position_in, split,
+};
+use crate::{Entry, Error, Filter, Name, Position, Result};
+
+/// The first and last position of a range.
+pub(super) type Span = (Position, Position);
+
+pub(super) const ALL_TIME: Span = (Position::first_at(Time::MIN), Position::last_at(Time::MAX));
+
+type Pairs<'a> = Box<dyn Iterator<Item = heed::Result<(&'a [u8], &'a [u8])>> + 'a>;
+
+#[derive(Clone, Copy)]
+pub(super) struct Reader<'a> {
+    pub(super) txn: &'a RoTxn<'a>,
+    pub(super) tables: &'a Tables,
+}
+
+impl<'a> Reader<'a> {
+    pub(super) fn receipt(self, name: Name<'_>) -> Result<Option<Receipt>> {
+        let pointer = match name {
+            Name::Cdid(cdid) => Pointer::Cdid(cdid.to_bytes()),
+            Name::Deleted(key) => Pointer::Deleted(key),
+            Name::Entity(ccid) => Pointer::Entity(ccid),
+            Name::Record(key) => {
+                let (directory, name) = split(key);
+                let Some(directory) = self.directory(directory)? else { return Ok(None) };
+                return Ok(self.node(directory, name)?.record.map(|(_, posting)| posting.receipt));
+            }
+        };
+        self.get(self.tables.pointers, &encode(&pointer))
+    }
+
+    pub(super) fn entry(self, receipt: Receipt) -> Result<Entry> {
+        let entry =
+            self.get(self.tables.log, &receipt.0)?.ok_or(Error::Damaged("an index names no entry"))?;
+        Ok(Entry { received_at: receipt.time(), ..entry })
+    }
+
+    /// The key of the record that a posting stands for.
+    pub(super) fn key(self, posting: Posting) -> Result<String> {
+        let record = self.entry(posting.receipt)?.record().map(|record| record.key.clone());
+        record.ok_or(Error::Damaged("a directory lists something that is no record"))
+    }
+
+    /// `uri` has its final `/`.
+    pub(super) fn directory(self, uri: &str) -> Result<Option<Id>> {
+        match uri {
+            "" => Ok(None),
+            SCHEME => Ok(Some(ROOT)),
+            _ => self.get(self.tables.directories, uri.as_bytes()),
+        }
+    }
+
+    pub(super) fn node(self, directory: Id, name: &str) -> Result<Node> {
+        Ok(self.get(self.tables.children, &child_key(directory, name.as_bytes()))?.unwrap_or_default())
+    }
+
+    pub(super) fn word(self, word: &str) -> Result<Option<Id>> {
+        self.get(self.tables.words, &encode(word))
+    }
+
+    /// The facets that a listed record has, at least one; or `None` if no record can pass the filter.
+    pub(super) fn facets(self, filter: Filter<'_>) -> Result<Option<Vec<Facet>>> {
+        let wanted = [(filter.schema, Facet::Schema as fn(Id) -> Facet), (filter.author, Facet::Author)];
+        let facets =
+            wanted.into_iter().filter_map(|(word, facet)| Some(self.word(word?).map(|id| id.map(facet))));
+        let facets: Option<Vec<Facet>> = facets.collect::<Result<_>>()?;
+        Ok(facets.map(|facets| if facets.is_empty() { vec![Facet::All] } else { facets }))
+    }
+
+    pub(super) fn postings(
+        self,
+        list: List,
+        (since, until): Span,
+        order: Order,
+    ) -> Result<impl Iterator<Item = Result<(Position, Posting)>> + use<'a>> {
+        let pairs = self.range(self.tables.lists, &list.key(since), &list.key(until), order)?;
+        Ok(pairs.map(|pair| {
+            let (key, value) = pair?;
+            Ok((position_in(key)?, decode(value)?))
+        }))
+    }
+
+    /// The names in a directory from `first` to `last`.
+    pub(super) fn nodes(
+        self,
+        directory: Id,
+        (first, last): (&[u8], &[u8]),
+        order: Order,
+    ) -> Result<impl Iterator<Item = Result<(&'a [u8], Node)>> + use<'a>> {
+        let (first_key, last_key) = (child_key(directory, first), child_key(directory, last));
+        let name_start = first_key.len() - first.len();
+        Ok(self.range(self.tables.children, &first_key, &last_key, order)?.map(move |pair| {
+            let (key, value) = pair?;
+            Ok((&key[name_start..], decode(value)?))
+        }))
+    }
+
+    fn range(self, table: Table<'static>, first: &[u8], last: &[u8], order: Order) -> Result<Pairs<'a>> {
+        let range = (Included(first), Included(last));
+        Ok(match order {
+            Order::Asc => Box::new(table.range(self.txn, &range)?),
+            Order::Desc => Box::new(table.rev_range(self.txn, &range)?),
+        })
+    }
+
+    fn get<T: DeserializeOwned>(self, table: Table<'static>, key: &[u8]) -> Result<Option<T>> {
+        table.get(self.txn, key)?.map(decode).transpose()
+    }
+}

@@ -1,0 +1,84 @@
+use async_trait::async_trait;
+use heed::{RoTxn, WithoutTls};
+use precast_protocol::{Cdid, Order};
+use tokio::sync::SemaphorePermit;
+
+use super::{
+    by_key, by_time,
+    layout::{END, Facet, List, Posting, Tables, cdid_in, decode, note_key},
+    reader::{ALL_TIME, Reader},
+};
+use crate::{Child, Entry, KeyListing, Listing, Name, Position, Reach, Result, Shelf, Snapshot};
+
+/// Reads run on the caller's thread: a look-up in mapped memory costs less than handing it to another.
+pub(super) struct LmdbSnapshot<'a> {
+    pub(super) txn: RoTxn<'a, WithoutTls>,
+    pub(super) tables: &'a Tables,
+    pub(super) _permit: Option<SemaphorePermit<'a>>,
+}
+
+impl LmdbSnapshot<'_> {
+    pub(super) fn reader(&self) -> Reader<'_> {
+        Reader { txn: &self.txn, tables: self.tables }
+    }
+
+    fn records_below(&self, key: &str) -> Result<impl Iterator<Item = Result<(Position, Posting)>>> {
+        let directory = self.reader().directory(&format!("{key}/"))?;
+        let lists = directory
+            .into_iter()
+            .flat_map(|id| [List::Children(id, Facet::All), List::Deeper(id, Facet::All)]);
+        let walks = lists.map(|list| self.reader().postings(list, ALL_TIME, Order::Asc));
+        Ok(walks.collect::<Result<Vec<_>>>()?.into_iter().flatten())
+    }
+}
+
+#[async_trait]
+impl Snapshot for LmdbSnapshot<'_> {
+    async fn entries(&mut self, names: &[Name<'_>]) -> Result<Vec<Option<Entry>>> {
+        let reader = self.reader();
+        names
+            .iter()
+            .map(|&name| reader.receipt(name)?.map(|receipt| reader.entry(receipt)).transpose())
+            .collect()
+    }
+
+    async fn list(&mut self, listing: &Listing<'_>) -> Result<Vec<Entry>> {
+        by_time::list(self, listing).await
+    }
+
+    async fn list_keys(&mut self, listing: &KeyListing<'_>) -> Result<Vec<Child>> {
+        by_key::list(self, listing).await
+    }
+
+    async fn versions(&mut self, key: &str, reach: Reach, limit: usize) -> Result<Vec<Cdid>> {
+        let (mut versions, separator): (Vec<Cdid>, u8) = match reach {
+            Reach::Key => {
+                (self.entry(Name::Record(key)).await?.iter().map(|entry| entry.cdid).collect(), END)
+            }
+            Reach::Below => {
+                let current = self.records_below(key)?.take(limit).map(|found| Ok(found?.0.cdid));
+                (current.collect::<Result<_>>()?, b'/')
+            }
+        };
+        let retained =
+            self.tables.retained.prefix_iter(&self.txn, &[key.as_bytes(), &[separator]].concat())?;
+        for pair in retained.take(limit.saturating_sub(versions.len())) {
+            versions.push(cdid_in(pair?.0)?);
+        }
+        Ok(versions)
+    }
+
+    async fn has_other_author_below(&mut self, key: &str, author: &str) -> Result<bool> {
+        let author = self.reader().word(author)?;
+        for found in self.records_below(key)? {
+            if Some(found?.1.author) != author {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    async fn note(&mut self, shelf: Shelf, name: &str) -> Result<Option<String>> {
+        self.tables.notes.get(&self.txn, &note_key(shelf, name))?.map(decode).transpose()
+    }
+}

@@ -1,0 +1,244 @@
+//! What every store has to do, checked against a list that is filtered and sorted.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use precast_protocol::{Cdid, Order, Time};
+use precast_store::*;
+use proptest::{prelude::*, sample::select, test_runner::RngSeed};
+
+const NOW: Time = Time::from_unix_nanos(1_000_000);
+
+fn with_each_store(check: impl AsyncFn(&dyn Store)) {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    let folder = tempfile::tempdir().unwrap();
+    runtime.block_on(check(&Lmdb::open(folder.path()).unwrap()));
+}
+
+fn record(key: &str, nanos: i64, schema: &str, author: &str, salt: usize) -> Entry {
+    let time = Time::from_unix_nanos(nanos);
+    let record =
+        Record { key: key.into(), retain: false, policy: None, distributes: vec![], reference: None };
+    Entry {
+        cdid: Cdid::of(&format!("{key} {salt}"), time),
+        standing: Standing::Current,
+        received_at: Time::MIN,
+        created_at: time,
+        effective_at: time,
+        author: author.into(),
+        schema: schema.into(),
+        role: Role::Record(record),
+        signed: format!("{{\"salt\":{salt}}}"),
+    }
+}
+
+fn log(entry: &Entry) -> Effect {
+    Effect::Log(Box::new(entry.clone()))
+}
+
+async fn write(store: &dyn Store, effects: &[Effect]) {
+    let mut transaction = store.begin().await.unwrap();
+    transaction.apply(effects, NOW).await.unwrap();
+    transaction.commit().await.unwrap();
+}
+
+async fn cdid_of(store: &dyn Store, name: Name<'_>) -> Option<Cdid> {
+    store.snapshot().await.unwrap().entry(name).await.unwrap().map(|entry| entry.cdid)
+}
+
+#[test]
+fn a_transaction_sees_its_own_writes_and_nobody_else_does_until_it_commits() {
+    with_each_store(async |store| {
+        let entry = record("cckv://o/a", 1, "", "me", 0);
+        let mut earlier = store.snapshot().await.unwrap();
+        let mut transaction = store.begin().await.unwrap();
+        transaction.apply(&[log(&entry)], NOW).await.unwrap();
+        let seen = transaction.snapshot().unwrap().entry(Name::Record("cckv://o/a")).await.unwrap();
+        assert_eq!(seen, Some(Entry { received_at: NOW, ..entry.clone() }));
+        drop(transaction);
+        assert_eq!(cdid_of(store, Name::Cdid(entry.cdid)).await, None);
+
+        write(store, &[log(&entry)]).await;
+        assert_eq!(cdid_of(store, Name::Record("cckv://o/a")).await, Some(entry.cdid));
+        assert_eq!(earlier.entry(Name::Record("cckv://o/a")).await.unwrap(), None);
+    });
+}
+
+#[test]
+fn receipt_times_rise_even_when_the_clock_stands_still() {
+    with_each_store(async |store| {
+        let entries = [0, 1, 2].map(|salt| record(&format!("cckv://o/{salt}"), 1, "", "me", salt));
+        write(store, &[log(&entries[0]), log(&entries[1])]).await;
+        write(store, &[log(&entries[2])]).await;
+        let found =
+            store.snapshot().await.unwrap().entries(&entries.map(|entry| Name::Cdid(entry.cdid))).await;
+        let times: Vec<_> =
+            found.unwrap().iter().flatten().map(|entry| entry.received_at.unix_nanos()).collect();
+        assert_eq!(times, [1_000_000, 1_001_000, 1_002_000]);
+    });
+}
+
+#[test]
+fn versions_and_the_last_deleted_record_are_found_by_key() {
+    with_each_store(async |store| {
+        let [old, new, below, sibling] = [("a", 0), ("a", 1), ("a/b/c", 2), ("ab", 3)]
+            .map(|(key, salt)| record(&format!("cckv://o/{key}"), 1, "", "me", salt));
+        write(
+            store,
+            &[log(&old), log(&new), Effect::Retire(old.cdid, Standing::Retained), log(&below), log(&sibling)],
+        )
+        .await;
+        let versions = async |reach| {
+            BTreeSet::from_iter(
+                store.snapshot().await.unwrap().versions("cckv://o/a", reach, 9).await.unwrap(),
+            )
+        };
+        assert_eq!(versions(Reach::Key).await, [old.cdid, new.cdid].into());
+        assert_eq!(versions(Reach::Below).await, [below.cdid].into());
+        for (author, expected) in [("me", false), ("you", true)] {
+            let mut snapshot = store.snapshot().await.unwrap();
+            assert_eq!(snapshot.has_other_author_below("cckv://o/a", author).await.unwrap(), expected);
+        }
+
+        write(store, &[new.cdid, old.cdid].map(|cdid| Effect::Retire(cdid, Standing::Deleted))).await;
+        assert_eq!(versions(Reach::Key).await, [].into());
+        assert_eq!(cdid_of(store, Name::Record("cckv://o/a")).await, None);
+        assert_eq!(cdid_of(store, Name::Deleted("cckv://o/a")).await, Some(new.cdid));
+        assert_eq!(cdid_of(store, Name::Cdid(old.cdid)).await, Some(old.cdid));
+    });
+}
+
+#[test]
+fn the_longest_names_are_stored_and_longer_ones_are_simply_not_found() {
+    with_each_store(async |store| {
+        let key = format!("cckv://{}/{}", "o".repeat(259), "\0".repeat(1024));
+        let entry = record(&key, 1, &"s".repeat(1024), "me", 0);
+        let note = |text: Option<&str>| Effect::Note {
+            shelf: Shelf::Policy,
+            name: "u".repeat(1024),
+            text: text.map(Into::into),
+        };
+        write(store, &[log(&entry), note(Some("text"))]).await;
+        assert_eq!(cdid_of(store, Name::Record(&key)).await, Some(entry.cdid));
+        assert_eq!(cdid_of(store, Name::Record(&key.repeat(9))).await, None);
+        let read =
+            async |shelf| store.snapshot().await.unwrap().note(shelf, &"u".repeat(1024)).await.unwrap();
+        assert_eq!((read(Shelf::Policy).await, read(Shelf::Invite).await), (Some("text".into()), None));
+
+        write(store, &[Effect::Retire(entry.cdid, Standing::Retained), note(None)]).await;
+        assert_eq!(read(Shelf::Policy).await, None);
+    });
+}
+
+/// Few directories with many names each, so that walks pause and plans really race.
+fn key() -> impl Strategy<Value = String> {
+    (select(vec!["o", "oo"]), select(vec!["", "a/", "ab/", "a/é/", "a1/b/"]), "[aé_][0-9]{0,3}")
+        .prop_map(|(owner, directory, name)| format!("cckv://{owner}/{directory}{name}"))
+}
+
+fn word() -> impl Strategy<Value = &'static str> {
+    prop_oneof![60 => Just("common"), 8 => Just("some"), 1 => Just("rare")]
+}
+
+#[derive(Debug)]
+struct Question {
+    cut_key: String,
+    schema: Option<&'static str>,
+    author: Option<&'static str>,
+    times: (i64, i64),
+    keys: (Option<String>, Option<String>),
+    order: Order,
+    limit: usize,
+}
+
+prop_compose! {
+    fn question()(
+        key in key(), cut in 0..18usize,
+        schema in prop::option::of(select(vec!["common", "some", "rare", "absent"])),
+        author in prop::option::of(select(vec!["common", "rare"])),
+        times in (-400..300i64, 200..900i64),
+        keys in (prop::option::weighted(0.3, key()), prop::option::weighted(0.3, key())),
+        order in select(vec![Order::Asc, Order::Desc]), limit in select(vec![1, 3, 11, 101]),
+    ) -> Question {
+        Question { cut_key: key.chars().take(cut).collect(), schema, author, times, keys, order, limit }
+    }
+}
+
+fn first<T>(sorted: impl DoubleEndedIterator<Item = T>, question: &Question) -> Vec<T> {
+    match question.order {
+        Order::Asc => sorted.take(question.limit).collect(),
+        Order::Desc => sorted.rev().take(question.limit).collect(),
+    }
+}
+
+async fn compare(snapshot: &mut dyn Snapshot, model: &BTreeMap<String, Entry>, question: &Question) {
+    let Question { schema, author, order, limit, .. } = *question;
+    let filter = Filter { schema, author };
+    let passes = |entry: &Entry| {
+        schema.is_none_or(|it| it == entry.schema) && author.is_none_or(|it| it == entry.author)
+    };
+    let since = Position::first_at(Time::from_unix_nanos(question.times.0));
+    let until = Position::last_at(Time::from_unix_nanos(question.times.1));
+    let prefix = question.cut_key.as_str();
+    let parent = precast_protocol::key::parent(prefix).unwrap_or("cckv://o");
+    let base = format!("{parent}/");
+
+    for set in [Set::Prefix(prefix), Set::Children(parent)] {
+        let is_in = |key: &str| match set {
+            Set::Children(_) => key.strip_prefix(&base).is_some_and(|name| !name.contains('/')),
+            _ => key.starts_with(prefix),
+        };
+        let matching = model.iter().filter(|(key, entry)| is_in(key) && passes(entry));
+        let sorted: BTreeSet<_> =
+            matching.map(|(_, entry)| entry.position()).filter(|at| (since..=until).contains(at)).collect();
+        let listed = snapshot.list(&Listing { set, filter, since, until, order, limit }).await.unwrap();
+        assert_eq!(
+            listed.iter().map(Entry::position).collect::<Vec<_>>(),
+            first(sorted.into_iter(), question),
+            "{set:?} {question:?}"
+        );
+    }
+
+    let (since, until) = (question.keys.0.as_deref(), question.keys.1.as_deref());
+    let children: BTreeSet<_> = (model.keys().filter_map(|key| key.strip_prefix(&base)))
+        .map(|rest| format!("{base}{}", rest.split('/').next().unwrap()))
+        .filter(|key| since.is_none_or(|it| it <= key.as_str()) && until.is_none_or(|it| key.as_str() <= it))
+        .filter(|key| model.get(key).map_or(filter == Filter::default(), passes))
+        .map(|key| (key.clone(), model.get(&key).map(|entry| entry.cdid)))
+        .collect();
+    let listed =
+        snapshot.list_keys(&KeyListing { parent, filter, since, until, order, limit }).await.unwrap();
+    let listed: Vec<_> =
+        listed.into_iter().map(|child| (child.key, child.entry.map(|entry| entry.cdid))).collect();
+    assert_eq!(listed, first(children.into_iter(), question), "{question:?}");
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        cases: 3, max_shrink_iters: 0, rng_seed: RngSeed::Fixed(5), failure_persistence: None, ..Default::default()
+    })]
+
+    #[test]
+    fn listings_equal_a_filter_and_a_sort(
+        writes in prop::collection::vec((key(), 0..500i64, word(), word(), prop::bool::weighted(0.15)), 12_000),
+        questions in prop::collection::vec(question(), 200),
+    ) {
+        with_each_store(async |store| {
+            let mut model: BTreeMap<String, Entry> = BTreeMap::new();
+            let mut effects = Vec::new();
+            for (salt, (key, nanos, schema, author, deletes)) in writes.iter().enumerate() {
+                let replaced = if *deletes {
+                    model.remove(key)
+                } else {
+                    let entry = record(key, *nanos, schema, author, salt);
+                    effects.push(log(&entry));
+                    model.insert(key.clone(), entry)
+                };
+                effects.extend(replaced.map(|entry| Effect::Retire(entry.cdid, Standing::Forgotten)));
+            }
+            write(store, &effects).await;
+            for question in &questions {
+                compare(&mut *store.snapshot().await.unwrap(), &model, question).await;
+            }
+        });
+    }
+}

@@ -1,0 +1,118 @@
+//! The one way out for a stored document. Responses are written from [`Readable`]s, and only a [`Gate`],
+//! which is bound to a requester, can make one.
+
+use std::io::Write;
+
+use precast_policy::{Action, Verdict};
+use precast_protocol::Uri;
+use precast_store::{Entry, Role, Standing};
+
+use super::{Acted, Case};
+use crate::{Requester, Result, view::View};
+
+pub(crate) struct Gate<'a, 'v> {
+    pub(crate) view: &'a mut View<'v>,
+    pub(crate) requester: &'a Requester,
+}
+
+/// A document that the requester may read.
+pub(crate) struct Readable {
+    entry: Entry,
+    /// A Reference's target, which the requester may read too.
+    target: Option<Box<Readable>>,
+}
+
+impl Gate<'_, '_> {
+    /// Lets through what the requester may read, leaving each entry in its place.
+    pub(crate) async fn admit(&mut self, entries: Vec<Option<Entry>>) -> Result<Vec<Option<Readable>>> {
+        let present: Vec<&Entry> = entries.iter().flatten().collect();
+        let mut verdicts =
+            self.view.judge_stored(self.requester, Action::RecordRead, &present).await?.into_iter();
+        let admit = |entry: Option<Entry>| {
+            entry
+                .filter(|_| verdicts.next() == Some(Verdict::Permitted))
+                .map(|entry| Readable { entry, target: None })
+        };
+        Ok(entries.into_iter().map(admit).collect())
+    }
+
+    pub(crate) async fn admit_one(&mut self, entry: Entry) -> Result<Option<Readable>> {
+        Ok(self.admit(vec![Some(entry)]).await?.pop().flatten())
+    }
+
+    /// Whether each key without a document may be named. Only its ancestors decide (CIP-5 §3.2.1).
+    pub(crate) async fn admit_keys(&mut self, keys: &[&str]) -> Result<Vec<bool>> {
+        let case = |uri| Case { action: Action::RecordRead, uri, own: None, acted: Acted::BareKey };
+        let cases: Vec<Case<'_>> = keys.iter().copied().map(case).collect();
+        let verdicts = self.view.judge(self.requester, &cases).await?;
+        Ok(verdicts.into_iter().map(|verdict| verdict == Verdict::Permitted).collect())
+    }
+
+    /// Gives each Reference its target, if that is held here and passes the gate itself (CIP-5 §3.3).
+    pub(crate) async fn attach_targets(&mut self, rows: &mut [Option<Readable>]) -> Result<()> {
+        let with_href = rows.iter_mut().flatten().filter_map(|row| {
+            let href: Uri = row.entry.reference()?.href.parse().ok()?;
+            Some((row, href))
+        });
+        let (rows, hrefs): (Vec<&mut Readable>, Vec<Uri>) = with_href.unzip();
+        if rows.is_empty() {
+            return Ok(());
+        }
+        let mut targets = self.view.held(&hrefs).await?;
+        for (row, target) in rows.iter().zip(&mut targets) {
+            // A generated Reference vouches for its author, and the key may have changed hands since.
+            let is_generated = row.entry.reference().is_some_and(|reference| reference.is_generated);
+            target.take_if(|target| is_generated && target.author != row.entry.author);
+        }
+        for (row, target) in rows.into_iter().zip(self.admit(targets).await?) {
+            row.target = target.map(Box::new);
+        }
+        Ok(())
+    }
+}
+
+impl Readable {
+    pub(crate) fn entry(&self) -> &Entry {
+        &self.entry
+    }
+
+    /// Roughly how much [`Self::write`] appends.
+    pub(crate) fn size(&self) -> usize {
+        self.entry.signed.len() + 256 + self.target.as_ref().map_or(0, |target| target.size() + 128)
+    }
+
+    /// Appends the Signed Document with its addresses.
+    pub(crate) fn write(&self, out: &mut Vec<u8>) {
+        let entry = &self.entry;
+        out.extend_from_slice(entry.signed.strip_suffix('}').unwrap_or_default().as_bytes());
+        match (&entry.role, entry.standing) {
+            (Role::Record(record), Standing::Current) => write_member(out, ",\"cckv\":", &record.key),
+            (Role::Entity(_), Standing::Current) => {
+                write_member(out, ",\"cckv\":", &format!("cckv://{}", entry.author))
+            }
+            _ => {}
+        }
+        // An owner holds nothing that JSON escapes.
+        write!(out, ",\"ccfs\":\"ccfs://{}/concrnt/{}\"", entry.owner(), entry.cdid)
+            .expect("a Vec takes any write");
+        if let (Some(reference), Some(target)) = (entry.reference(), &self.target) {
+            write_member(out, ",\"references\":{", &reference.href);
+            out.push(b':');
+            target.write(out);
+            out.push(b'}');
+        }
+        out.push(b'}');
+    }
+
+    pub(crate) fn to_json(&self) -> Vec<u8> {
+        let mut json = Vec::with_capacity(self.size());
+        self.write(&mut json);
+        json
+    }
+}
+
+/// Appends `opening` as it is, and `value` as JSON.
+pub(crate) fn write_member(out: &mut Vec<u8>, opening: &str, value: &(impl serde::Serialize + ?Sized)) {
+    out.extend_from_slice(opening.as_bytes());
+    serde_json::to_writer(out, value).expect("a Vec takes any write");
+}

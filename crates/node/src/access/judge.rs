@@ -1,0 +1,185 @@
+//! Decides actions by their stacks (CIP-12 §5.3 and §6).
+
+use std::time::{Duration, Instant};
+
+use precast_policy::{Action, Call, Calls, Context, Evaluation, Subject, Unit, Verdict};
+use precast_protocol::{key, parse_strict_json};
+use precast_store::{Entry, Name, Record, Standing};
+use serde_json::{Value, json};
+
+use super::guards::{Guards, Units};
+use crate::{
+    Error, Requester, Result,
+    view::{View, signed_document},
+};
+
+/// Costly policies give other requests a turn this often.
+const TIME_SLICE: Duration = Duration::from_millis(1);
+
+/// One thing to decide.
+#[derive(Clone, Copy)]
+pub(crate) struct Case<'a> {
+    pub(crate) action: Action,
+    /// The key whose ancestors make the stack, and that patterns are tested against.
+    pub(crate) uri: &'a str,
+    /// The stored record that is the last layer. A submitted one never is (§5.3.1).
+    pub(crate) own: Option<&'a Record>,
+    pub(crate) acted: Acted<'a>,
+}
+
+/// What a policy sees as `self`.
+#[derive(Clone, Copy)]
+pub(crate) enum Acted<'a> {
+    Stored(&'a Entry),
+    Submitted {
+        author: &'a str,
+        document: &'a str,
+    },
+    /// A key without a document (CIP-5 §3.2.1).
+    BareKey,
+}
+
+impl<'a> Case<'a> {
+    /// An action on a stored record.
+    pub(crate) fn stored(action: Action, entry: &'a Entry) -> Option<Self> {
+        let record = entry.record()?;
+        Some(Self { action, uri: &record.key, own: Some(record), acted: Acted::Stored(entry) })
+    }
+
+    fn author(&self) -> Option<&'a str> {
+        match self.acted {
+            Acted::Stored(entry) => Some(&entry.author),
+            Acted::Submitted { author, .. } => Some(author),
+            Acted::BareKey => None,
+        }
+    }
+
+    fn parse(&self) -> Value {
+        // These texts were parsed once already, on their way in.
+        let parse = |document: &str| parse_strict_json(document).unwrap_or_default();
+        match self.acted {
+            Acted::Stored(entry) => {
+                signed_document(entry).map(|signed| parse(&signed.document)).unwrap_or_default()
+            }
+            Acted::Submitted { document, .. } => parse(document),
+            Acted::BareKey => json!({ "kind": "record", "key": self.uri }),
+        }
+    }
+}
+
+/// Turns a refusal into the error that its requester gets.
+pub(crate) fn refusal(verdict: Verdict, action: Action, uri: &str) -> Result<()> {
+    match verdict {
+        Verdict::Permitted => Ok(()),
+        Verdict::Refused(reasons) if reasons.is_empty() => {
+            Err(Error::Refused(format!("policy refuses {action} on {uri}")))
+        }
+        Verdict::Refused(reasons) => {
+            Err(Error::Refused(format!("policy refuses {action} on {uri}: {}", reasons.join("; "))))
+        }
+    }
+}
+
+impl View<'_> {
+    /// The verdict on each case.
+    pub(crate) async fn judge(&mut self, requester: &Requester, cases: &[Case<'_>]) -> Result<Vec<Verdict>> {
+        // The global policy settles most of what owners and authors do, and then no stack is loaded.
+        let mut verdicts: Vec<Option<Verdict>> =
+            cases.iter().map(|case| self.evaluate(requester, case, None)).collect();
+        let open = cases.iter().zip(&verdicts).filter(|(_, verdict)| verdict.is_none());
+        let targets: Vec<_> = open.map(|(case, _)| (case.uri, case.own)).collect();
+        self.load_guards(&targets).await?;
+
+        let mut slice_start = Instant::now();
+        for (case, verdict) in cases.iter().zip(&mut verdicts).filter(|(_, verdict)| verdict.is_none()) {
+            let own = case.own.map_or(Ok(Some(Vec::new())), |own| self.units(own))?;
+            *verdict = self.evaluate(requester, case, Some(&own));
+            if slice_start.elapsed() > TIME_SLICE {
+                tokio::task::yield_now().await;
+                slice_start = Instant::now();
+            }
+        }
+        let unloaded =
+            || Verdict::Refused(vec!["its policies are too many, or could not be fetched in time".into()]);
+        Ok(verdicts.into_iter().map(|verdict| verdict.unwrap_or_else(unloaded)).collect())
+    }
+
+    /// Fails unless the one case is permitted.
+    pub(crate) async fn require(&mut self, requester: &Requester, case: Case<'_>) -> Result<()> {
+        refusal(self.judge(requester, &[case]).await?.remove(0), case.action, case.uri)
+    }
+
+    /// The verdict on `action` for each entry. Only records have policies.
+    ///
+    /// A version that no longer holds its key has to pass its own policy and that of the key's last version:
+    /// locking a record locks its past, and unlocking it does not unlock what was written in private.
+    pub(crate) async fn judge_stored(
+        &mut self,
+        requester: &Requester,
+        action: Action,
+        entries: &[&Entry],
+    ) -> Result<Vec<Verdict>> {
+        let is_past = |entry: &Entry| entry.standing != Standing::Current;
+        let past_keys = entries.iter().filter(|entry| is_past(entry)).filter_map(|entry| entry.record());
+        let names: Vec<_> =
+            past_keys.flat_map(|record| [Name::Record(&record.key), Name::Deleted(&record.key)]).collect();
+        let found = if names.is_empty() { Vec::new() } else { self.snapshot.entries(&names).await? };
+        let mut last_versions = found.chunks(2).map(|pair| pair.iter().flatten().find_map(Entry::record));
+
+        let (mut cases, mut indexes) = (Vec::with_capacity(entries.len()), Vec::with_capacity(entries.len()));
+        for (index, entry) in entries.iter().enumerate() {
+            let Some(case) = Case::stored(action, entry) else { continue };
+            let today = is_past(entry).then(|| Case { own: last_versions.next().flatten(), ..case });
+            cases.extend([case].into_iter().chain(today));
+            indexes.resize(cases.len(), index);
+        }
+        let mut verdicts = vec![Verdict::Permitted; entries.len()];
+        for (index, verdict) in indexes.into_iter().zip(self.judge(requester, &cases).await?) {
+            if verdict != Verdict::Permitted {
+                verdicts[index] = verdict;
+            }
+        }
+        Ok(verdicts)
+    }
+
+    /// Without `own`, only the global policy is consulted. `None` means that more has to be loaded.
+    fn evaluate(&self, requester: &Requester, case: &Case<'_>, own: Option<&Units>) -> Option<Verdict> {
+        let parse = || case.parse();
+        let subject = Subject::new(Some(case.uri), case.author(), &parse);
+        let context = Context { requester: requester.facts(), globals: &self.core.globals, calls: &NoCalls };
+        let mut evaluation = Evaluation::new(case.action, case.uri, &subject, context);
+        let is_complete = own.and_then(|own| add_layers(&mut evaluation, &self.guards, case, own)).is_some();
+        (is_complete || evaluation.is_settled()).then(|| evaluation.verdict())
+    }
+}
+
+/// Stops with `None` at a layer that is not loaded.
+fn add_layers<'a>(
+    evaluation: &mut Evaluation<'a>,
+    guards: &'a Guards,
+    case: &Case<'a>,
+    own: &'a Units,
+) -> Option<()> {
+    guards.virtual_parents(case.uri, case.own).map(drop)?;
+    let above = guards.above(case.uri).map(|(key, guard)| (key, &guard.distributes[..], &guard.units));
+    for (key, distributes, units) in
+        above.chain(case.own.map(|record| (case.uri, &record.distributes[..], own)))
+    {
+        let mut virtual_units: Vec<&Unit> = Vec::new();
+        for destination in distributes.iter().filter_map(|destination| guards.destination(destination)) {
+            virtual_units.extend(destination.units.as_ref()?);
+        }
+        evaluation.add_virtual_layer(key::parent(key)?, virtual_units);
+        evaluation.add_layer(key, units.as_ref()?);
+    }
+    Some(())
+}
+
+/// No API is on the allowlist of §4.2.5, so every `ConcrntCall` is an error.
+struct NoCalls;
+
+impl Calls for NoCalls {
+    fn answer(&self, _: Call) -> Option<&Value> {
+        None
+    }
+}

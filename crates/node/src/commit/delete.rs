@@ -1,0 +1,123 @@
+//! Deletes (CIP-4). A range goes whole or not at all, since a decision is applied as one.
+
+use precast_policy::Action;
+use precast_protocol::{Cdid, Document, Key, Resource, Uri, key};
+use precast_store::{Effect, Entry, Name, Reach, Role, Standing};
+
+use super::{Submission, check_not_blocked, proof, subkey};
+use crate::{
+    Error, Requester, Result,
+    access::{Gate, refusal},
+    view::View,
+    writer::Decision,
+};
+
+/// Other writes wait while a range is deleted, which at this size is a few seconds.
+const MAX_DOCUMENTS: usize = 100_000;
+
+/// Bounds how many of a range's documents are in memory at once.
+const DOCUMENTS_PER_READ: usize = 256;
+
+/// The four forms of §3.
+pub(crate) enum Target {
+    Version(Uri),
+    Keys(Key, &'static [Reach]),
+}
+
+impl Target {
+    pub(super) fn parse(document: &Document) -> Result<Self> {
+        let invalid = |problem: &dyn std::fmt::Display| Error::invalid("value", problem);
+        let text = document.value.as_str().ok_or_else(|| invalid(&"a delete's value is its target's URI"))?;
+        if text.starts_with("ccfs://") {
+            let uri = key::parse_signed_uri(text).map_err(|error| invalid(&error))?;
+            let is_document = matches!(uri.resource, Resource::Document(_));
+            return is_document.then_some(Self::Version(uri)).ok_or_else(|| invalid(&"names no document"));
+        }
+        let (key, reach): (&str, &[Reach]) = match (text.strip_suffix("/*"), text.strip_suffix('*')) {
+            (Some(key), _) => (key, &[Reach::Below]),
+            (None, Some(key)) => (key, &[Reach::Key, Reach::Below]),
+            (None, None) => (text, &[Reach::Key]),
+        };
+        key.parse().map(|key| Self::Keys(key, reach)).map_err(|error| invalid(&error))
+    }
+
+    async fn list(&self, view: &mut View<'_>) -> Result<Vec<Cdid>> {
+        let mut versions = Vec::new();
+        match self {
+            Self::Version(uri) => {
+                versions
+                    .extend(view.held(std::slice::from_ref(uri)).await?.remove(0).map(|entry| entry.cdid));
+            }
+            Self::Keys(key, reaches) => {
+                for &reach in *reaches {
+                    versions.extend(view.snapshot.versions(key.as_str(), reach, MAX_DOCUMENTS + 1).await?);
+                }
+            }
+        }
+        if versions.len() > MAX_DOCUMENTS {
+            return Err(Error::invalid(
+                "value",
+                format!("covers more than {MAX_DOCUMENTS} documents; delete it in parts"),
+            ));
+        }
+        Ok(versions)
+    }
+}
+
+pub(super) async fn decide(
+    view: &mut View<'_>,
+    submission: &Submission,
+    target: &Target,
+    author: &Requester,
+) -> Result<Decision> {
+    proof::verify(view, submission).await?;
+    let owner = submission.document.owner();
+    // §6.1: for another server's document it is a success that is not logged.
+    if !view.manages(owner).await? {
+        return Ok(Decision::default());
+    }
+    let versions = target.list(view).await?;
+    let mut first: Option<Entry> = None;
+    for cdids in versions.chunks(DOCUMENTS_PER_READ) {
+        let names: Vec<Name<'_>> = cdids.iter().copied().map(Name::Cdid).collect();
+        let entries: Vec<Entry> = view.snapshot.entries(&names).await?.into_iter().flatten().collect();
+        authorise(view, submission, author, &entries).await?;
+        first =
+            first.into_iter().chain(entries).min_by(|left, right| answer_rank(left).cmp(&answer_rank(right)));
+    }
+    let Some(first) = first else {
+        return Err(Error::NotFound(format!("there is nothing to delete at {}", submission.document.value)));
+    };
+    let log = Effect::Log(Box::new(submission.entry(Role::Delete { owner: owner.to_owned() })));
+    let retired = versions.into_iter().map(|cdid| Effect::Retire(cdid, Standing::Deleted));
+    // A moderator may delete what it may not read, and is then answered with its own document.
+    let deleted = Gate { view, requester: author }.admit_one(first).await?;
+    Ok(Decision { effects: [log].into_iter().chain(retired).collect(), deleted })
+}
+
+/// §3: the requester is the delete's author, and `self` is each stored document.
+async fn authorise(
+    view: &mut View<'_>,
+    submission: &Submission,
+    author: &Requester,
+    entries: &[Entry],
+) -> Result<()> {
+    let document = &submission.document;
+    // A blocked author can still withdraw its own documents.
+    if entries.iter().any(|entry| entry.author != document.author.as_str()) {
+        check_not_blocked(view, document.owner(), document.author.as_str()).await?;
+    }
+    let verdicts =
+        view.judge_stored(author, Action::RecordDelete, &entries.iter().collect::<Vec<_>>()).await?;
+    for (entry, verdict) in entries.iter().zip(verdicts) {
+        let record = entry.record().ok_or_else(|| Error::invalid("value", "only records can be deleted"))?;
+        refusal(verdict, Action::RecordDelete, &record.key)?;
+        subkey::check_removal(submission, entry)?;
+    }
+    Ok(())
+}
+
+/// §4.2: the answer is the document whose URI sorts first. Of its versions, the newest.
+fn answer_rank(entry: &Entry) -> impl Ord {
+    (entry.record().map(|record| &record.key), std::cmp::Reverse(entry.received_at))
+}

@@ -1,0 +1,39 @@
+//! Signatures (CIP-1 §7.2, CIP-13 §6). Recovering one needs no store; judging a subkey's does.
+
+use precast_protocol::{Address, Document, Proof, SignedDocument};
+
+use super::Submission;
+use crate::{Error, Result, view::View};
+
+/// The key that signed. A master key's signature is fully verified by this.
+pub(super) fn recover(signed: &SignedDocument, document: &Document) -> Result<Address> {
+    let signer = signed.signer()?;
+    if matches!(signed.proof, Proof::Direct { .. }) && signer != document.author.address() {
+        return Err(Error::invalid("proof.signature", "not made by the author over this document"));
+    }
+    Ok(signer)
+}
+
+/// Finishes verifying a submission that has a signature.
+pub(super) async fn verify(view: &mut View<'_>, submission: &Submission) -> Result<()> {
+    let signer = submission.signer.ok_or_else(|| Error::invalid("proof", "has no signature"))?;
+    verify_subkey(view, &submission.signed, &submission.document, signer).await
+}
+
+/// Verifies a document that came in another's `references`.
+pub(super) async fn verify_bundled(view: &mut View<'_>, signed: &SignedDocument) -> Result<Document> {
+    let document = signed.parse()?;
+    verify_subkey(view, signed, &document, recover(signed, &document)?).await?;
+    Ok(document)
+}
+
+async fn verify_subkey(
+    view: &mut View<'_>,
+    signed: &SignedDocument,
+    document: &Document,
+    signer: Address,
+) -> Result<()> {
+    let Proof::Subkey { key, .. } = &signed.proof else { return Ok(()) };
+    let uri = key.parse().map_err(|error| Error::invalid("proof.key", error))?;
+    Ok(view.subkey(&uri).await?.vouch_for(document, signer)?)
+}

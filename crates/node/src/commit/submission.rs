@@ -1,0 +1,81 @@
+//! Everything about a commit that can be checked without the store, so that the writer need not.
+
+use precast_protocol::{Address, Document, Kind, Proof, SignedDocument, parse_strict_json};
+use precast_store::{Entity, Entry, Record, Role, Standing};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{delete::Target, entity, proof, record};
+use crate::{Error, Result};
+
+/// A well-formed commit whose signature has been recovered.
+pub(crate) struct Submission {
+    pub(crate) signed: SignedDocument,
+    pub(crate) document: Document,
+    pub(crate) operation: Operation,
+    /// The key that signed, unless the proof is of a type that has no signature.
+    pub(super) signer: Option<Address>,
+}
+
+/// What a commit asks for.
+pub(crate) enum Operation {
+    Entity(Entity),
+    Record(Record),
+    Delete(Target),
+}
+
+impl Submission {
+    pub(super) fn parse(body: &[u8]) -> Result<Self> {
+        Self::from_json(&Self::parse_body(body)?)
+    }
+
+    pub(crate) fn parse_body(body: &[u8]) -> Result<Value> {
+        let text = str::from_utf8(body).map_err(|error| Error::invalid("body", error))?;
+        parse_strict_json(text).map_err(|error| Error::invalid("body", error))
+    }
+
+    pub(crate) fn from_json(body: &Value) -> Result<Self> {
+        if !body["document"].is_string() {
+            return Err(Error::invalid("document", "must be a string that holds the signed JSON text"));
+        }
+        Self::new(SignedDocument::deserialize(body).map_err(|error| Error::invalid("body", error))?)
+    }
+
+    pub(super) fn new(signed: SignedDocument) -> Result<Self> {
+        let document = signed.parse()?;
+        let signer = match signed.proof {
+            Proof::Reference { .. } if document.is_reference() => None,
+            _ => Some(proof::recover(&signed, &document)?),
+        };
+        let operation = match document.kind {
+            Kind::Entity => Operation::Entity(entity::parse(&signed, &document)?),
+            Kind::Record => Operation::Record(record::parse(&signed, &document)?),
+            Kind::Delete => Operation::Delete(Target::parse(&document)?),
+            kind => {
+                return Err(Error::invalid("kind", format!("this server does not take {kind} documents")));
+            }
+        };
+        Ok(Self { signed, document, operation, signer })
+    }
+
+    /// The entry that logs it. Of the Signed Document, only `document` and `proof` are kept.
+    pub(super) fn entry(&self, role: Role) -> Entry {
+        #[derive(Serialize)]
+        struct Kept<'a> {
+            document: &'a str,
+            proof: &'a Proof,
+        }
+        let kept = Kept { document: &self.signed.document, proof: &self.signed.proof };
+        Entry {
+            cdid: self.document.cdid,
+            standing: Standing::Current,
+            received_at: self.document.created_at,
+            created_at: self.document.created_at,
+            effective_at: self.document.created_at,
+            author: self.document.author.to_string(),
+            schema: self.document.schema.clone(),
+            role,
+            signed: serde_json::to_string(&kept).expect("it was JSON when it came"),
+        }
+    }
+}

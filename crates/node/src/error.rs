@@ -1,0 +1,55 @@
+use std::{fmt::Display, sync::Arc};
+
+/// Why a request was not carried out. All but the last are worded for the client.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Error {
+    /// It is malformed, or its proof does not verify.
+    #[error("{0}")]
+    Invalid(String),
+    /// It is in order, and the requester may not do it.
+    #[error("{0}")]
+    Refused(String),
+    /// What it names is not there.
+    #[error("{0}")]
+    NotFound(String),
+    /// It belongs to another server (CIP-3 §3.1).
+    #[error("{0}")]
+    Misdirected(String),
+    /// The server failed. The text is for the log.
+    #[error("{0}")]
+    Internal(Arc<str>),
+}
+
+/// The outcome of a request.
+pub type Result<T> = std::result::Result<T, Error>;
+
+impl Error {
+    /// Blames one member or parameter of the request.
+    pub(crate) fn invalid(name: &str, problem: impl Display) -> Self {
+        Self::Invalid(format!("{name}: {problem}"))
+    }
+
+    pub(crate) fn internal(problem: impl Display) -> Self {
+        Self::Internal(problem.to_string().into())
+    }
+
+    /// Splits the client's faults, which a caller may pass over, from the server's, which it must not.
+    pub(crate) fn tolerate<T>(result: Result<T>) -> Result<Result<T>> {
+        match result {
+            Err(Self::Internal(problem)) => Err(Self::Internal(problem)),
+            other => Ok(other),
+        }
+    }
+}
+
+impl From<precast_protocol::Error> for Error {
+    fn from(error: precast_protocol::Error) -> Self {
+        Self::Invalid(error.to_string())
+    }
+}
+
+impl From<precast_store::Error> for Error {
+    fn from(error: precast_store::Error) -> Self {
+        Self::internal(error)
+    }
+}

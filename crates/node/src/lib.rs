@@ -1,0 +1,75 @@
+//! What a Concrnt server does, apart from HTTP: it takes commits, and answers reads under policy.
+//!
+//! Internal to precast. The store is private to this crate, and a stored document leaves it only through
+//! `access::gate`, which is bound to a requester.
+
+mod access;
+mod auth;
+mod commit;
+mod cursor;
+mod error;
+mod invite;
+mod listing;
+mod outbound;
+mod query;
+mod register;
+mod remote;
+mod resolve;
+mod settings;
+mod startup;
+mod view;
+mod writer;
+
+use std::sync::Arc;
+
+pub use auth::Requester;
+pub use cursor::Cursor;
+pub use error::{Error, Result};
+pub use invite::invite;
+pub use listing::{Next, Page, Window};
+pub use outbound::Outbound;
+use precast_protocol::{Cdid, SecretKey, Subkey, Token};
+use precast_store::Store;
+pub use query::{Query, Selection};
+pub use resolve::Resolved;
+pub use settings::{Clock, Registration, Settings};
+pub use startup::StartError;
+
+/// A running server. Clones share it.
+#[derive(Clone)]
+pub struct Node {
+    core: Arc<Core>,
+    writer: writer::Writer,
+}
+
+/// What readers and the writer's thread share.
+///
+/// Other processes write to the store too, so nothing here may go stale with it: tokens and subkeys are
+/// cached by their content, and whether one is in force is read from the store each time.
+struct Core {
+    settings: Settings,
+    key: SecretKey,
+    csid: String,
+    store: Arc<dyn Store>,
+    clock: Clock,
+    outbound: Outbound,
+    /// The `globals` of CIP-12 §4.2.6.
+    globals: serde_json::Value,
+    cursors: cursor::Cipher,
+    tokens: moka::sync::Cache<String, Arc<Token>>,
+    subkeys: moka::sync::Cache<Cdid, Arc<Subkey>>,
+    policies: remote::Policies,
+    servers: remote::Servers,
+}
+
+impl Node {
+    /// What the server was started with.
+    pub fn settings(&self) -> &Settings {
+        &self.core.settings
+    }
+
+    /// The server's identifier.
+    pub fn csid(&self) -> &str {
+        &self.core.csid
+    }
+}

@@ -1,0 +1,78 @@
+use std::sync::Arc;
+
+use moka::sync::Cache;
+use precast_protocol::SecretKey;
+use precast_store::{Effect, Shelf, Store};
+use serde_json::json;
+
+use crate::{
+    Clock, Core, Error, Node, Outbound, Result, Settings,
+    cursor::Cipher,
+    view::View,
+    writer::{Decision, Write, Writer},
+};
+
+/// One for each device that was active in the last few minutes. A miss costs one signature recovery.
+const MAX_CACHED_KEYS: u64 = 8192;
+
+/// Why a server cannot start.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct StartError(Error);
+
+impl Node {
+    /// Starts a server on `store`. The first start records the domain and the key's CSID, and a later one
+    /// fails if either differs.
+    pub async fn start(
+        settings: Settings,
+        key: SecretKey,
+        store: Arc<dyn Store>,
+        clock: Clock,
+        outbound: Outbound,
+    ) -> std::result::Result<Self, StartError> {
+        let csid = key.address().csid();
+        let core = Arc::new(Core {
+            globals: json!({ "fqdn": settings.domain.as_str(), "csid": csid }),
+            cursors: Cipher::new(&key),
+            tokens: Cache::new(MAX_CACHED_KEYS),
+            subkeys: Cache::new(MAX_CACHED_KEYS),
+            policies: Default::default(),
+            servers: Default::default(),
+            settings,
+            key,
+            csid,
+            store,
+            clock,
+            outbound,
+        });
+        let node = Self { writer: Writer::start(core.clone()).map_err(StartError)?, core };
+        node.write_one(Write::Start).await.map_err(StartError)?;
+        Ok(node)
+    }
+}
+
+/// Records what the store belongs to, or checks it against the record.
+pub(crate) async fn decide(view: &mut View<'_>) -> Result<Decision> {
+    let core = view.core;
+    let mut effects = Vec::new();
+    for (name, current, remedy) in [
+        ("domain", core.settings.domain.as_str(), "Start with that domain, or with other data"),
+        ("server key", core.csid.as_str(), "Put the original key back"),
+    ] {
+        match view.snapshot.note(Shelf::Setting, name).await? {
+            None => effects.push(Effect::Note {
+                shelf: Shelf::Setting,
+                name: name.into(),
+                text: Some(current.into()),
+            }),
+            Some(recorded) if recorded == current => {}
+            Some(recorded) => {
+                return Err(Error::Refused(format!(
+                    "this data belongs to the {name} {recorded}, not {current}. Users have signed documents \
+                     for it and peers remember it, so it cannot change. {remedy}"
+                )));
+            }
+        }
+    }
+    Ok(Decision::apply(effects))
+}

@@ -1,0 +1,123 @@
+//! One look at the world: a snapshot of the store, the time, and what has been fetched from elsewhere.
+
+use std::{collections::HashMap, sync::Arc};
+
+use precast_protocol::{Owner, Resource, SignedDocument, Subkey, Time, Uri};
+use precast_store::{Entity, Entry, Name, Role, Snapshot};
+
+use crate::{Core, Error, Node, Result, access::Guards, remote::Lookups};
+
+pub(crate) struct View<'a> {
+    pub(crate) core: &'a Core,
+    pub(crate) snapshot: Box<dyn Snapshot + 'a>,
+    pub(crate) now: Time,
+    pub(crate) lookups: &'a mut Lookups,
+    pub(crate) guards: Guards,
+    /// The entities read so far, and one that the commit being decided brought along.
+    pub(crate) entities: HashMap<String, Option<Entity>>,
+}
+
+/// A read that can be repeated once what it lacked has been fetched.
+pub(crate) trait Read: Sync {
+    type Answer: Send;
+
+    fn run(&self, view: &mut View<'_>) -> impl Future<Output = Result<Self::Answer>> + Send;
+}
+
+impl Node {
+    /// Answers from one snapshot, which is never held while waiting on the network.
+    pub(crate) async fn read<R: Read>(&self, read: R) -> Result<R::Answer> {
+        let mut lookups = Lookups::default();
+        loop {
+            let snapshot = self.core.store.snapshot().await?;
+            let answer = read.run(&mut View::new(&self.core, snapshot, &mut lookups)).await;
+            if !self.fetch_wanted(&mut lookups).await {
+                return answer;
+            }
+        }
+    }
+}
+
+impl<'a> View<'a> {
+    pub(crate) fn new(core: &'a Core, snapshot: Box<dyn Snapshot + 'a>, lookups: &'a mut Lookups) -> Self {
+        Self {
+            core,
+            snapshot,
+            now: core.clock.now(),
+            lookups,
+            guards: Guards::default(),
+            entities: HashMap::new(),
+        }
+    }
+
+    pub(crate) async fn entity(&mut self, ccid: &str) -> Result<Option<&Entity>> {
+        if !self.entities.contains_key(ccid) {
+            let entity = match self.snapshot.entry(Name::Entity(ccid)).await? {
+                Some(Entry { role: Role::Entity(entity), .. }) => Some(entity),
+                _ => None,
+            };
+            self.entities.insert(ccid.to_owned(), entity);
+        }
+        Ok(self.entities[ccid].as_ref())
+    }
+
+    /// Whether `owner` is this server itself, by domain or CSID.
+    pub(crate) fn is_this_server(&self, owner: &str) -> bool {
+        owner == self.core.settings.domain.as_str() || owner == self.core.csid
+    }
+
+    /// Whether this is the authoritative server of a namespace (CIP-3 §3.1).
+    pub(crate) async fn manages(&mut self, owner: &str) -> Result<bool> {
+        let domain = self.core.settings.domain.as_str();
+        Ok(self.is_this_server(owner)
+            || self.entity(owner).await?.is_some_and(|entity| entity.domain == domain))
+    }
+
+    /// The document that each URI names, if it is held here. Nobody has been allowed to read them yet.
+    pub(crate) async fn held(&mut self, uris: &[Uri]) -> Result<Vec<Option<Entry>>> {
+        let keys: Vec<String> = uris.iter().map(|uri| uri.without_hint().to_string()).collect();
+        let names = uris.iter().zip(&keys).map(|(uri, key)| match (&uri.owner, &uri.resource) {
+            (Owner::Entity(ccid), Resource::Owner) => Name::Entity(ccid.as_str()),
+            (_, Resource::Document(cdid)) => Name::Cdid(*cdid),
+            _ => Name::Record(key),
+        });
+        let entries = self.snapshot.entries(&names.collect::<Vec<_>>()).await?;
+        let is_named = |entry: &Entry, key: &str| {
+            entry.is_held()
+                && entry.owner() == precast_protocol::key::owner(key)
+                && !matches!(entry.role, Role::Delete { .. })
+        };
+        Ok(entries
+            .into_iter()
+            .zip(&keys)
+            .map(|(entry, key)| entry.filter(|entry| is_named(entry, key)))
+            .collect())
+    }
+
+    /// The subkey whose Enact Document is at `uri`, as its owner's home server has it (CIP-13 §6).
+    pub(crate) async fn subkey(&mut self, uri: &Uri) -> Result<Arc<Subkey>> {
+        let key = uri.without_hint().to_string();
+        if !self.manages(precast_protocol::key::owner(&key)).await? {
+            return Err(Error::invalid("proof.key", "only subkeys of this server's users can be verified"));
+        }
+        let Some(entry) = self.snapshot.entry(Name::Record(&key)).await? else {
+            return Err(Error::invalid(
+                "proof.key",
+                "there is no Enact Document there; enact the subkey first",
+            ));
+        };
+        if let Some(subkey) = self.core.subkeys.get(&entry.cdid) {
+            return Ok(subkey);
+        }
+        let subkey = Subkey::from_document(&signed_document(&entry)?).map(Arc::new);
+        let subkey =
+            subkey.map_err(|error| Error::invalid("proof.key", format!("no Enact Document: {error}")))?;
+        self.core.subkeys.insert(entry.cdid, subkey.clone());
+        Ok(subkey)
+    }
+}
+
+pub(crate) fn signed_document(entry: &Entry) -> Result<SignedDocument> {
+    serde_json::from_str(&entry.signed)
+        .map_err(|error| Error::internal(format!("entry {}: {error}", entry.cdid)))
+}

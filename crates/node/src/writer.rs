@@ -1,0 +1,180 @@
+//! The one thread that writes.
+//!
+//! Signatures are checked before a write gets here. The writer then decides it on the open transaction, so
+//! it sees every write before it and nothing can change under it. Deciding on an older snapshot would need
+//! each read repeated, a retry on conflict, and an overlay so that a run of commits sees itself.
+//!
+//! Whatever queues up during one fsync shares the next. The transaction never waits on the network: a write
+//! that needs something fetched is handed back undecided, and comes again.
+
+use std::{panic::AssertUnwindSafe, sync::Arc};
+
+use futures_util::FutureExt;
+use precast_store::{Effect, Transaction};
+use tokio::{
+    runtime::Handle,
+    sync::{mpsc, oneshot},
+};
+
+use crate::{
+    Core, Error, Node, Result,
+    access::Readable,
+    commit::{self, Submission},
+    register::{self, Application},
+    remote::Lookups,
+    startup,
+    view::View,
+};
+
+/// Past this many writes a transaction takes no further runs, so that its first one is answered soon.
+const MAX_WRITES_PER_TRANSACTION: usize = 256;
+
+/// Further runs wait in their own tasks.
+const MAX_QUEUED_RUNS: usize = 1024;
+
+/// Something to decide and apply as a whole.
+pub(crate) enum Write {
+    Start,
+    Commit(Arc<Submission>),
+    Register(Box<Application>),
+    Plain(Vec<Effect>),
+}
+
+impl Write {
+    async fn decide(&self, view: &mut View<'_>) -> Result<Decision> {
+        match self {
+            Self::Start => startup::decide(view).await,
+            Self::Commit(submission) => commit::decide(view, submission).await,
+            Self::Register(application) => register::decide(view, application).await,
+            Self::Plain(effects) => Ok(Decision::apply(effects.clone())),
+        }
+    }
+}
+
+/// What a write does. With no effects it is a successful no-op (CIP-3 §3.4).
+#[derive(Default)]
+pub(crate) struct Decision {
+    pub(crate) effects: Vec<Effect>,
+    /// What a delete is answered with.
+    pub(crate) deleted: Option<Readable>,
+}
+
+impl Decision {
+    pub(crate) fn apply(effects: Vec<Effect>) -> Self {
+        Self { effects, deleted: None }
+    }
+}
+
+/// What a write did, now that it is on disk.
+pub(crate) struct Outcome {
+    pub(crate) is_applied: bool,
+    pub(crate) deleted: Option<Readable>,
+}
+
+/// Writes to be decided in order, each failing alone.
+struct Run {
+    writes: Vec<Write>,
+    outcomes: Vec<Result<Outcome>>,
+    lookups: Lookups,
+}
+
+type Job = (Run, oneshot::Sender<Run>);
+
+#[derive(Clone)]
+pub(crate) struct Writer(mpsc::Sender<Job>);
+
+impl Node {
+    /// Carries out `writes` in order, and gives the outcome of each.
+    pub(crate) async fn write(&self, writes: Vec<Write>) -> Vec<Result<Outcome>> {
+        let count = writes.len();
+        let mut run = Run { writes, outcomes: Vec::with_capacity(count), lookups: Lookups::default() };
+        while run.outcomes.len() < count {
+            let (reply, answer) = oneshot::channel();
+            // A failed send drops `reply`, which the next line notices.
+            let _ = self.writer.0.send((run, reply)).await;
+            let Ok(returned) = answer.await else {
+                return (0..count).map(|_| Err(Error::internal("the writer has stopped"))).collect();
+            };
+            run = returned;
+            self.fetch_wanted(&mut run.lookups).await;
+        }
+        run.outcomes
+    }
+
+    pub(crate) async fn write_one(&self, write: Write) -> Result<Outcome> {
+        self.write(vec![write]).await.remove(0)
+    }
+
+    /// Waits until every write that has begun is on disk.
+    pub async fn flush(&self) -> Result<()> {
+        self.write_one(Write::Plain(Vec::new())).await.map(drop)
+    }
+}
+
+impl Writer {
+    /// The thread ends when the last [`Node`] is dropped.
+    pub(crate) fn start(core: Arc<Core>) -> Result<Self> {
+        let (sender, queue) = mpsc::channel(MAX_QUEUED_RUNS);
+        let runtime = Handle::current();
+        let thread = std::thread::Builder::new().name("writer".into());
+        thread.spawn(move || runtime.block_on(serve(&core, queue))).map_err(Error::internal)?;
+        Ok(Self(sender))
+    }
+}
+
+async fn serve(core: &Core, mut queue: mpsc::Receiver<Job>) {
+    while let Some(first) = queue.recv().await {
+        // Each job, and how many of its outcomes are from earlier transactions.
+        let mut group = vec![(first.0.outcomes.len(), first)];
+        let committed = caught(transact(core, &mut group, &mut queue)).await;
+        for (durable, (mut run, reply)) in group {
+            if let Err(error) = &committed {
+                run.outcomes.truncate(durable);
+                run.outcomes.resize_with(run.writes.len(), || Err(error.clone()));
+            }
+            // The client may have left; its write stands all the same.
+            let _ = reply.send(run);
+        }
+    }
+}
+
+async fn transact(core: &Core, group: &mut Vec<(usize, Job)>, queue: &mut mpsc::Receiver<Job>) -> Result<()> {
+    let mut transaction = core.store.begin().await?;
+    let mut writes = 0;
+    while let Some((_, (run, _))) = group.last_mut() {
+        writes += run.writes.len();
+        advance(core, &mut *transaction, run).await?;
+        let Some(next) = (writes < MAX_WRITES_PER_TRANSACTION).then(|| queue.try_recv().ok()).flatten()
+        else {
+            break;
+        };
+        group.push((next.0.outcomes.len(), next));
+    }
+    Ok(transaction.commit().await?)
+}
+
+/// Decides and applies a run's writes, up to the first that needs something fetched.
+async fn advance(core: &Core, transaction: &mut (dyn Transaction + '_), run: &mut Run) -> Result<()> {
+    while let Some(write) = run.writes.get(run.outcomes.len()) {
+        let mut view = View::new(core, transaction.snapshot()?, &mut run.lookups);
+        let (now, decision) = (view.now, caught(write.decide(&mut view)).await);
+        drop(view);
+        if run.lookups.is_waiting() {
+            break;
+        }
+        run.lookups.renew_patience();
+        if let Ok(decision) = &decision {
+            transaction.apply(&decision.effects, now).await?;
+        }
+        run.outcomes.push(
+            decision
+                .map(|Decision { effects, deleted }| Outcome { is_applied: !effects.is_empty(), deleted }),
+        );
+    }
+    Ok(())
+}
+
+/// A bug in one write must not end the thread that all writes need.
+async fn caught<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    AssertUnwindSafe(work).catch_unwind().await.unwrap_or_else(|_| Err(Error::internal("a write panicked")))
+}

@@ -1,0 +1,88 @@
+//! The one place where failures get their status. None is a 502, 503 or 504: on those the official client
+//! marks the whole host as offline.
+
+use std::{fmt::Display, time::Duration};
+
+use axum::{
+    Json,
+    http::{StatusCode, header::RETRY_AFTER},
+    response::{IntoResponse, Response},
+};
+use serde_json::json;
+
+#[derive(Debug)]
+pub(crate) enum ApiError {
+    Invalid(String),
+    Forbidden(String),
+    NotFound(String),
+    MethodNotAllowed,
+    TooLarge(String),
+    Misdirected(String),
+    RateLimited(Duration),
+    /// The text is for the log alone.
+    Internal(String),
+}
+
+pub(crate) type ApiResult<T = Response> = Result<T, ApiError>;
+
+impl ApiError {
+    /// Blames one parameter.
+    pub(crate) fn invalid(name: &str, problem: impl Display) -> Self {
+        Self::Invalid(format!("{name}: {problem}"))
+    }
+}
+
+impl From<precast_node::Error> for ApiError {
+    fn from(error: precast_node::Error) -> Self {
+        use precast_node::Error;
+        match error {
+            Error::Invalid(message) => Self::Invalid(message),
+            Error::Refused(message) => Self::Forbidden(message),
+            Error::NotFound(message) => Self::NotFound(message),
+            Error::Misdirected(message) => Self::Misdirected(message),
+            Error::Internal(cause) => Self::Internal(cause.to_string()),
+        }
+    }
+}
+
+impl From<precast_protocol::Error> for ApiError {
+    fn from(error: precast_protocol::Error) -> Self {
+        Self::Invalid(error.to_string())
+    }
+}
+
+impl IntoResponse for ApiError {
+    fn into_response(self) -> Response {
+        let mut retry_after = None;
+        let (status, code, message) = match self {
+            Self::Invalid(message) => (StatusCode::BAD_REQUEST, "invalid-request", message),
+            Self::Forbidden(message) => (StatusCode::FORBIDDEN, "forbidden", message),
+            Self::NotFound(message) => (StatusCode::NOT_FOUND, "not-found", message),
+            Self::MethodNotAllowed => (
+                StatusCode::METHOD_NOT_ALLOWED,
+                "method-not-allowed",
+                "use a method in the Allow header".into(),
+            ),
+            Self::TooLarge(message) => (StatusCode::PAYLOAD_TOO_LARGE, "too-large", message),
+            Self::Misdirected(message) => (StatusCode::MISDIRECTED_REQUEST, "misdirected", message),
+            Self::RateLimited(wait) => {
+                let seconds = wait.as_secs() + 1;
+                retry_after = Some([(RETRY_AFTER, seconds)]);
+                (
+                    StatusCode::TOO_MANY_REQUESTS,
+                    "rate-limited",
+                    format!("too many requests; retry in {seconds} s"),
+                )
+            }
+            Self::Internal(cause) => {
+                tracing::error!(?cause, "request failed");
+                (
+                    StatusCode::INTERNAL_SERVER_ERROR,
+                    "internal",
+                    "the server failed; its log has the cause".into(),
+                )
+            }
+        };
+        (status, retry_after, Json(json!({ "error": message, "code": code }))).into_response()
+    }
+}

@@ -1,0 +1,66 @@
+//! The server's HTTP surface: routes, batch dispatch, and what stands in front of both.
+//!
+//! Internal to precast. It never knows which store runs.
+
+mod batch;
+mod body;
+mod client_address;
+mod error;
+mod front;
+mod parameters;
+mod rate_limit;
+mod routes;
+mod serve;
+
+use std::{sync::Arc, time::Duration};
+
+use axum::{
+    Router,
+    http::{
+        Method,
+        header::{LINK, LOCATION, RETRY_AFTER},
+    },
+    middleware,
+};
+use ipnet::IpNet;
+use precast_node::Node;
+pub use rate_limit::RateLimit;
+pub use serve::serve;
+use tower_http::cors::{AllowHeaders, Any, CorsLayer};
+use url::Url;
+
+/// What an operator decides about the HTTP side.
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// Where clients reach this server. Redirects lead there.
+    pub public_url: Url,
+    /// `None` turns rate limits off.
+    pub rate_limit: Option<RateLimit>,
+    /// The proxies whose `X-Forwarded-For` is believed.
+    pub trusted_proxies: Vec<IpNet>,
+}
+
+/// What every handler can reach.
+struct App {
+    node: Node,
+    options: Options,
+    limiter: rate_limit::Limiter,
+}
+
+/// The whole API. Requests need the `ConnectInfo<SocketAddr>` that [`serve`] gives them.
+pub fn router(node: Node, options: Options) -> Router {
+    let app = Arc::new(App { node, limiter: rate_limit::Limiter::new(options.rate_limit.clone()), options });
+    // A batch calls these routes again. It is not among them, so batches cannot nest (CIP-14 §7).
+    let routes = routes::router(app.clone());
+    // Browsers call other people's servers directly. No cookie is ever read, so any origin is safe.
+    let cors = CorsLayer::new()
+        .allow_origin(Any)
+        .allow_methods([Method::GET, Method::POST, Method::PUT, Method::DELETE])
+        .allow_headers(AllowHeaders::mirror_request())
+        .expose_headers([LINK, LOCATION, RETRY_AFTER])
+        .max_age(Duration::from_hours(24));
+    batch::router(app.clone(), routes.clone())
+        .merge(routes)
+        .layer(middleware::from_fn_with_state(app, front::admit))
+        .layer(cors)
+}

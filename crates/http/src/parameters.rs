@@ -1,0 +1,58 @@
+//! A request's query string.
+
+use std::{borrow::Cow, fmt::Display, str::FromStr};
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+
+use crate::error::{ApiError, ApiResult};
+
+/// Everything but RFC 3986's unreserved characters.
+const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+
+/// Values are decoded when asked for, so a parameter that a route does not know can do no harm.
+#[derive(Clone, Copy)]
+pub(crate) struct Parameters<'a>(&'a str);
+
+impl<'a> Parameters<'a> {
+    pub(crate) fn of(uri: &'a axum::http::Uri) -> Self {
+        Self(uri.query().unwrap_or_default())
+    }
+
+    /// A parameter's value. An empty one is absent: that is how the official client leaves one out.
+    pub(crate) fn text(self, name: &str) -> ApiResult<Option<String>> {
+        let given = self.0.split('&').filter_map(|pair| pair.strip_prefix(name)?.strip_prefix('='));
+        let mut values =
+            given.filter(|value| !value.is_empty()).map(|value| decode(name, &value.replace('+', " ")));
+        let first = values.next().transpose()?;
+        for other in values {
+            if Some(other?) != first {
+                return Err(ApiError::invalid(name, "is given twice with different values; give it once"));
+            }
+        }
+        Ok(first)
+    }
+
+    pub(crate) fn parse<T: FromStr<Err: Display>>(self, name: &str) -> ApiResult<Option<T>> {
+        self.parse_with(name, str::parse)
+    }
+
+    pub(crate) fn parse_with<T, E: Display>(
+        self,
+        name: &str,
+        parse: impl FnOnce(&str) -> Result<T, E>,
+    ) -> ApiResult<Option<T>> {
+        self.text(name)?.map(|text| parse(&text).map_err(|error| ApiError::invalid(name, error))).transpose()
+    }
+}
+
+pub(crate) fn decode(name: &str, encoded: &str) -> ApiResult<String> {
+    // The official client encodes an emoji as two surrogates, which is CESU-8.
+    let bytes: Cow<'_, [u8]> = percent_decode_str(encoded).into();
+    let text =
+        cesu8::from_cesu8(&bytes).map_err(|_| ApiError::invalid(name, "is not percent-encoded UTF-8"))?;
+    Ok(text.into_owned())
+}
+
+pub(crate) fn encode(text: &str) -> impl Display {
+    utf8_percent_encode(text, RESERVED)
+}

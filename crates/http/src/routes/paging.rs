@@ -1,0 +1,101 @@
+//! The parameters and the `Link` header that all listings share (CIP-5 §3.1 and §3.3).
+
+use std::{
+    fmt::{Display, Write},
+    num::IntErrorKind,
+};
+
+use axum::{
+    http::{HeaderValue, header::LINK},
+    response::Response,
+};
+use precast_node::{Page, Window};
+use precast_protocol::{Order, Time};
+
+use crate::{
+    body,
+    error::{ApiError, ApiResult},
+    parameters::{self, Parameters},
+};
+
+/// The reference values of §3.1.
+const DEFAULT_LIMIT: usize = 10;
+const MAX_LIMIT: i64 = 100;
+
+pub(super) fn window<Bound, E: Display>(
+    parameters: Parameters<'_>,
+    parse_bound: impl Fn(&str) -> Result<Bound, E>,
+) -> ApiResult<Window<Bound>> {
+    let window = Window {
+        since: parameters.parse_with("since", &parse_bound)?,
+        until: parameters.parse_with("until", &parse_bound)?,
+        limit: parameters.parse_with("limit", parse_limit)?.unwrap_or(DEFAULT_LIMIT),
+        order: parameters.parse("order")?.unwrap_or(Order::Desc),
+        cursor: parameters.parse("cursor")?,
+    };
+    let (leading, _) = bound_names(window.order);
+    if window.cursor.is_some() && parameters.text(leading)?.is_none() {
+        return Err(ApiError::invalid(
+            "cursor",
+            format!("needs the {leading} that came with it in the Link header"),
+        ));
+    }
+    Ok(window)
+}
+
+pub(super) fn parse_time(text: &str) -> Result<Time, precast_protocol::Error> {
+    // The `+` of an offset arrives as a space unless the client escaped it.
+    match text.rsplit_once(' ') {
+        Some((time, offset)) if offset.len() == "09:00".len() => {
+            Time::parse_bound(&format!("{time}+{offset}"))
+        }
+        _ => Time::parse_bound(text),
+    }
+}
+
+/// Any integer is valid, and clamps.
+fn parse_limit(text: &str) -> Result<usize, &'static str> {
+    // An unescaped `+` arrives as a space here too.
+    let text = text.trim();
+    let digits = text.strip_prefix(['+', '-']).unwrap_or(text);
+    let limit = match text.parse::<i64>().map_err(|error| *error.kind()) {
+        _ if digits.is_empty() || !digits.bytes().all(|byte| byte.is_ascii_digit()) => {
+            return Err("must be an integer");
+        }
+        Ok(limit) => limit,
+        Err(IntErrorKind::NegOverflow) => 1,
+        Err(_) => MAX_LIMIT,
+    };
+    Ok(limit.clamp(1, MAX_LIMIT) as usize)
+}
+
+/// The bound that moves from page to page, and the one that stays.
+fn bound_names(order: Order) -> (&'static str, &'static str) {
+    if order == Order::Asc { ("since", "until") } else { ("until", "since") }
+}
+
+/// Sends a page, with a link to the next that repeats the route's own parameters in `selectors`.
+pub(super) fn respond(
+    page: Page,
+    path: &str,
+    parameters: Parameters<'_>,
+    selectors: &[&str],
+    order: Order,
+) -> ApiResult {
+    let mut response: Response = body::json(page.json);
+    let Some(next) = page.next else { return Ok(response) };
+    let (leading, trailing) = bound_names(order);
+    let mut link = format!("<{path}?");
+    let mut append = |name: &str, value: &str| {
+        write!(link, "{name}={}&", parameters::encode(value)).expect("a String takes any write")
+    };
+    for name in selectors.iter().chain(&["order", "limit", trailing]) {
+        parameters.text(name)?.inspect(|value| append(name, value));
+    }
+    append(leading, &next.bound);
+    next.cursor.inspect(|cursor| append("cursor", &cursor.to_string()));
+    link.pop();
+    link.push_str(">; rel=\"next\"");
+    response.headers_mut().insert(LINK, HeaderValue::try_from(link).expect("every value is percent-encoded"));
+    Ok(response)
+}

@@ -1,0 +1,76 @@
+//! `GET /api/v2/query` (CIP-5).
+
+use std::sync::Arc;
+
+use axum::{Extension, extract::State, http};
+use precast_node::{Query, Requester, Selection};
+use precast_protocol::{Uri, key::SCHEME};
+
+use super::paging::{self, parse_time, window};
+use crate::{
+    App,
+    error::{ApiError, ApiResult},
+    parameters::Parameters,
+};
+
+pub(super) const PATH: &str = "/api/v2/query";
+
+pub(super) async fn get(
+    State(app): State<Arc<App>>,
+    Extension(requester): Extension<Requester>,
+    target: http::Uri,
+) -> ApiResult {
+    let parameters = Parameters::of(&target);
+    let query = parse(parameters)?;
+    let order = match &query.selection {
+        Selection::Prefix(_, window) | Selection::Children(_, window) => window.order,
+        Selection::Keys(_, window) => window.order,
+    };
+    let page = app.node.query(&requester, &query).await?;
+    paging::respond(page, PATH, parameters, &["prefix", "parent", "schema", "author", "orderby"], order)
+}
+
+/// §3.1.
+fn parse(parameters: Parameters<'_>) -> ApiResult<Query> {
+    let is_by_key = parameters.parse_with("orderby", |orderby| match orderby {
+        "createdAt" => Ok(false),
+        "key" => Ok(true),
+        _ => Err("must be createdAt or key"),
+    });
+    let selectors = (parameters.text("prefix")?, parameters.parse_with("parent", parse_parent)?);
+    let selection = match (selectors, is_by_key?.unwrap_or(false)) {
+        ((Some(prefix), None), false) => Selection::Prefix(prefix, window(parameters, parse_time)?),
+        ((None, Some(parent)), false) => Selection::Children(parent, window(parameters, parse_time)?),
+        ((None, Some(parent)), true) => Selection::Keys(parent, window(parameters, parse_key_bound)?),
+        ((Some(_), None), true) => {
+            return Err(ApiError::invalid("orderby", "key works with parent, not with prefix"));
+        }
+        _ => return Err(ApiError::Invalid("give exactly one of prefix and parent".into())),
+    };
+    Ok(Query {
+        selection,
+        schema: parameters.text("schema")?,
+        author: parameters.parse_with("author", parse_author)?,
+    })
+}
+
+/// Neither a hint nor a final `/` changes which key is meant.
+fn parse_parent(text: &str) -> Result<String, String> {
+    if !text.starts_with(SCHEME) {
+        return Err(format!("must be a URI that starts with {SCHEME}"));
+    }
+    let uri = text.parse::<Uri>().map_err(|error| error.to_string())?.without_hint().to_string();
+    Ok(uri.strip_suffix('/').map(str::to_owned).unwrap_or(uri))
+}
+
+fn parse_key_bound(text: &str) -> Result<String, String> {
+    let is_uri = text.starts_with(SCHEME);
+    is_uri.then(|| text.to_owned()).ok_or_else(|| format!("under orderby=key it must start with {SCHEME}"))
+}
+
+/// Catches a name, a URI or capitals, which would quietly match nothing. A CCID nobody has is no mistake.
+fn parse_author(text: &str) -> Result<String, &'static str> {
+    let is_ccid =
+        text.starts_with("con1") && text.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9'));
+    is_ccid.then(|| text.to_owned()).ok_or("must be a CCID in lower case, such as con1w508d6...")
+}

@@ -1,0 +1,68 @@
+//! `GET /api/v2/resolve` (CIP-0 §9.3, CIP-6 §4).
+
+use std::sync::Arc;
+
+use axum::{
+    Extension, Json,
+    extract::State,
+    http::{self, StatusCode, header::LOCATION},
+    response::IntoResponse,
+};
+use precast_node::{Requester, Resolved};
+use precast_protocol::{Ccid, Owner, Resource, Uri};
+use serde_json::json;
+use url::Url;
+
+use super::discovery;
+use crate::{
+    App, body,
+    error::{ApiError, ApiResult},
+    parameters::{self, Parameters},
+};
+
+pub(super) const PATH: &str = "/api/v2/resolve";
+
+pub(super) async fn get(
+    State(app): State<Arc<App>>,
+    Extension(requester): Extension<Requester>,
+    target: http::Uri,
+) -> ApiResult {
+    Ok(match app.node.resolve(&requester, &uri(Parameters::of(&target))?).await? {
+        Resolved::Document(json) => body::json(json),
+        Resolved::Reference { href, json } => {
+            (StatusCode::FOUND, [(LOCATION, location(&app, &href))], body::json(json)).into_response()
+        }
+        Resolved::ThisServer => {
+            // The CIP has the members inside `wellKnown`, and the official client reads them outside.
+            let mut both = discovery::document(&app);
+            both.other.insert("wellKnown".into(), json!(both));
+            Json(both).into_response()
+        }
+    })
+}
+
+fn uri(parameters: Parameters<'_>) -> ApiResult<Uri> {
+    let mut text = parameters
+        .text("uri")?
+        .ok_or_else(|| ApiError::invalid("uri", "missing; give a cckv or ccfs URI"))?;
+    // Go servers encode it twice.
+    if !text.contains("://") {
+        text = parameters::decode("uri", &text)?;
+    }
+    text.parse().or_else(|error| match text.parse::<Ccid>() {
+        Ok(ccid) => Ok(Uri::new(Owner::Entity(ccid), Resource::Owner)),
+        Err(_) => Err(ApiError::invalid("uri", error)),
+    })
+}
+
+/// Always an HTTP(S) URL, and never a bare CCURI.
+fn location(app: &App, href: &str) -> String {
+    match Url::parse(href) {
+        Ok(url) if matches!(url.scheme(), "http" | "https") => url.into(),
+        _ => format!(
+            "{}{PATH}?uri={}",
+            app.options.public_url.as_str().trim_end_matches('/'),
+            parameters::encode(href)
+        ),
+    }
+}

@@ -1,0 +1,187 @@
+//! A server's settings. A flag outranks its variable, which outranks the file, which outranks the default.
+
+use std::{
+    any::TypeId,
+    fs,
+    net::{Ipv4Addr, SocketAddr},
+    num::NonZeroU32,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, ensure};
+use clap::{Arg, Args, builder::BoolishValueParser};
+use precast_http::RateLimit;
+use precast_node::{Outbound, Registration};
+use precast_protocol::{Host, batch::MAX_PARTS};
+use serde::Deserialize;
+use url::Url;
+
+use super::values::{BaseUrl, Range, Route, Text};
+
+/// Real programs drop data on a 429, so these are far above honest use: sixteen full batches at once.
+const DEFAULT_REQUESTS_PER_SECOND: NonZeroU32 = NonZeroU32::new(2000).unwrap();
+const DEFAULT_BURST: NonZeroU32 = NonZeroU32::new(16 * MAX_PARTS as u32).unwrap();
+
+/// Where a server's files are. Every command of the operator's takes these.
+#[derive(Args, Debug)]
+pub(super) struct Location {
+    /// The folder for the store and the server key [default: precast-data]
+    #[arg(long, env = "PRECAST_DATA", value_name = "DIR")]
+    data: Option<PathBuf>,
+    /// A TOML file of settings, whose keys are the names of the flags of `serve`
+    #[arg(long, env = "PRECAST_CONFIG", value_name = "FILE")]
+    config: Option<PathBuf>,
+}
+
+/// Lets a switch be given bare, or as `--name=false` to overrule the file.
+fn switch(flag: Arg) -> Arg {
+    if flag.get_value_parser().type_id() != TypeId::of::<bool>() {
+        return flag;
+    }
+    let flag = flag.num_args(0..=1).require_equals(true).default_missing_value("true");
+    flag.value_name("BOOL").hide_possible_values(true).value_parser(BoolishValueParser::new())
+}
+
+#[derive(Args, Debug, Default, Deserialize)]
+#[command(mut_args(switch))]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub(super) struct Settings {
+    #[arg(skip)]
+    data: Option<PathBuf>,
+    /// The address to listen on [default: 127.0.0.1:8000]
+    #[arg(long, env = "PRECAST_LISTEN", value_name = "ADDR")]
+    listen: Option<String>,
+    /// The server's name in URIs. It is fixed by the first start [default: localhost]
+    #[arg(long, env = "PRECAST_DOMAIN", value_name = "NAME")]
+    domain: Option<Text<Host>>,
+    /// Who may sign up: open, invite or close [default: invite]
+    #[arg(long, env = "PRECAST_REGISTRATION", value_name = "MODE")]
+    registration: Option<Text<Registration>>,
+    /// Send calls for HOST to URL instead. May be repeated
+    #[arg(long, env = "PRECAST_ROUTE", value_name = "HOST=URL", value_delimiter = ',')]
+    route: Vec<Text<Route>>,
+    /// Call and look up no other host, except through --route
+    #[arg(long, env = "PRECAST_OFFLINE")]
+    offline: Option<bool>,
+    /// Turn rate limits off
+    #[arg(long, env = "PRECAST_NO_RATE_LIMIT")]
+    #[serde(alias = "no_rate_limit")]
+    no_rate_limit: Option<bool>,
+    /// Serve sample documents from a throw-away folder, offline and with open registration
+    #[arg(long, env = "PRECAST_DEMO")]
+    demo: Option<bool>,
+    /// The network to belong to [default: concrnt-mainnet]
+    #[arg(long, env = "PRECAST_LAYER", value_name = "NAME")]
+    layer: Option<String>,
+    /// Where clients reach this server [default: https://DOMAIN, or the listening address for localhost]
+    #[arg(long, env = "PRECAST_PUBLIC_URL", value_name = "URL")]
+    #[serde(alias = "public_url")]
+    public_url: Option<Text<BaseUrl>>,
+    /// Believe X-Forwarded-For from this address or range. May be repeated
+    #[arg(long, env = "PRECAST_TRUSTED_PROXY", value_name = "RANGE", value_delimiter = ',')]
+    #[serde(alias = "trusted_proxy")]
+    trusted_proxy: Vec<Text<Range>>,
+    /// Requests a second from one address [default: 2000]
+    #[arg(long, env = "PRECAST_RATE_LIMIT", value_name = "N")]
+    #[serde(alias = "rate_limit")]
+    rate_limit: Option<NonZeroU32>,
+    /// Requests at once from one address, at least 1024 [default: 16384]
+    #[arg(long, env = "PRECAST_RATE_LIMIT_BURST", value_name = "N")]
+    #[serde(alias = "rate_limit_burst")]
+    rate_limit_burst: Option<NonZeroU32>,
+    /// Never limit this address or range. May be repeated
+    #[arg(long, env = "PRECAST_RATE_LIMIT_EXEMPT", value_name = "RANGE", value_delimiter = ',')]
+    #[serde(alias = "rate_limit_exempt")]
+    rate_limit_exempt: Vec<Text<Range>>,
+}
+
+impl Location {
+    /// `given`, completed from the file.
+    pub(super) fn settings(self, given: Settings) -> Result<Settings> {
+        fn or<T>(given: Vec<T>, file: Vec<T>) -> Vec<T> {
+            if given.is_empty() { file } else { given }
+        }
+        let read = |path: &Path| read_file(path).with_context(|| format!("in {}", path.display()));
+        let file = self.config.as_deref().map(read).transpose()?.unwrap_or_default();
+        Ok(Settings {
+            data: self.data.or(file.data),
+            listen: given.listen.or(file.listen),
+            domain: given.domain.or(file.domain),
+            registration: given.registration.or(file.registration),
+            route: or(given.route, file.route),
+            offline: given.offline.or(file.offline),
+            no_rate_limit: given.no_rate_limit.or(file.no_rate_limit),
+            demo: given.demo.or(file.demo),
+            layer: given.layer.or(file.layer),
+            public_url: given.public_url.or(file.public_url),
+            trusted_proxy: or(given.trusted_proxy, file.trusted_proxy),
+            rate_limit: given.rate_limit.or(file.rate_limit),
+            rate_limit_burst: given.rate_limit_burst.or(file.rate_limit_burst),
+            rate_limit_exempt: or(given.rate_limit_exempt, file.rate_limit_exempt),
+        })
+    }
+}
+
+fn read_file(path: &Path) -> Result<Settings> {
+    let mut settings: Settings = toml::from_str(&fs::read_to_string(path)?)?;
+    // A service is started from anywhere, so a relative path goes by the file.
+    settings.data = settings.data.map(|data| path.with_file_name("").join(data));
+    Ok(settings)
+}
+
+impl Settings {
+    pub(super) fn is_demo(&self) -> bool {
+        self.demo == Some(true)
+    }
+
+    pub(super) fn data(&self) -> &Path {
+        self.data.as_deref().unwrap_or(Path::new("precast-data"))
+    }
+
+    pub(super) fn listen(&self) -> &str {
+        self.listen.as_deref().unwrap_or("127.0.0.1:8000")
+    }
+
+    pub(super) fn node(&self) -> Result<precast_node::Settings> {
+        let registration = self.registration.as_ref().map_or(Registration::Invite, |mode| mode.0);
+        Ok(precast_node::Settings {
+            domain: self.domain.clone().map_or_else(|| "localhost".parse(), |domain| Ok(domain.0))?,
+            layer: self.layer.clone().unwrap_or_else(|| "concrnt-mainnet".into()),
+            registration: if self.is_demo() { Registration::Open } else { registration },
+        })
+    }
+
+    pub(super) fn outbound(&self) -> Outbound {
+        let routes = self.route.iter().cloned().map(|Text(Route(host, url))| (host, url));
+        Outbound::new(routes.collect(), self.offline == Some(true) || self.is_demo())
+    }
+
+    pub(super) fn http(&self, domain: &Host, bound: SocketAddr) -> Result<precast_http::Options> {
+        let ranges = |ranges: &[Text<Range>]| ranges.iter().map(|Text(Range(range))| *range).collect();
+        let burst = self.rate_limit_burst.unwrap_or(DEFAULT_BURST);
+        ensure!(
+            burst.get() as usize >= MAX_PARTS,
+            "rate-limit-burst must be at least {MAX_PARTS}, a full batch"
+        );
+        let per_second = self.rate_limit.unwrap_or(DEFAULT_REQUESTS_PER_SECOND);
+        let rate_limit = RateLimit { per_second, burst, exempt: ranges(&self.rate_limit_exempt) };
+        let public_url = match &self.public_url {
+            Some(Text(BaseUrl(url))) => url.clone(),
+            None if domain.name() == "localhost" => local_url(bound).parse()?,
+            None => Url::parse(&format!("https://{domain}")).context("domain")?,
+        };
+        Ok(precast_http::Options {
+            public_url,
+            rate_limit: (self.no_rate_limit != Some(true)).then_some(rate_limit),
+            trusted_proxies: ranges(&self.trusted_proxy),
+        })
+    }
+}
+
+/// How this machine reaches a listener.
+pub(super) fn local_url(mut bound: SocketAddr) -> String {
+    if bound.ip().is_unspecified() {
+        bound.set_ip(Ipv4Addr::LOCALHOST.into());
+    }
+    format!("http://{bound}")
+}

@@ -1,0 +1,69 @@
+//! Settings with a syntax of their own, which is the same in a flag, a variable and the file.
+
+use std::{fmt::Display, net::IpAddr, str::FromStr};
+
+use anyhow::{Context, Result, ensure};
+use ipnet::IpNet;
+use precast_protocol::Host;
+use serde::{Deserialize, Deserializer, de::Error};
+use url::Url;
+
+/// A value that the file spells as a flag would.
+#[derive(Clone, Debug)]
+pub(super) struct Text<T>(pub(super) T);
+
+impl<T: FromStr<Err: Display>> FromStr for Text<T> {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        text.trim().parse().map(Self).map_err(|error| format!("{error:#}"))
+    }
+}
+
+impl<'de, T: FromStr<Err: Display>> Deserialize<'de> for Text<T> {
+    fn deserialize<D: Deserializer<'de>>(parser: D) -> Result<Self, D::Error> {
+        String::deserialize(parser)?.parse().map_err(D::Error::custom)
+    }
+}
+
+/// An http or https URL that paths can be appended to.
+#[derive(Clone, Debug)]
+pub(super) struct BaseUrl(pub(super) Url);
+
+impl FromStr for BaseUrl {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        let url = url.context("a URL starts with http:// or https://")?;
+        ensure!(url.query().is_none() && url.fragment().is_none(), "the URL may have neither ? nor #");
+        Ok(Self(url))
+    }
+}
+
+/// `HOST=URL`.
+#[derive(Clone, Debug)]
+pub(super) struct Route(pub(super) Host, pub(super) Url);
+
+impl FromStr for Route {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let (host, url) =
+            text.split_once('=').context("a route is HOST=URL, such as a.test=http://127.0.0.1:9001")?;
+        Ok(Self(host.trim().parse()?, url.trim().parse::<BaseUrl>()?.0))
+    }
+}
+
+/// One address, or a range in CIDR notation.
+#[derive(Clone, Debug)]
+pub(super) struct Range(pub(super) IpNet);
+
+impl FromStr for Range {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let range = text.parse().or_else(|_| text.parse::<IpAddr>().map(IpNet::from));
+        range.map(Self).ok().context("give an address such as 127.0.0.1, or a range such as 10.0.0.0/8")
+    }
+}

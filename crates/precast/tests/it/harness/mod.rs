@@ -1,0 +1,205 @@
+//! A server on the real router and store, with a clock that tests set.
+
+mod batch;
+mod mock;
+mod process;
+mod reply;
+mod user;
+
+use std::{
+    net::SocketAddr,
+    sync::{
+        Arc,
+        atomic::{AtomicI64, Ordering::SeqCst},
+    },
+    time::Duration,
+};
+
+use axum::{Router, body::Body, extract::ConnectInfo, http::Request};
+use precast_http::Options;
+use precast_node::{Clock, Node, Outbound, Registration, Settings};
+use precast_protocol::{Draft, SecretKey, SignedDocument, Time};
+use precast_store::{Lmdb, Store};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+use tower::ServiceExt;
+
+pub(crate) use self::{batch::*, mock::Mock, process::*, reply::Reply, user::User};
+
+pub(crate) const DOMAIN: &str = "concrnt.test";
+pub(crate) const LAYER: &str = "test-layer";
+
+#[derive(Clone)]
+pub(crate) struct Config {
+    pub(crate) registration: Registration,
+    pub(crate) options: Options,
+    pub(crate) routes: Vec<(&'static str, String)>,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        let public_url = format!("https://{DOMAIN}").parse().unwrap();
+        let options = Options { public_url, rate_limit: None, trusted_proxies: Vec::new() };
+        Self { registration: Registration::Open, options, routes: Vec::new() }
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Server {
+    pub(crate) router: Router,
+    pub(crate) node: Node,
+    pub(crate) key: SecretKey,
+    nanos: Arc<AtomicI64>,
+    store: Arc<dyn Store>,
+    folder: Arc<TempDir>,
+}
+
+impl Server {
+    pub(crate) async fn start() -> Self {
+        Self::with(Config::default()).await
+    }
+
+    pub(crate) async fn with(config: Config) -> Self {
+        Self::with_key(SecretKey::generate(), config).await
+    }
+
+    pub(crate) async fn with_key(key: SecretKey, config: Config) -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        let store = Arc::new(Lmdb::open(folder.path()).unwrap());
+        let nanos = Arc::new(time("2026-08-01T12:00:00Z").unix_nanos().into());
+        Self::on(config, key, nanos, store, Arc::new(folder)).await
+    }
+
+    /// A second server on the same store, with nothing in its caches.
+    pub(crate) async fn restarted(&self, config: Config) -> Self {
+        Self::on(config, self.key.clone(), self.nanos.clone(), self.store.clone(), self.folder.clone()).await
+    }
+
+    async fn on(
+        config: Config,
+        key: SecretKey,
+        nanos: Arc<AtomicI64>,
+        store: Arc<dyn Store>,
+        folder: Arc<TempDir>,
+    ) -> Self {
+        let settings = Settings {
+            domain: DOMAIN.parse().unwrap(),
+            layer: LAYER.into(),
+            registration: config.registration,
+        };
+        let shared = nanos.clone();
+        let clock = Clock::new(move || Time::from_unix_nanos(shared.load(SeqCst)));
+        let routes = config.routes.iter().map(|(host, url)| (host.parse().unwrap(), url.parse().unwrap()));
+        let outbound = Outbound::new(routes.collect(), true);
+        let node = Node::start(settings, key.clone(), store.clone(), clock, outbound).await.unwrap();
+        Self { router: precast_http::router(node.clone(), config.options), node, key, nanos, store, folder }
+    }
+
+    pub(crate) fn now(&self) -> Time {
+        Time::from_unix_nanos(self.nanos.load(SeqCst))
+    }
+
+    /// Moves the clock on, and gives the new time.
+    pub(crate) fn advance(&self, by: Duration) -> Time {
+        self.nanos.fetch_add(by.as_nanos() as i64, SeqCst);
+        self.now()
+    }
+
+    pub(crate) fn tick(&self) -> Time {
+        self.advance(Duration::from_millis(1))
+    }
+
+    /// The response with its body unread.
+    pub(crate) async fn call(&self, mut request: Request<Body>) -> axum::response::Response {
+        request.extensions_mut().get_or_insert(ConnectInfo(SocketAddr::from(([127, 0, 0, 1], 1))));
+        self.router.clone().oneshot(request).await.unwrap()
+    }
+
+    pub(crate) async fn send(&self, request: Request<impl Into<Body>>) -> Reply {
+        Reply::read(self.call(request.map(Into::into)).await).await
+    }
+
+    pub(crate) async fn post(&self, path: &str, body: impl Into<Body>) -> Reply {
+        self.send(Request::post(path).body(body).unwrap()).await
+    }
+
+    pub(crate) async fn commit(&self, signed: &SignedDocument) -> Reply {
+        self.post("/api/v2/commit", json!(signed).to_string()).await
+    }
+
+    pub(crate) fn guest(&self) -> User {
+        User::guest(self)
+    }
+
+    /// A new user who has not registered.
+    pub(crate) fn stranger(&self) -> User {
+        User::new(self, SecretKey::generate())
+    }
+
+    pub(crate) async fn user(&self) -> User {
+        let user = self.stranger();
+        user.register(json!({})).await.expect(200);
+        user
+    }
+
+    pub(crate) async fn users<const N: usize>(&self) -> [User; N] {
+        let mut users = Vec::new();
+        for _ in 0..N {
+            users.push(self.user().await);
+        }
+        users.try_into().ok().unwrap()
+    }
+}
+
+pub(crate) fn time(text: &str) -> Time {
+    text.parse().unwrap()
+}
+
+pub(crate) fn encode(text: &str) -> String {
+    url::form_urlencoded::byte_serialize(text.as_bytes()).collect()
+}
+
+/// A `policy` member with one of the published policies.
+pub(crate) fn published(name: &str, params: Value) -> Value {
+    json!({"entries": [{"url": format!("https://policy.concrnt.world/{name}.json"), "params": params}]})
+}
+
+pub(crate) fn private() -> Value {
+    published("private", json!({}))
+}
+
+/// A policy whose `entities` are these users.
+pub(crate) fn naming(name: &str, users: &[&User]) -> Value {
+    let ccids = Value::from_iter(users.iter().map(|user| user.ccid()));
+    published(name, json!({"entities": ccids, "moderators": ccids}))
+}
+
+pub(crate) fn record(key: &str) -> Draft {
+    Draft::record(key, json!({"body": format!("the text of {key}")}))
+}
+
+pub(crate) fn proptest_config(cases: u32, seed: u64) -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(seed);
+    proptest::test_runner::Config {
+        cases,
+        rng_seed,
+        max_shrink_iters: 64,
+        failure_persistence: None,
+        ..Default::default()
+    }
+}
+
+pub(crate) fn block_on<T>(future: impl Future<Output = T>) -> T {
+    tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(future)
+}
+
+/// Waits for something that happens in the background.
+pub(crate) async fn eventually(mut is_done: impl AsyncFnMut() -> bool) {
+    for _ in 0..3000 {
+        if is_done().await {
+            return;
+        }
+        tokio::time::sleep(Duration::from_millis(10)).await;
+    }
+    panic!("it never happened");
+}

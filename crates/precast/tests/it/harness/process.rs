@@ -1,0 +1,81 @@
+//! The real binary, on a real socket.
+
+use std::{
+    io::{BufRead, BufReader, Read},
+    path::Path,
+    process::{Child, Command, ExitStatus, Output, Stdio},
+};
+
+/// The binary, with no setting from the environment that the tests run in.
+pub(crate) fn precast(folder: &Path, arguments: &str) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_precast"));
+    command.env_clear().current_dir(folder).args(arguments.split_whitespace());
+    command
+}
+
+#[track_caller]
+pub(crate) fn succeeds(command: &mut Command) -> String {
+    let Output { status, stdout, stderr } = command.output().unwrap();
+    assert!(status.success(), "{}", String::from_utf8_lossy(&stderr));
+    String::from_utf8(stdout).unwrap()
+}
+
+#[track_caller]
+pub(crate) fn fails(command: &mut Command, cause: &str) {
+    let output = command.output().unwrap();
+    let message = String::from_utf8_lossy(&output.stderr);
+    assert!(!output.status.success() && message.contains(cause), "no {cause:?} in {message}");
+}
+
+/// A running `precast serve`, which is killed when this is dropped.
+pub(crate) struct Process {
+    child: Child,
+    pub(crate) url: String,
+}
+
+impl Process {
+    pub(crate) fn serve(folder: &Path, arguments: &str) -> Self {
+        Self::start(&mut precast(folder, &format!("serve --offline --listen 127.0.0.1:0 {arguments}")))
+    }
+
+    pub(crate) fn start(command: &mut Command) -> Self {
+        let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        let mut log = BufReader::new(child.stderr.take().unwrap()).lines().map(Result::unwrap);
+        let mut seen = String::new();
+        let line = log.by_ref().inspect(|line| seen += line).find(|line| line.contains("listening"));
+        let line = line.unwrap_or_else(|| panic!("it did not start: {seen}"));
+        let url = line.split_whitespace().find_map(|field| field.strip_prefix("url=")).unwrap().to_owned();
+        std::thread::spawn(move || log.for_each(|line| eprintln!("{line}")));
+        Self { child, url }
+    }
+
+    /// Standard output up to and including the first `end`.
+    pub(crate) fn output_until(&mut self, end: &str) -> String {
+        let (mut output, stdout) = (Vec::new(), self.child.stdout.as_mut().unwrap());
+        while !output.ends_with(end.as_bytes()) {
+            let mut byte = [0];
+            stdout.read_exact(&mut byte).unwrap();
+            output.extend(byte);
+        }
+        String::from_utf8(output).unwrap()
+    }
+
+    pub(crate) fn terminate(&self) {
+        succeeds(Command::new("sh").args(["-c", &format!("kill -TERM {}", self.child.id())]));
+    }
+
+    pub(crate) fn wait(mut self) -> ExitStatus {
+        self.child.wait().unwrap()
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}
+
+pub(crate) fn http() -> reqwest::Client {
+    reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap()
+}

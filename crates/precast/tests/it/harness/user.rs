@@ -1,0 +1,128 @@
+use std::time::Duration;
+
+use axum::http::{Request, request::Builder};
+use precast_protocol::{Claims, Draft, SecretKey, SignedDocument, Signer};
+use serde_json::{Value, json};
+
+use super::{DOMAIN, Reply, Server, encode, record};
+
+#[derive(Clone)]
+pub(crate) struct User {
+    pub(crate) server: Server,
+    pub(crate) signer: Signer,
+    pub(crate) token: Option<String>,
+}
+
+impl User {
+    pub(crate) fn new(server: &Server, secret: SecretKey) -> Self {
+        Self::signing_with(server, Signer::master(secret))
+    }
+
+    pub(crate) fn signing_with(server: &Server, signer: Signer) -> Self {
+        let claims = Claims::new(
+            signer.ccid().as_str(),
+            Claims::USER,
+            DOMAIN,
+            server.now() + Duration::from_hours(9999),
+        );
+        Self { server: server.clone(), token: Some(signer.token(&claims)), signer }
+    }
+
+    pub(super) fn guest(server: &Server) -> Self {
+        Self { token: None, ..Self::new(server, SecretKey::generate()) }
+    }
+
+    pub(crate) fn ccid(&self) -> &str {
+        self.signer.ccid().as_str()
+    }
+
+    pub(crate) fn root(&self) -> String {
+        format!("cckv://{}", self.ccid())
+    }
+
+    pub(crate) fn key(&self, path: &str) -> String {
+        format!("{}/{path}", self.root())
+    }
+
+    /// Signs at a time later than any before.
+    pub(crate) fn sign(&self, draft: Draft) -> SignedDocument {
+        self.signer.sign(&draft, self.server.tick())
+    }
+
+    /// Signs any JSON, with `kind`, `value`, `author` and `createdAt` filled in where it has none.
+    pub(crate) fn sign_json(&self, mut document: Value) -> SignedDocument {
+        let usual = json!({"kind": "record", "value": {}, "author": self.ccid(), "createdAt": self.server.tick().to_string()});
+        for (name, value) in usual.as_object().unwrap() {
+            document.as_object_mut().unwrap().entry(name).or_insert(value.clone());
+        }
+        self.signer.sign_text(document.to_string())
+    }
+
+    pub(crate) async fn register(&self, mut body: Value) -> Reply {
+        let entity = self.sign(Draft::entity(DOMAIN));
+        (body["document"], body["proof"]) = (json!(entity.document), json!(entity.proof));
+        self.server.post("/api/v2/register", body.to_string()).await
+    }
+
+    /// Enacts a subkey, and gives the user that signs with it and the Enact Document.
+    pub(crate) async fn subkey(&self, path: &str) -> (Self, SignedDocument) {
+        let secret = SecretKey::generate();
+        let enactment = self.write(Draft::enact(self.key(path), secret.address())).await;
+        (
+            Self::signing_with(
+                &self.server,
+                Signer::subkey(secret, self.key(path).parse().unwrap()).unwrap(),
+            ),
+            enactment,
+        )
+    }
+
+    pub(crate) async fn commit(&self, draft: Draft) -> Reply {
+        self.server.commit(&self.sign(draft)).await
+    }
+
+    /// Commits what has to be accepted, and gives the answer.
+    pub(crate) async fn write(&self, draft: Draft) -> SignedDocument {
+        serde_json::from_value(self.commit(draft).await.expect(200).json()).unwrap()
+    }
+
+    /// Writes a record at each path, in order.
+    pub(crate) async fn put(&self, paths: &[&str]) {
+        for path in paths {
+            self.write(record(&self.key(path))).await;
+        }
+    }
+
+    pub(crate) async fn delete(&self, target: &str) -> Reply {
+        self.commit(Draft::delete(target)).await
+    }
+
+    pub(crate) fn request(&self, method: &str, target: &str) -> Builder {
+        let request = Request::builder().method(method).uri(target);
+        self.token
+            .iter()
+            .fold(request, |request, token| request.header("authorization", format!("Bearer {token}")))
+    }
+
+    pub(crate) async fn get(&self, target: &str) -> Reply {
+        self.server.send(self.request("GET", target).body("").unwrap()).await
+    }
+
+    pub(crate) async fn resolve(&self, uri: &str) -> Reply {
+        self.get(&format!("/api/v2/resolve?uri={}", encode(uri))).await
+    }
+
+    pub(crate) async fn query(&self, parameters: &str) -> Reply {
+        self.get(&format!("/api/v2/query?{parameters}")).await
+    }
+
+    /// Every page from `target` on, by the `Link` header.
+    pub(crate) async fn pages(&self, target: &str) -> Vec<Reply> {
+        let mut pages = vec![self.get(target).await.expect(200)];
+        while let Some(link) = pages.last().unwrap().link() {
+            assert!(pages.len() < 2000, "the links go in a circle");
+            pages.push(self.get(&link).await.expect(200));
+        }
+        pages
+    }
+}

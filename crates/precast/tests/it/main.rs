@@ -1,0 +1,6 @@
+//! The server as its clients and its operator meet it. Everything stays on loopback.
+
+mod command;
+mod harness;
+mod official_client;
+mod routes;

@@ -1,0 +1,14 @@
+mod auth;
+mod batch;
+mod batch_framing;
+mod batch_model;
+mod commit;
+mod delete;
+mod front;
+mod policy;
+mod query;
+mod query_model;
+mod reference;
+mod register;
+mod resolve;
+mod subkey;

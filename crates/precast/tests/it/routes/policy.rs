@@ -1,0 +1,151 @@
+//! CIP-12 on a server: stacks, and policies that have to be fetched.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use crate::harness::*;
+
+fn policy_document(action: &str, emit: &str, condition: Value) -> Value {
+    let statement = json!({"action": action, "emit": emit, "condition": condition, "reason": "house rules"});
+    json!({"name": "test", "versions": {"2025-12-23": {"statements": [statement]}}})
+}
+
+fn always(action: &str, emit: &str) -> Value {
+    policy_document(action, emit, json!({"op": "Const", "const": true}))
+}
+
+fn at(path: &str) -> Value {
+    json!({"entries": [{"url": format!("https://policy.test{path}")}]})
+}
+
+async fn with_policy_host(host: &'static str) -> (Server, Mock, Config) {
+    let mock = Mock::start().await;
+    let config = Config { routes: vec![(host, mock.url.clone())], ..Config::default() };
+    (Server::with(config.clone()).await, mock, config)
+}
+
+#[tokio::test]
+async fn a_locked_profile_lets_in_its_owner_and_approved_readers() {
+    let server = Server::start().await;
+    let [alice, bob, carol] = server.users().await;
+    let mut lock = naming("t/restrict-readers", &[&bob]);
+    alice.put(&["profile/posts/1", "profile2"]).await;
+    alice.write(record(&alice.key("profile")).policy(lock.clone())).await;
+    assert_eq!(carol.query("prefix=c").await.paths(), ["profile", "profile2"]);
+
+    lock["entries"][0]["defaults"] = json!({"record:read": "no"});
+    alice.write(record(&alice.key("profile")).policy(lock)).await;
+    for (reader, rows) in [(&alice, 3), (&bob, 3), (&carol, 1), (&server.guest(), 1)] {
+        assert_eq!(reader.query("prefix=c").await.items().len(), rows);
+    }
+    carol.resolve(&alice.key("profile")).await.expect(403);
+}
+
+#[tokio::test]
+async fn a_destination_governs_what_is_sent_to_it_even_once_deleted() {
+    let [alice, bob, carol] = Server::start().await.users().await;
+    let club = format!("cckv://{DOMAIN}/club");
+    bob.write(record(&club).policy(naming("t/restrict-readers", &[&bob]))).await;
+    alice.write(record(&alice.key("posts/1")).distribute(&club).distribute("cckv://elsewhere.test/t")).await;
+    alice.put(&["posts/1/attachment", "posts/2"]).await;
+    let seen_by = async |user: &User| user.query(&format!("prefix={}", alice.root())).await.items().len();
+    assert_eq!((seen_by(&bob).await, seen_by(&carol).await), (3, 1));
+
+    bob.delete(&club).await.expect(200);
+    assert_eq!((seen_by(&bob).await, seen_by(&carol).await), (3, 1));
+    bob.write(record(&club).policy(naming("t/allow-editors", &[&bob]))).await;
+    assert_eq!(seen_by(&carol).await, 3);
+    bob.commit(record(&alice.key("posts/1"))).await.expect(403);
+    bob.commit(record(&alice.key("posts/1/more"))).await.expect(403);
+}
+
+#[tokio::test]
+async fn a_fetched_policy_sees_the_document_and_gives_its_reason() {
+    let (server, mock, _) = with_policy_host("policy.test").await;
+    let [alice, bob] = server.users().await;
+    let is_note = json!({"op": "Eq", "const": "note", "args": [{"op": "Load", "const": "self.schema"}]});
+    mock.set("/notes", policy_document("record:create", "ok", is_note.clone()));
+    mock.set("/no-notes", policy_document("record:read", "deny", is_note));
+    mock.set("/never", always("record:create", "deny"));
+    alice.write(record(&alice.key("wall")).policy(at("/notes"))).await;
+    alice.write(record(&alice.key("wall/shut")).policy(at("/never"))).await;
+    alice.write(record(&alice.key("wall/shy")).policy(at("/no-notes"))).await;
+
+    bob.commit(record(&alice.key("wall/a"))).await.expect(403);
+    bob.commit(record(&alice.key("wall/shut/a")).schema("note")).await.expect_error(403, "house rules");
+    bob.write(record(&alice.key("wall/shy/a")).schema("note")).await;
+    alice.put(&["wall/shy/b"]).await;
+    assert_eq!(bob.query(&format!("parent={}", alice.key("wall/shy"))).await.paths(), ["wall/shy/b"]);
+}
+
+#[tokio::test]
+async fn a_policy_is_fetched_once_refreshed_later_and_outlives_an_outage_and_a_restart() {
+    let (server, mock, config) = with_policy_host("policy.test").await;
+    let alice = server.user().await;
+    let status = async |server: &Server| server.guest().resolve(&alice.key("a")).await.status;
+    mock.set("/p", always("record:read", "ok"));
+    alice.write(record(&alice.key("a")).policy(at("/p"))).await;
+    assert_eq!(futures_util::future::join_all((0..20).map(|_| status(&server))).await, [200; 20]);
+    assert_eq!(mock.requests(), ["/p"]);
+
+    mock.set("/p", always("record:read", "deny"));
+    assert_eq!(status(&server).await, 200);
+    server.advance(Duration::from_mins(11));
+    eventually(async || status(&server).await == 403).await;
+
+    mock.break_down();
+    let restarted = server.restarted(config).await;
+    eventually(async || status(&restarted).await == 403 && mock.requests().len() == 3).await;
+    assert_eq!(status(&restarted).await, 403);
+}
+
+#[tokio::test]
+async fn a_policy_is_fetched_when_it_is_attached_so_that_a_later_outage_opens_nothing() {
+    let (server, mock, _) = with_policy_host("policy.test").await;
+    let alice = server.user().await;
+    mock.set("/p", always("record:read", "deny"));
+    alice.write(record(&alice.key("a")).policy(at("/p"))).await;
+    mock.break_down();
+    server.guest().resolve(&alice.key("a")).await.expect(403);
+}
+
+#[tokio::test]
+async fn an_entry_that_cannot_be_resolved_gives_its_defaults() {
+    let (server, mock, _) = with_policy_host("policy.test").await;
+    let alice = server.user().await;
+    mock.set("/old", json!({"versions": {"2024-07-01": {"statements": []}}}));
+    mock.set("/huge", json!({"description": "x".repeat(70_000), "versions": {"2025-12-23": {}}}));
+    for url in [
+        "https://policy.test/down",
+        "https://policy.test/old",
+        "https://policy.test/huge",
+        "https://offline.test/",
+        "nonsense",
+        "",
+    ] {
+        for (defaults, status) in
+            [(json!({}), 200), (json!({"record:read": "ng"}), 403), (json!({"record:read": "no"}), 403)]
+        {
+            alice
+                .write(
+                    record(&alice.key("a")).policy(json!({"entries": [{"url": url, "defaults": defaults}]})),
+                )
+                .await;
+            assert_eq!(server.guest().resolve(&alice.key("a")).await.status, status, "{url} {defaults}");
+        }
+    }
+    assert_eq!(mock.requests(), ["/down", "/old", "/huge"]);
+}
+
+#[tokio::test]
+async fn a_published_policy_replaces_our_copy_once_it_is_fetched() {
+    let (server, mock, _) = with_policy_host("policy.concrnt.world").await;
+    let alice = server.user().await;
+    alice.write(record(&alice.key("a")).policy(private())).await;
+    let status = async || server.guest().resolve(&alice.key("a")).await.status;
+    eventually(async || status().await == 403 && !mock.requests().is_empty()).await;
+    mock.set("/private.json", always("record:read", "ok"));
+    server.advance(Duration::from_mins(2));
+    eventually(async || status().await == 200).await;
+}

@@ -88,19 +88,26 @@ impl View<'_> {
             cases.iter().map(|case| self.evaluate(requester, case, None)).collect();
         let open = cases.iter().zip(&verdicts).filter(|(_, verdict)| verdict.is_none());
         let targets: Vec<_> = open.map(|(case, _)| (case.uri, case.own)).collect();
-        self.load_guards(&targets).await?;
+        let are_loaded = self.load_guards(&targets).await?;
 
         let mut slice_start = Instant::now();
         for (case, verdict) in cases.iter().zip(&mut verdicts).filter(|(_, verdict)| verdict.is_none()) {
-            let own = case.own.map_or(Ok(Some(Vec::new())), |own| self.units(own))?;
-            *verdict = self.evaluate(requester, case, Some(&own));
+            // One row with an outsize stack must not hide the others on its page, so each gets a try alone.
+            let may_retry = case.action == Action::RecordRead && targets.len() > 1;
+            if are_loaded || (may_retry && self.load_guards(&[(case.uri, case.own)]).await?) {
+                let own = case.own.map_or(Ok(Some(Vec::new())), |own| self.units(own))?;
+                *verdict = self.evaluate(requester, case, Some(&own));
+            }
+            if !are_loaded {
+                self.guards = Guards::default();
+            }
             if slice_start.elapsed() > TIME_SLICE {
                 tokio::task::yield_now().await;
                 slice_start = Instant::now();
             }
         }
         let unloaded =
-            || Verdict::Refused(vec!["its policies are too many, or could not be fetched in time".into()]);
+            || Verdict::Refused(vec!["its policies are too large, or could not be fetched in time".into()]);
         Ok(verdicts.into_iter().map(|verdict| verdict.unwrap_or_else(unloaded)).collect())
     }
 
@@ -160,7 +167,6 @@ fn add_layers<'a>(
     case: &Case<'a>,
     own: &'a Units,
 ) -> Option<()> {
-    guards.virtual_parents(case.uri, case.own).map(drop)?;
     let above = guards.above(case.uri).map(|(key, guard)| (key, &guard.distributes[..], &guard.units));
     for (key, distributes, units) in
         above.chain(case.own.map(|record| (case.uri, &record.distributes[..], own)))

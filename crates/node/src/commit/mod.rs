@@ -102,7 +102,11 @@ fn check_not_ahead(name: &str, time: Time, now: Time) -> Result<()> {
 /// §4: a record at `.concrnt/blocking/<ccid>` keeps that author out of the owner's namespace.
 async fn check_not_blocked(view: &mut View<'_>, owner: &str, author: &str) -> Result<()> {
     let block = format!("cckv://{owner}/.concrnt/blocking/{author}");
-    if owner != author && view.snapshot.entry(Name::Record(&block)).await?.is_some() {
+    // Anyone may write in the server's namespace, so a record there blocks nobody.
+    if owner != author
+        && !view.is_this_server(owner)
+        && view.snapshot.entry(Name::Record(&block)).await?.is_some()
+    {
         return Err(Error::Refused(format!("{owner} has blocked the author")));
     }
     Ok(())

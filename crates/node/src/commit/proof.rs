@@ -5,8 +5,14 @@ use precast_protocol::{Address, Document, Proof, SignedDocument};
 use super::Submission;
 use crate::{Error, Result, view::View};
 
+/// A proof is stored and served as it came, a junk hint in its `key` included.
+const MAX_KEY_URI_BYTES: usize = 2048;
+
 /// The key that signed. A master key's signature is fully verified by this.
 pub(super) fn recover(signed: &SignedDocument, document: &Document) -> Result<Address> {
+    if matches!(&signed.proof, Proof::Subkey { key, .. } if key.len() > MAX_KEY_URI_BYTES) {
+        return Err(Error::invalid("proof.key", format!("more than {MAX_KEY_URI_BYTES} bytes")));
+    }
     let signer = signed.signer()?;
     if matches!(signed.proof, Proof::Direct { .. }) && signer != document.author.address() {
         return Err(Error::invalid("proof.signature", "not made by the author over this document"));

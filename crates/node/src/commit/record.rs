@@ -107,16 +107,14 @@ async fn check_shared_namespace(
     deleted: Option<&Entry>,
 ) -> Result<()> {
     let author = document.author.as_str();
-    if document.author.address() == view.core.key.address()
-        || deleted.is_some_and(|deleted| deleted.author == author)
-    {
+    if document.author.address() == view.core.key.address() {
         return Ok(());
     }
     let path = &uri[key::SCHEME.len() + key::owner(uri).len() + 1..];
     let problem = if OPERATORS_KEYS.contains(&path) {
         "is kept for the server's operator"
-    } else if deleted.and_then(Entry::record).is_some_and(|record| record.policy.is_some()) {
-        "held another author's record, whose policy still governs what was sent there"
+    } else if deleted.is_some_and(|deleted| deleted.author != author) {
+        "held another author's record, and a policy there governs what was sent to that"
     } else if view.snapshot.has_other_author_below(uri, author).await? {
         "has another author's records below it"
     } else {

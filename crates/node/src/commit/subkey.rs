@@ -20,10 +20,7 @@ pub(super) fn check_replacement(
     stored: Option<&Entry>,
     deleted: Option<&Entry>,
 ) -> Result<()> {
-    let is_revocation = |entry: &Entry| own_schema(entry) == Some(schema::REVOKED_SUBKEY);
-    if stored.is_some_and(is_revocation)
-        || (deleted.is_some_and(is_revocation) && is_about_subkey(&submission.document.schema))
-    {
+    if stored.or(deleted).and_then(own_schema) == Some(schema::REVOKED_SUBKEY) {
         return Err(Error::invalid(
             "key",
             "the subkey there is revoked for good; enact a new one at a new key",

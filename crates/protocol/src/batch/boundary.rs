@@ -1,9 +1,8 @@
 use bytes::Bytes;
 use data_encoding::HEXLOWER;
 use http::{HeaderMap, Request, Response, StatusCode, header::CONTENT_LENGTH};
-use mediatype::{MediaType, ReadParams, media_type, names::BOUNDARY};
 
-use super::{Part, parts::Parts};
+use super::{Part, media_type::MediaType, parts::Parts};
 use crate::{
     Error,
     error::{quote, require},
@@ -22,17 +21,14 @@ impl Boundary {
 
     /// Takes the boundary from a `Content-Type`, failing unless that is `multipart/mixed` with one (CIP-14 §5).
     pub fn from_content_type(content_type: &str) -> Result<Self, Error> {
-        let media_type = MediaType::parse(content_type)
-            .ok()
-            .filter(|media| media.essence() == media_type!(MULTIPART / MIXED));
-        let boundary = media_type.as_ref().and_then(|media| media.get_param(BOUNDARY));
-        let boundary = boundary.map(|boundary| boundary.unquoted_str().into_owned()).unwrap_or_default();
+        let media_type = MediaType(content_type);
+        let boundary = media_type.parameter("boundary").unwrap_or_default();
         require!(
-            !boundary.is_empty(),
+            media_type.is("multipart/mixed") && !boundary.is_empty(),
             "Content-Type must be multipart/mixed; boundary=<boundary>, and is {}",
             quote(content_type)
         );
-        Ok(Self(boundary))
+        Ok(Self(boundary.to_owned()))
     }
 
     /// The `Content-Type` of a body written with this boundary.

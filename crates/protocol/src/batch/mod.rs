@@ -18,6 +18,7 @@
 //! ```
 
 mod boundary;
+mod media_type;
 mod message;
 mod parts;
 

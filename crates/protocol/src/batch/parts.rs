@@ -5,7 +5,7 @@ use bytes::Bytes;
 use http::{Request, Response};
 use memchr::memmem::Finder;
 
-use super::message;
+use super::{media_type::MediaType, message};
 use crate::{Error, error::require};
 
 /// Go servers use a whole URI, of up to 1,300 bytes, as a `Content-ID`.
@@ -49,12 +49,13 @@ impl Part {
     /// Gives `None` for a part that is not `application/http`.
     fn parse(bytes: Bytes) -> Result<Option<Self>, Error> {
         let (headers, length) = Headers::parse(&bytes)?;
-        let media_type = String::from_utf8_lossy(headers.only("Content-Type")?).to_ascii_lowercase();
-        let mut media_type = media_type.split(';').map(str::trim);
-        if media_type.next() != Some("application/http") {
+        let content_type = String::from_utf8_lossy(headers.only("Content-Type")?);
+        let media_type = MediaType(&content_type);
+        if !media_type.is("application/http") {
             return Ok(None);
         }
-        let is_response = media_type.any(|parameter| parameter.replace(['"', ' '], "") == "msgtype=response");
+        let is_response =
+            media_type.parameter("msgtype").is_some_and(|it| it.eq_ignore_ascii_case("response"));
         let id = headers.only("Content-ID")?.to_vec();
         require!(is_response || !id.is_empty(), "it has no Content-ID (CIP-14 §5)");
         require!(!id.contains(&b'\r'), "its Content-ID holds a carriage return");

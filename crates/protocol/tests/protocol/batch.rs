@@ -9,7 +9,8 @@ fn the_boundary_is_read_in_every_spelling() {
         ("Multipart/Mixed;BOUNDARY=Ab_1", "Ab_1"),
         ("multipart/mixed ; boundary=Ab_1 ; charset=utf-8", "Ab_1"),
         ("multipart/mixed;\tcharset=utf-8;\tboundary=Ab_1;", "Ab_1"),
-        ("multipart/mixed; boundary=a'+.-_b", "a'+.-_b"),
+        ("multipart/mixed; boundary=a'+.-_~b", "a'+.-_~b"),
+        ("multipart/mixed; boundary = ----=_Part (a comment)", "----=_Part"),
         ("multipart/mixed; boundary=\"==a b:(c),/?==\"", "==a b:(c),/?=="),
     ] {
         let body =

@@ -56,6 +56,10 @@ async fn bad_input_gets_400_names_its_cause_and_stores_nothing() {
         (with("proof", direct("zz".into())), "130 hex digits"),
         (with("proof", direct("00".repeat(65))), "no key can have made"),
         (with("proof", direct("11".repeat(64) + "02")), "0 or 1"),
+        (
+            with("proof", json!(Proof::Subkey { signature: "00".into(), key: "k".repeat(2049) })),
+            "proof.key: more than 2048",
+        ),
         (with("references", json!({"x": 1})), "body: "),
         (json!(bob.signer.sign_text(text.into())).to_string(), "not made by the author"),
         (
@@ -163,8 +167,15 @@ async fn nobody_gains_power_over_others_in_the_servers_namespace() {
     alice.write(record(&key("clubs"))).await;
 
     alice.delete(&key("clubs/chess")).await.expect(200);
-    mallory.commit(record(&key("clubs/chess"))).await.expect_error(403, "still governs");
+    mallory.commit(record(&key("clubs/chess"))).await.expect_error(403, "held another author's record");
+    mallory.write(record(&key(&format!(".concrnt/blocking/{}", alice.ccid())))).await;
     alice.write(record(&key("clubs/chess"))).await;
+
+    mallory.write(record(&key("trap"))).await;
+    mallory.delete(&key("trap")).await.expect(200);
+    alice.write(record(&key("trap/secret")).policy(private())).await;
+    alice.commit(record(&key("trap"))).await.expect_error(403, "held another author's record");
+    mallory.commit(record(&key("trap"))).await.expect_error(403, "another author's records below it");
 
     let by_csid = format!("cckv://{}/a", server.node.csid());
     assert!(alice.write(record(&by_csid)).await.ccfs.unwrap().starts_with("ccfs://ccs1"));

@@ -149,3 +149,22 @@ async fn a_published_policy_replaces_our_copy_once_it_is_fetched() {
     server.advance(Duration::from_mins(2));
     eventually(async || status().await == 200).await;
 }
+
+#[tokio::test]
+async fn a_stack_too_heavy_to_load_refuses_its_own_row_and_no_other() {
+    let server = Server::start().await;
+    let alice = server.user().await;
+    let heavy = published("t/write-public", json!({"ballast": vec![json!({}); 10_000]}));
+    let mut post = record(&alice.key("posts/heavy"));
+    for timeline in ["t/1", "t/2", "t/3"] {
+        alice.write(record(&alice.key(timeline)).policy(heavy.clone())).await;
+        post = post.distribute(alice.key(timeline));
+    }
+    alice.write(record(&alice.key("posts/old")).distribute(alice.key("t/1"))).await;
+    alice.write(post).await;
+    alice.write(record(&alice.key("posts/new")).distribute(alice.key("t/2"))).await;
+    let page = server.guest().query(&format!("parent={}", alice.key("posts"))).await;
+    assert_eq!(page.paths(), ["posts/new", "posts/old"]);
+    server.guest().resolve(&alice.key("posts/heavy")).await.expect(403);
+    alice.resolve(&alice.key("posts/heavy")).await.expect(200);
+}

@@ -45,7 +45,9 @@ async fn revocation_is_one_way() {
     alice.server.commit(&enactment).await.expect(200);
     bot.commit(record(&alice.key("a"))).await.expect(400);
     alice.delete(&alice.key("k")).await.expect(200);
-    alice.commit(enact).await.expect_error(400, "revoked for good");
+    for draft in [enact, record(&alice.key("k"))] {
+        alice.commit(draft).await.expect_error(400, "revoked for good");
+    }
 }
 
 #[tokio::test]

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::{
-    Ccid, Cdid, Error, Key, Time,
+    Ccid, Cdid, Error, Key, Time, Uri,
     error::{quote, require},
     key::{self, parse_signed_uri},
     parse_strict_json,
@@ -143,6 +143,15 @@ impl Document {
     /// The URI that names this very document.
     pub fn ccfs(&self) -> String {
         format!("ccfs://{}/concrnt/{}", self.owner(), self.cdid)
+    }
+
+    /// Whether `uri` names this document (CIP-6 §5.1 step 6). A valid proof alone would let any other
+    /// document stand in for the one that was asked for.
+    pub fn is_named_by(&self, uri: &Uri) -> bool {
+        let uri = uri.without_hint().to_string();
+        uri == self.ccfs()
+            || self.key.as_ref().is_some_and(|key| key.as_str() == uri)
+            || (self.kind == Kind::Entity && uri == format!("cckv://{}", self.author))
     }
 }
 

@@ -58,6 +58,13 @@ impl Time {
         Ok(time.timestamp_nanos_opt().map_or(beyond, Self))
     }
 
+    /// Reads a date such as `2026-08-01` as the first and last instant of that day in UTC.
+    pub fn parse_day(text: &str) -> Result<(Self, Self), Error> {
+        let at = |clock: &str| Self::parse_bound(&format!("{text}T{clock}Z")).ok();
+        let day = at("00:00:00").zip(at("23:59:59.999999999"));
+        day.ok_or_else(|| Error::new(format!("{} is not a date such as 2026-07-26", quote(text))))
+    }
+
     /// The only form that CIP-1 §5.6 lets a signer write: UTC, cut to milliseconds.
     pub(crate) fn to_created_at(self) -> String {
         DateTime::from_timestamp_nanos(self.0).to_rfc3339_opts(SecondsFormat::Millis, true)

@@ -1,6 +1,6 @@
 //! References (CIP-6).
 
-use precast_protocol::{Document, Kind, Proof, SignedDocument, Time, Uri, parse_strict_json};
+use precast_protocol::{Document, Proof, SignedDocument, Time, Uri, parse_strict_json};
 use precast_store::Reference;
 use serde_json::{Value, json};
 use url::Url;
@@ -61,7 +61,7 @@ pub(super) async fn find_target(
     }
     let Some(bundled) = submission.signed.references.get(&reference.href) else { return Ok(None) };
     let verified = Error::tolerate(proof::verify_bundled(view, bundled).await)?.ok();
-    verified.filter(|target| is_named_by(target, &uri)).map(|target| accept(target, view.now)).transpose()
+    verified.filter(|target| target.is_named_by(&uri)).map(|target| accept(target, view.now)).transpose()
 }
 
 /// Verifies a `document-reference` proof (§5.1).
@@ -101,14 +101,6 @@ fn has_generated_shape(document: &Value, href: &str) -> bool {
     // Parsing has found the other five: kind, key, schema, author and createdAt.
     document.as_object().is_some_and(|members| members.len() == 6)
         && document["value"] == json!({ "href": href })
-}
-
-/// §5.1 step 6: any other document by the same author could stand in for the target otherwise.
-fn is_named_by(target: &Document, uri: &Uri) -> bool {
-    let uri = uri.without_hint().to_string();
-    uri == target.ccfs()
-        || target.key.as_ref().is_some_and(|key| key.as_str() == uri)
-        || (target.kind == Kind::Entity && uri == format!("cckv://{}", target.author))
 }
 
 fn accept(target: Document, now: Time) -> Result<Target> {

@@ -1,4 +1,6 @@
-use precast_protocol::{Cdid, Key, Resource, SecretKey, SignedDocument, Signer, Time, Token, Uri};
+use precast_protocol::{
+    Cdid, Key, Language, Phrase, Resource, SecretKey, SignedDocument, Signer, Time, Token, Uri,
+};
 use serde_json::Value;
 
 fn vectors(name: &str) -> Vec<Value> {
@@ -33,6 +35,30 @@ fn identifiers() {
     }
     let server = &vectors("server")[0];
     assert_eq!(secret(server).address().csid(), server["csid"]);
+}
+
+#[test]
+fn phrases_in_either_language_give_the_official_clients_key_however_they_are_typed() {
+    for identity in vectors("identities") {
+        let (english, japanese) = (text(&identity, "mnemonicEn"), text(&identity, "mnemonicJa"));
+        let shouted = format!(" {}\r\n", english.to_uppercase().replace(' ', "\n  "));
+        for typed in [english, japanese, &shouted, &japanese.replace(' ', "\u{3000}")] {
+            assert_eq!(typed.parse::<Phrase>().unwrap().secret_key().to_hex(), identity["privateKey"]);
+        }
+        assert_eq!(japanese.parse::<Phrase>().unwrap().words(Language::English), english);
+    }
+    let made = Phrase::generate();
+    let typed: Phrase = made.words(Language::Japanese).parse().unwrap();
+    assert_eq!(typed.secret_key().address(), made.secret_key().address());
+
+    let english = made.words(Language::English);
+    for (typed, cause) in [
+        (english.replacen(' ', "x ", 1), "word 1 "),
+        (english + " zoo", "has 13"),
+        (["zoo"; 12].join(" "), "checksum"),
+    ] {
+        assert!(typed.parse::<Phrase>().unwrap_err().to_string().contains(cause), "{cause}");
+    }
 }
 
 #[test]

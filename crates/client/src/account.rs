@@ -1,0 +1,115 @@
+//! Acting as an entity: signing, tokens, commit and sign-up.
+
+use std::{sync::Mutex, time::Duration};
+
+use http::{HeaderValue, Method};
+use precast_protocol::{Claims, Draft, SignedDocument, Signer, Time, endpoint};
+use serde_json::{Value, json};
+
+use crate::{Client, Error, Request, Result, transport};
+
+/// A token is replaced when half of this is gone, so that it outlasts the retries of a request.
+const TOKEN_LIFETIME: Duration = Duration::from_mins(10);
+const MILLISECOND: Duration = Duration::from_millis(1);
+
+pub(crate) struct Account {
+    signer: Signer,
+    entity: Option<SignedDocument>,
+    issuer: String,
+    /// The token, and when to replace it.
+    token: Mutex<Option<(HeaderValue, Time)>>,
+    last_signed_at: Mutex<Time>,
+}
+
+impl Account {
+    pub(crate) fn new(signer: Signer, entity: Option<SignedDocument>) -> Result<Self> {
+        let ccid = signer.ccid();
+        let issuer =
+            match entity.as_ref().map(SignedDocument::verify_direct).transpose().map_err(Error::invalid)? {
+                None => ccid.to_string(),
+                Some(entity) => match entity.value["domain"].as_str() {
+                    Some(home) if entity.author == *ccid => format!("cckv://{ccid}@{home}"),
+                    _ => return Err(Error::invalid("the Entity Document is not the signer's")),
+                },
+            };
+        Ok(Self { signer, entity, issuer, token: Mutex::default(), last_signed_at: Mutex::new(Time::MIN) })
+    }
+}
+
+impl Client {
+    /// What the client signs with, unless it is a guest.
+    pub fn signer(&self) -> Option<&Signer> {
+        self.0.account.as_ref().map(|account| &account.signer)
+    }
+
+    /// Signs a draft, and fails if it is malformed or the client is a guest.
+    ///
+    /// Each document gets a millisecond of its own, since equal times lose an overwrite (CIP-3 §3.4) and
+    /// stall other clients' paging (CIP-5 §3.3). None is dated ahead of the clock, where it would beat a later
+    /// write, so this waits when asked for more than a thousand a second.
+    pub async fn sign(&self, draft: &Draft) -> Result<SignedDocument> {
+        let account = self.account()?;
+        let now = (self.0.clock)();
+        let created_at = {
+            let mut last = account.last_signed_at.lock().expect("nothing panics under this lock");
+            *last = Time::from_unix_nanos(now.unix_millis() * 1_000_000).max(*last + MILLISECOND);
+            *last
+        };
+        if let Ok(ahead) = u64::try_from(created_at.unix_nanos() - now.unix_nanos()) {
+            tokio::time::sleep(Duration::from_nanos(ahead)).await;
+        }
+        let mut signed = account.signer.sign(draft, created_at);
+        signed.parse().map_err(Error::invalid)?;
+        signed.references.extend(
+            account.entity.clone().map(|entity| (format!("cckv://{}", account.signer.ccid()), entity)),
+        );
+        Ok(signed)
+    }
+
+    /// Signs and commits a draft (CIP-3), and gives the server's answer.
+    ///
+    /// Success includes the no-op of a record that is not the newest at its key.
+    pub async fn commit(&self, draft: &Draft) -> Result<SignedDocument> {
+        self.send(Request::commit(&self.sign(draft).await?)).await
+    }
+
+    /// Makes this server the signer's home, and gives the new Entity Document. It takes the master key.
+    ///
+    /// `meta` holds the answers to the server's sign-up form.
+    pub async fn register(&self, invite: Option<&str>, meta: Option<Value>) -> Result<SignedDocument> {
+        if self.account()?.signer.subkey_uri().is_some() {
+            return Err(Error::invalid("only a master key can register, and this is a subkey"));
+        }
+        let mut entity = self.sign(&Draft::entity(self.domain().await?.as_str())).await?;
+        entity.references.clear();
+        let mut body =
+            json!({ "document": entity.document, "proof": entity.proof, "meta": meta.unwrap_or(json!({})) });
+        if let Some(invite) = invite {
+            body["inviteToken"] = invite.into();
+        }
+        self.send(Request::with_json(Method::POST, endpoint::REGISTER, &body, transport::json::<Value>))
+            .await?;
+        Ok(entity)
+    }
+
+    /// The `Authorization` header, unless the client is a guest.
+    pub(crate) async fn token(&self) -> Result<Option<HeaderValue>> {
+        let Some(account) = &self.0.account else { return Ok(None) };
+        let (audience, now) = (self.domain().await?, (self.0.clock)());
+        let mut cached = account.token.lock().expect("nothing panics under this lock");
+        if cached.as_ref().is_none_or(|(_, replace_at)| *replace_at <= now) {
+            let mut claims =
+                Claims::new(&account.issuer, Claims::USER, audience.as_str(), now + TOKEN_LIFETIME);
+            claims.issued_at = Some(now);
+            let mut header = HeaderValue::try_from(format!("Bearer {}", account.signer.token(&claims)))
+                .map_err(Error::invalid)?;
+            header.set_sensitive(true);
+            *cached = Some((header, now + TOKEN_LIFETIME / 2));
+        }
+        Ok(cached.as_ref().map(|(header, _)| header.clone()))
+    }
+
+    fn account(&self) -> Result<&Account> {
+        self.0.account.as_ref().ok_or_else(|| Error::invalid("a guest cannot sign; give the client a signer"))
+    }
+}

@@ -1,0 +1,30 @@
+//! An async client for any Concrnt v2 server. It needs a Tokio runtime.
+//!
+//! - [`Client`] finds every endpoint through discovery, signs, commits, resolves and verifies.
+//! - [`Query`] is a listing of CIP-5, which [`Client::list`] walks as a stream.
+//! - [`Batch`] sends many [`Request`]s at once (CIP-14), and gives each its typed answer.
+//!
+//! ```no_run
+#![doc = include_str!("../examples/notes.rs")]
+//! ```
+
+mod account;
+mod batch;
+mod client;
+mod endpoint;
+mod error;
+mod listing;
+mod query;
+mod request;
+mod resolve;
+mod transport;
+mod verify;
+
+pub use batch::{Answers, Batch, Ticket};
+pub use client::{Builder, Client};
+pub use error::{Error, Result};
+pub use listing::Listing;
+pub use precast_protocol as protocol;
+pub use query::Query;
+pub use request::Request;
+pub use resolve::Verified;

@@ -1,0 +1,94 @@
+//! One HTTP exchange, with its time limit, its size limit and its retries.
+
+use std::{
+    error::Error as _,
+    time::{Duration, SystemTime},
+};
+
+use bytes::Bytes;
+use http::{Request, Response, StatusCode, header::RETRY_AFTER};
+
+use crate::{Error, Result};
+
+/// A batch of 1,024 full pages of ordinary posts has about 120 MiB.
+const MAX_RESPONSE_BYTES: usize = 512 << 20;
+const FIRST_BACKOFF: Duration = Duration::from_millis(200);
+
+/// A server that asks for more patience than this gets its answer passed on instead.
+const MAX_WAIT: Duration = Duration::from_secs(60);
+
+#[derive(Clone, Debug)]
+pub(crate) struct Transport {
+    pub(crate) http: reqwest::Client,
+    pub(crate) timeout: Duration,
+    pub(crate) retries: u32,
+}
+
+impl Transport {
+    /// Sends until the answer is final. `is_repeatable` says that carrying the request out twice does no harm.
+    pub(crate) async fn exchange(
+        &self,
+        request: Request<Bytes>,
+        is_repeatable: bool,
+    ) -> Result<Response<Bytes>> {
+        let mut attempt = 0;
+        loop {
+            let outcome = self.attempt(request.clone()).await;
+            let backoff = FIRST_BACKOFF.saturating_mul(1 << attempt.min(8));
+            let wait = match &outcome {
+                Ok(response) => match response.status().as_u16() {
+                    429 => Some(retry_after(response).unwrap_or(backoff)),
+                    502..=504 if is_repeatable => Some(retry_after(response).unwrap_or(backoff)),
+                    _ => None,
+                },
+                Err(Error::Network(_)) if is_repeatable => Some(backoff),
+                Err(_) => None,
+            };
+            match wait {
+                Some(wait) if attempt < self.retries && wait <= MAX_WAIT => tokio::time::sleep(wait).await,
+                _ => return outcome,
+            }
+            attempt += 1;
+        }
+    }
+
+    async fn attempt(&self, request: Request<Bytes>) -> Result<Response<Bytes>> {
+        let mut request = reqwest::Request::try_from(request).map_err(Error::invalid)?;
+        *request.timeout_mut() = Some(self.timeout);
+        let origin = request.url().origin().ascii_serialization();
+        let failed = |error: reqwest::Error| {
+            let cause = std::iter::successors(error.source(), |&cause| cause.source()).last();
+            Error::Network(match cause {
+                _ if error.is_timeout() => format!("{origin} did not answer within {:?}", self.timeout),
+                Some(cause) => format!("cannot reach {origin}: {cause}"),
+                None => format!("cannot reach {origin}: {error}"),
+            })
+        };
+        let mut answer = self.http.execute(request).await.map_err(failed)?;
+        let mut body = Vec::new();
+        while let Some(chunk) = answer.chunk().await.map_err(failed)? {
+            if body.len() + chunk.len() > MAX_RESPONSE_BYTES {
+                return Err(Error::Malformed(format!("it has more than {MAX_RESPONSE_BYTES} bytes")));
+            }
+            body.extend_from_slice(&chunk);
+        }
+        Ok(Response::from(answer).map(|_| body.into()))
+    }
+}
+
+/// `Retry-After` holds either seconds or a date (RFC 9110 §10.2.3).
+pub(crate) fn retry_after(response: &Response<Bytes>) -> Option<Duration> {
+    let text = response.headers().get(RETRY_AFTER)?.to_str().ok()?;
+    let until_date =
+        || Some(httpdate::parse_http_date(text).ok()?.duration_since(SystemTime::now()).unwrap_or_default());
+    text.parse().ok().map(Duration::from_secs).or_else(until_date)
+}
+
+/// Reads a successful answer's JSON.
+pub(crate) fn json<T: serde::de::DeserializeOwned>(response: Response<Bytes>) -> Result<T> {
+    if !response.status().is_success() {
+        return Err(Error::from_response(&response));
+    }
+    let body: &[u8] = if response.status() == StatusCode::NO_CONTENT { b"null" } else { response.body() };
+    serde_json::from_slice(body).map_err(Error::malformed)
+}

@@ -30,6 +30,35 @@ impl ApiError {
     pub(crate) fn invalid(name: &str, problem: impl Display) -> Self {
         Self::Invalid(format!("{name}: {problem}"))
     }
+
+    /// The status, the stable code and the words for the client. A failure of ours is logged here.
+    pub(crate) fn explain(self) -> (StatusCode, &'static str, String) {
+        match self {
+            Self::Invalid(message) => (StatusCode::BAD_REQUEST, "invalid-request", message),
+            Self::Forbidden(message) => (StatusCode::FORBIDDEN, "forbidden", message),
+            Self::NotFound(message) => (StatusCode::NOT_FOUND, "not-found", message),
+            Self::MethodNotAllowed => (
+                StatusCode::METHOD_NOT_ALLOWED,
+                "method-not-allowed",
+                "use a method in the Allow header".into(),
+            ),
+            Self::TooLarge(message) => (StatusCode::PAYLOAD_TOO_LARGE, "too-large", message),
+            Self::Misdirected(message) => (StatusCode::MISDIRECTED_REQUEST, "misdirected", message),
+            Self::RateLimited(_) => (
+                StatusCode::TOO_MANY_REQUESTS,
+                "rate-limited",
+                "too many requests; wait for Retry-After".into(),
+            ),
+            Self::Internal(cause) => {
+                tracing::error!(?cause, "request failed");
+                (
+                    StatusCode::INTERNAL_SERVER_ERROR,
+                    "internal",
+                    "the server failed; its log has the cause".into(),
+                )
+            }
+        }
+    }
 }
 
 impl From<precast_node::Error> for ApiError {
@@ -53,36 +82,9 @@ impl From<precast_protocol::Error> for ApiError {
 
 impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
-        let mut retry_after = None;
-        let (status, code, message) = match self {
-            Self::Invalid(message) => (StatusCode::BAD_REQUEST, "invalid-request", message),
-            Self::Forbidden(message) => (StatusCode::FORBIDDEN, "forbidden", message),
-            Self::NotFound(message) => (StatusCode::NOT_FOUND, "not-found", message),
-            Self::MethodNotAllowed => (
-                StatusCode::METHOD_NOT_ALLOWED,
-                "method-not-allowed",
-                "use a method in the Allow header".into(),
-            ),
-            Self::TooLarge(message) => (StatusCode::PAYLOAD_TOO_LARGE, "too-large", message),
-            Self::Misdirected(message) => (StatusCode::MISDIRECTED_REQUEST, "misdirected", message),
-            Self::RateLimited(wait) => {
-                let seconds = wait.as_secs() + 1;
-                retry_after = Some([(RETRY_AFTER, seconds)]);
-                (
-                    StatusCode::TOO_MANY_REQUESTS,
-                    "rate-limited",
-                    format!("too many requests; retry in {seconds} s"),
-                )
-            }
-            Self::Internal(cause) => {
-                tracing::error!(?cause, "request failed");
-                (
-                    StatusCode::INTERNAL_SERVER_ERROR,
-                    "internal",
-                    "the server failed; its log has the cause".into(),
-                )
-            }
-        };
+        let retry_after =
+            if let Self::RateLimited(wait) = self { Some([(RETRY_AFTER, wait.as_secs() + 1)]) } else { None };
+        let (status, code, message) = self.explain();
         (status, retry_after, Json(json!({ "error": message, "code": code }))).into_response()
     }
 }

@@ -6,6 +6,7 @@ mod batch;
 mod body;
 mod client_address;
 mod error;
+mod explorer;
 mod front;
 mod parameters;
 mod rate_limit;
@@ -45,6 +46,13 @@ struct App {
     node: Node,
     options: Options,
     limiter: rate_limit::Limiter,
+}
+
+impl App {
+    /// The absolute URL of a path with its query.
+    fn public_url(&self, target: &str) -> String {
+        format!("{}{target}", self.options.public_url.as_str().trim_end_matches('/'))
+    }
 }
 
 /// The whole API. Requests need the `ConnectInfo<SocketAddr>` that [`serve`] gives them.

@@ -14,6 +14,10 @@ const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b
 pub(crate) struct Parameters<'a>(&'a str);
 
 impl<'a> Parameters<'a> {
+    pub(crate) fn new(query_string: &'a str) -> Self {
+        Self(query_string)
+    }
+
     pub(crate) fn of(uri: &'a axum::http::Uri) -> Self {
         Self(uri.query().unwrap_or_default())
     }
@@ -55,4 +59,10 @@ pub(crate) fn decode(name: &str, encoded: &str) -> ApiResult<String> {
 
 pub(crate) fn encode(text: &str) -> impl Display {
     utf8_percent_encode(text, RESERVED)
+}
+
+/// Joins the pairs that have a value.
+pub(crate) fn query_string<'a>(pairs: impl IntoIterator<Item = (&'a str, impl AsRef<str>)>) -> String {
+    let given = pairs.into_iter().filter(|(_, value)| !value.as_ref().is_empty());
+    given.map(|(name, value)| format!("{name}={}", encode(value.as_ref()))).collect::<Vec<_>>().join("&")
 }

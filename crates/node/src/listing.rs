@@ -1,7 +1,7 @@
 //! What every listing shares: bounds, `limit + 1`, cursors, and the gate (CIP-5 §3.2 and §3.3).
 
 use precast_protocol::{Order, Time};
-use precast_store::{Child, Entry, Filter, Listing, Position, Set};
+use precast_store::{Entry, Filter, KeyListing, Listing, Position, Set};
 
 use crate::{
     Cursor, Result,
@@ -75,8 +75,16 @@ impl Gate<'_, '_> {
         Ok(envelope(&rows.iter().flatten().map(Item::Document).collect::<Vec<_>>(), prev, next))
     }
 
-    /// `children` holds up to `limit + 1`.
-    pub(crate) async fn page_by_key(&mut self, mut children: Vec<Child>, limit: usize) -> Result<Page> {
+    pub(crate) async fn page_by_key(
+        &mut self,
+        parent: &str,
+        filter: Filter<'_>,
+        window: &Window<String>,
+    ) -> Result<Page> {
+        let (since, until, limit) = (window.since.as_deref(), window.until.as_deref(), window.limit);
+        let listing = KeyListing { parent, filter, since, until, order: window.order, limit: limit + 1 };
+        let mut children = self.view.snapshot.list_keys(&listing).await?;
+
         let next = children.get(limit).map(|child| Next { bound: child.key.clone(), cursor: None });
         let prev = children.first().map(|child| child.key.clone());
         children.truncate(limit);

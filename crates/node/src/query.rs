@@ -1,7 +1,7 @@
 //! Query (CIP-5).
 
 use precast_protocol::Time;
-use precast_store::{Filter, KeyListing, Set};
+use precast_store::{Filter, Set};
 
 use crate::{
     Node, Page, Requester, Result, Window,
@@ -29,6 +29,8 @@ pub enum Selection {
     Children(String, Window<Time>),
     /// The keys one level below this URI, in byte order.
     Keys(String, Window<String>),
+    /// Beyond the CIP: each `cckv://<owner>` that has records, in byte order.
+    Owners(Window<String>),
 }
 
 impl Node {
@@ -50,12 +52,9 @@ impl Read for (&Requester, &Query) {
             Selection::Children(parent, window) => {
                 gate.page_by_time(Set::Children(parent), filter, window).await
             }
-            Selection::Keys(parent, Window { since, until, order, limit, .. }) => {
-                let (since, until) = (since.as_deref(), until.as_deref());
-                let listing = KeyListing { parent, filter, since, until, order: *order, limit: limit + 1 };
-                let children = gate.view.snapshot.list_keys(&listing).await?;
-                gate.page_by_key(children, *limit).await
-            }
+            Selection::Keys(parent, window) => gate.page_by_key(parent, filter, window).await,
+            // The owners are what follows the scheme's second slash.
+            Selection::Owners(window) => gate.page_by_key("cckv:/", filter, window).await,
         }
     }
 }

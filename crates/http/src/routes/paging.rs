@@ -1,9 +1,6 @@
 //! The parameters and the `Link` header that all listings share (CIP-5 §3.1 and §3.3).
 
-use std::{
-    fmt::{Display, Write},
-    num::IntErrorKind,
-};
+use std::{fmt::Display, num::IntErrorKind};
 
 use axum::{
     http::{HeaderValue, header::LINK},
@@ -15,14 +12,14 @@ use precast_protocol::{Order, Time};
 use crate::{
     body,
     error::{ApiError, ApiResult},
-    parameters::{self, Parameters},
+    parameters::{Parameters, query_string},
 };
 
 /// The reference values of §3.1.
 const DEFAULT_LIMIT: usize = 10;
 const MAX_LIMIT: i64 = 100;
 
-pub(super) fn window<Bound, E: Display>(
+pub(crate) fn window<Bound, E: Display>(
     parameters: Parameters<'_>,
     parse_bound: impl Fn(&str) -> Result<Bound, E>,
 ) -> ApiResult<Window<Bound>> {
@@ -85,17 +82,13 @@ pub(super) fn respond(
     let mut response: Response = body::json(page.json);
     let Some(next) = page.next else { return Ok(response) };
     let (leading, trailing) = bound_names(order);
-    let mut link = format!("<{path}?");
-    let mut append = |name: &str, value: &str| {
-        write!(link, "{name}={}&", parameters::encode(value)).expect("a String takes any write")
-    };
-    for name in selectors.iter().chain(&["order", "limit", trailing]) {
-        parameters.text(name)?.inspect(|value| append(name, value));
+    let mut pairs = Vec::new();
+    for &name in selectors.iter().chain(&["order", "limit", trailing]) {
+        pairs.extend(parameters.text(name)?.map(|value| (name, value)));
     }
-    append(leading, &next.bound);
-    next.cursor.inspect(|cursor| append("cursor", &cursor.to_string()));
-    link.pop();
-    link.push_str(">; rel=\"next\"");
+    pairs.push((leading, next.bound));
+    pairs.extend(next.cursor.map(|cursor| ("cursor", cursor.to_string())));
+    let link = format!("<{path}?{}>; rel=\"next\"", query_string(pairs));
     response.headers_mut().insert(LINK, HeaderValue::try_from(link).expect("every value is percent-encoded"));
     Ok(response)
 }

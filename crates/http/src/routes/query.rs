@@ -13,7 +13,7 @@ use crate::{
     parameters::Parameters,
 };
 
-pub(super) const PATH: &str = "/api/v2/query";
+pub(crate) const PATH: &str = "/api/v2/query";
 
 pub(super) async fn get(
     State(app): State<Arc<App>>,
@@ -24,14 +24,14 @@ pub(super) async fn get(
     let query = parse(parameters)?;
     let order = match &query.selection {
         Selection::Prefix(_, window) | Selection::Children(_, window) => window.order,
-        Selection::Keys(_, window) => window.order,
+        Selection::Keys(_, window) | Selection::Owners(window) => window.order,
     };
     let page = app.node.query(&requester, &query).await?;
     paging::respond(page, PATH, parameters, &["prefix", "parent", "schema", "author", "orderby"], order)
 }
 
 /// §3.1.
-fn parse(parameters: Parameters<'_>) -> ApiResult<Query> {
+pub(crate) fn parse(parameters: Parameters<'_>) -> ApiResult<Query> {
     let is_by_key = parameters.parse_with("orderby", |orderby| match orderby {
         "createdAt" => Ok(false),
         "key" => Ok(true),
@@ -63,7 +63,7 @@ fn parse_parent(text: &str) -> Result<String, String> {
     Ok(uri.strip_suffix('/').map(str::to_owned).unwrap_or(uri))
 }
 
-fn parse_key_bound(text: &str) -> Result<String, String> {
+pub(crate) fn parse_key_bound(text: &str) -> Result<String, String> {
     let is_uri = text.starts_with(SCHEME);
     is_uri.then(|| text.to_owned()).ok_or_else(|| format!("under orderby=key it must start with {SCHEME}"))
 }

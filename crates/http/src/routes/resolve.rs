@@ -20,7 +20,7 @@ use crate::{
     parameters::{self, Parameters},
 };
 
-pub(super) const PATH: &str = "/api/v2/resolve";
+pub(crate) const PATH: &str = "/api/v2/resolve";
 
 pub(super) async fn get(
     State(app): State<Arc<App>>,
@@ -41,7 +41,7 @@ pub(super) async fn get(
     })
 }
 
-fn uri(parameters: Parameters<'_>) -> ApiResult<Uri> {
+pub(crate) fn uri(parameters: Parameters<'_>) -> ApiResult<Uri> {
     let mut text = parameters
         .text("uri")?
         .ok_or_else(|| ApiError::invalid("uri", "missing; give a cckv or ccfs URI"))?;
@@ -59,10 +59,6 @@ fn uri(parameters: Parameters<'_>) -> ApiResult<Uri> {
 fn location(app: &App, href: &str) -> String {
     match Url::parse(href) {
         Ok(url) if matches!(url.scheme(), "http" | "https") => url.into(),
-        _ => format!(
-            "{}{PATH}?uri={}",
-            app.options.public_url.as_str().trim_end_matches('/'),
-            parameters::encode(href)
-        ),
+        _ => app.public_url(&format!("{PATH}?uri={}", parameters::encode(href))),
     }
 }

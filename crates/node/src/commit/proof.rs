@@ -3,10 +3,28 @@
 use precast_protocol::{Address, Document, Proof, SignedDocument};
 
 use super::Submission;
-use crate::{Error, Result, view::View};
+use crate::{
+    Error, Node, Result,
+    view::{Read, View},
+};
 
 /// A proof is stored and served as it came, a junk hint in its `key` included.
 const MAX_KEY_URI_BYTES: usize = 2048;
+
+impl Node {
+    /// Fails with [`Error::Invalid`] unless a document's signature can be verified now.
+    pub async fn verify(&self, signed: &SignedDocument) -> Result<()> {
+        self.read(signed).await
+    }
+}
+
+impl Read for &SignedDocument {
+    type Answer = ();
+
+    async fn run(&self, view: &mut View<'_>) -> Result<()> {
+        verify_bundled(view, self).await.map(drop)
+    }
+}
 
 /// The key that signed. A master key's signature is fully verified by this.
 pub(super) fn recover(signed: &SignedDocument, document: &Document) -> Result<Address> {

@@ -1,36 +1,91 @@
 //! The `precast` executable: flags, settings and wiring.
 
+mod client;
 mod server;
+mod terminal;
+mod text_file;
 
-use std::process::ExitCode;
+use std::{
+    io::{self, Write},
+    process::ExitCode,
+};
 
-use clap::{Parser, Subcommand};
+use anyhow::Result;
+use clap::{CommandFactory, Parser, Subcommand};
 
-/// A Concrnt v2 server in one binary.
+/// A Concrnt v2 server, and a command line for any Concrnt server.
 #[derive(Parser)]
-#[command(version)]
+#[command(
+    version,
+    after_help = "Example:\n  precast serve --demo\n  precast query --prefix cckv:// --since 2h"
+)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
+    #[command(flatten)]
+    connection: client::Connection,
 }
 
 #[derive(Subcommand)]
 enum Command {
     Serve(Box<server::Serve>),
     Invite(server::Invite),
+    #[command(flatten)]
+    Client(client::Command),
+    /// Print a script that completes commands and flags in a shell.
+    #[command(after_help = "Example:\n  source <(precast completions bash)")]
+    Completions {
+        /// The shell
+        #[arg(ignore_case = true)]
+        shell: clap_complete::Shell,
+    },
 }
 
 #[tokio::main]
 async fn main() -> ExitCode {
-    let outcome = match Cli::parse().command {
+    match run(Cli::parse()).await {
+        Ok(()) => ExitCode::SUCCESS,
+        // Whoever reads our output has seen enough.
+        Err(error)
+            if error.downcast_ref::<io::Error>().is_some_and(|it| it.kind() == io::ErrorKind::BrokenPipe) =>
+        {
+            ExitCode::SUCCESS
+        }
+        Err(error) => {
+            terminal::note(format_args!("precast: {error:#}"));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+async fn run(cli: Cli) -> Result<()> {
+    match cli.command {
         Command::Serve(serve) => serve.run().await,
         Command::Invite(invite) => invite.run(),
-    };
-    match outcome {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            eprintln!("precast: {error:#}");
-            ExitCode::FAILURE
+        Command::Client(command) => command.run(&cli.connection).await,
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "precast", &mut script);
+            Ok(io::stdout().write_all(&script)?)
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_help_has_an_example() {
+        let mut commands = vec![Cli::command()];
+        while let Some(command) = commands.pop() {
+            let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+            assert!(
+                help.starts_with("Example") && help.contains(command.get_name()),
+                "{}",
+                command.get_name()
+            );
+            commands.extend(command.get_subcommands().cloned());
         }
     }
 }

@@ -2,13 +2,12 @@
 
 use std::{
     any::TypeId,
-    fs,
     net::{Ipv4Addr, SocketAddr},
     num::NonZeroU32,
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use clap::{Arg, Args, builder::BoolishValueParser};
 use precast_http::RateLimit;
 use precast_node::{Outbound, Registration};
@@ -17,6 +16,7 @@ use serde::Deserialize;
 use url::Url;
 
 use super::values::{BaseUrl, Range, Route, Text};
+use crate::text_file;
 
 /// Real programs drop data on a 429, so these are far above honest use: sixteen full batches at once.
 const DEFAULT_REQUESTS_PER_SECOND: NonZeroU32 = NonZeroU32::new(2000).unwrap();
@@ -101,8 +101,7 @@ impl Location {
         fn or<T>(given: Vec<T>, file: Vec<T>) -> Vec<T> {
             if given.is_empty() { file } else { given }
         }
-        let read = |path: &Path| read_file(path).with_context(|| format!("in {}", path.display()));
-        let file = self.config.as_deref().map(read).transpose()?.unwrap_or_default();
+        let file = self.config.as_deref().map(read_file).transpose()?.unwrap_or_default();
         Ok(Settings {
             data: self.data.or(file.data),
             listen: given.listen.or(file.listen),
@@ -123,7 +122,11 @@ impl Location {
 }
 
 fn read_file(path: &Path) -> Result<Settings> {
-    let mut settings: Settings = toml::from_str(&fs::read_to_string(path)?)?;
+    let text = text_file::read(path)?;
+    let mut settings: Settings = toml::from_str(&text).map_err(|error| {
+        let line = 1 + text[..error.span().map_or(0, |span| span.start)].matches('\n').count();
+        anyhow!("{}, line {line}: {}", path.display(), error.message())
+    })?;
     // A service is started from anywhere, so a relative path goes by the file.
     settings.data = settings.data.map(|data| path.with_file_name("").join(data));
     Ok(settings)

@@ -1,6 +1,8 @@
 //! The server as its clients and its operator meet it. Everything stays on loopback.
 
+mod client;
 mod command;
+mod explorer;
 mod harness;
 mod official_client;
 mod routes;

@@ -92,7 +92,7 @@ async fn a_flag_outranks_a_variable_which_outranks_the_file() {
 fn a_bad_setting_is_named_and_nothing_is_made() {
     let folder = tempfile::tempdir().unwrap();
     for (arguments, file, cause) in [
-        ("", "domian = 'a.test'", "unknown field `domian`"),
+        ("", "domian = 'a.test'", "c.toml, line 2: unknown field `domian`"),
         ("", "registration = 'maybe'", "open, invite and close"),
         ("--domain https://a.test", "", "not a host name"),
         ("--route a.test", "", "HOST=URL"),

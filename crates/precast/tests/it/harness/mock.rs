@@ -9,6 +9,14 @@ use axum::{
 };
 use serde_json::{Value, json};
 
+/// Serves on a loopback socket until the test ends, and gives the URL.
+pub(crate) async fn listen(router: Router) -> String {
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    tokio::spawn(precast_http::serve(listener, router, std::future::pending()));
+    url
+}
+
 /// A loopback server that gives what it was told for each path, and 500 for the rest.
 #[derive(Clone)]
 pub(crate) struct Mock {
@@ -19,15 +27,13 @@ pub(crate) struct Mock {
 
 impl Mock {
     pub(crate) async fn start() -> Self {
-        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let url = format!("http://{}", listener.local_addr().unwrap());
-        let mock = Self { url, bodies: Arc::default(), requests: Arc::default() };
+        let mut mock = Self { url: String::new(), bodies: Arc::default(), requests: Arc::default() };
         let state = mock.clone();
         let answer = async move |uri: Uri| {
             state.requests.lock().unwrap().push(uri.to_string());
             state.bodies.lock().unwrap().get(uri.path()).cloned().ok_or(StatusCode::INTERNAL_SERVER_ERROR)
         };
-        tokio::spawn(axum::serve(listener, Router::new().fallback(answer)).into_future());
+        mock.url = listen(Router::new().fallback(answer)).await;
         mock
     }
 

@@ -1,7 +1,9 @@
 //! A server on the real router and store, with a clock that tests set.
 
 mod batch;
+mod browser;
 mod mock;
+mod openapi;
 mod process;
 mod reply;
 mod user;
@@ -24,7 +26,14 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 use tower::ServiceExt;
 
-pub(crate) use self::{batch::*, mock::Mock, process::*, reply::Reply, user::User};
+pub(crate) use self::{
+    batch::*,
+    browser::Browser,
+    mock::{Mock, listen},
+    process::*,
+    reply::Reply,
+    user::User,
+};
 
 pub(crate) const DOMAIN: &str = "concrnt.test";
 pub(crate) const LAYER: &str = "test-layer";
@@ -116,7 +125,10 @@ impl Server {
     }
 
     pub(crate) async fn send(&self, request: Request<impl Into<Body>>) -> Reply {
-        Reply::read(self.call(request.map(Into::into)).await).await
+        let (method, path) = (request.method().clone(), request.uri().path().to_owned());
+        let reply = Reply::read(self.call(request.map(Into::into)).await).await;
+        openapi::check(self, &method, &path, &reply).await;
+        reply
     }
 
     pub(crate) async fn post(&self, path: &str, body: impl Into<Body>) -> Reply {
@@ -125,6 +137,11 @@ impl Server {
 
     pub(crate) async fn commit(&self, signed: &SignedDocument) -> Reply {
         self.post("/api/v2/commit", json!(signed).to_string()).await
+    }
+
+    /// Serves on a loopback socket too, and gives the URL.
+    pub(crate) async fn listen(&self) -> String {
+        listen(self.router.clone()).await
     }
 
     pub(crate) fn guest(&self) -> User {

@@ -1,7 +1,7 @@
 //! The real binary, on a real socket.
 
 use std::{
-    io::{BufRead, BufReader, Read},
+    io::{BufRead, BufReader, Read, Seek, Write},
     path::Path,
     process::{Child, Command, ExitStatus, Output, Stdio},
 };
@@ -78,4 +78,17 @@ impl Drop for Process {
 
 pub(crate) fn http() -> reqwest::Client {
     reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap()
+}
+
+/// Runs a command with `input` on its standard input.
+pub(crate) fn feeding<'a>(command: &'a mut Command, input: &str) -> &'a mut Command {
+    let mut file = tempfile::tempfile().unwrap();
+    file.write_all(input.as_bytes()).unwrap();
+    file.rewind().unwrap();
+    command.stdin(file)
+}
+
+#[track_caller]
+pub(crate) fn json_lines(command: &mut Command) -> Vec<serde_json::Value> {
+    succeeds(command).lines().map(|line| serde_json::from_str(line).unwrap()).collect()
 }

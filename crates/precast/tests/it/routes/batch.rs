@@ -96,7 +96,7 @@ async fn an_absolute_target_has_to_name_this_server() {
     let cases = [
         ("https://concrnt.test/api/v2/query?prefix=c", 200),
         ("HTTP://CONCRNT.Test:8443/api/v2/query?prefix=c", 200),
-        ("https://concrnt.test?prefix=c", 404),
+        ("https://concrnt.test?prefix=c", 303),
         ("https://other.test/api/v2/query?prefix=c", 421),
         ("https://concrnt.test.other.test/api/v2/query?prefix=c", 421),
         ("https://concrnt.test@other.test/api/v2/query?prefix=c", 421),

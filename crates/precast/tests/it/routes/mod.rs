@@ -5,6 +5,7 @@ mod batch_model;
 mod commit;
 mod delete;
 mod front;
+mod openapi;
 mod policy;
 mod query;
 mod query_model;

@@ -1,0 +1,100 @@
+use std::{collections::HashMap, path::PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use clap::Args;
+use http::Method;
+use precast_client::Request;
+use precast_protocol::batch::MAX_PARTS;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{Connection, output::Rows};
+use crate::text_file;
+
+/// Send the requests in a file as a batch (CIP-14), and print each answer as `id`, `status` and `body`.
+#[derive(Args, Debug)]
+#[command(after_help = r#"Example:
+  echo '{"id": "new", "path": "/api/v2/query?prefix=cckv://&limit=1"}' | precast batch"#)]
+pub(crate) struct BatchCommand {
+    /// JSON Lines of `path`, and optionally `id` (else the line number), `method` (else GET, or POST with a
+    /// body) and `body` (JSON, or a string to send as it is)
+    #[arg(default_value = "-")]
+    file: PathBuf,
+    /// Exit with a failure if any answer has a status of 400 or more
+    #[arg(long)]
+    fail: bool,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Line {
+    id: Option<Value>,
+    method: Option<String>,
+    path: String,
+    body: Option<Value>,
+}
+
+impl BatchCommand {
+    pub(super) async fn run(self, connection: &Connection) -> Result<()> {
+        let mut lines_by_id = HashMap::new();
+        let requests = text_file::read_json_lines(&self.file, |number, mut line: Line| {
+            let id = line.id.take().unwrap_or(number.into());
+            if let Some(earlier) = lines_by_id.insert(id.to_string(), number) {
+                bail!("the id {id} is also that of line {earlier}");
+            }
+            Ok((id, line.into_request()?))
+        })?;
+
+        let client = connection.client()?;
+        let mut rows = Rows::new(connection, &["id", "status", "body"]);
+        let progress = connection.progress_beside_rows("requests", Some(requests.len()));
+        let (mut refused, mut unanswered, mut output) = (0, None, Ok(()));
+        for piece in requests.chunks(MAX_PARTS) {
+            for ((id, _), answer) in
+                piece.iter().zip(client.run_all(piece.iter().map(|(_, request)| request.clone())).await)
+            {
+                match answer {
+                    Ok(response) => {
+                        let (status, bytes) = (response.status().as_u16(), response.body());
+                        let body = serde_json::from_slice(bytes)
+                            .unwrap_or_else(|_| Value::from(String::from_utf8_lossy(bytes)));
+                        // Some requests write, so all are sent even if the reader has left.
+                        output = output.and_then(|()| {
+                            rows.add_object(&json!({ "id": id, "status": status, "body": body }))
+                        });
+                        refused += usize::from(status >= 400);
+                    }
+                    Err(error) => {
+                        unanswered =
+                            unanswered.or(Some(Err(error).with_context(|| format!("no answer for id {id}"))))
+                    }
+                }
+            }
+            if unanswered.is_some() {
+                break;
+            }
+            progress.inc(piece.len() as u64);
+        }
+        progress.finish_and_clear();
+        output = output.and_then(|()| rows.finish());
+        unanswered.unwrap_or(Ok(()))?;
+        ensure!(!self.fail || refused == 0, "{refused} of {} requests were refused", requests.len());
+        output
+    }
+}
+
+impl Line {
+    fn into_request(self) -> Result<Request<http::Response<bytes::Bytes>>> {
+        let usual = if self.body.is_some() { "POST" } else { "GET" };
+        let method = self.method.as_deref().unwrap_or(usual).trim().to_ascii_uppercase();
+        ensure!(
+            ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"].contains(&method.as_str()),
+            "method: {method:?} is no HTTP method"
+        );
+        let path = self.path.trim();
+        ensure!(path.starts_with('/'), "path: must start with /, as in /api/v2/resolve?uri=...");
+        ensure!(!path.contains(char::is_control), "path: percent-encode its control characters");
+        let body = self.body.map(|body| if let Value::String(text) = body { text } else { body.to_string() });
+        Ok(Request::raw(method.parse::<Method>()?, path, body.map(Into::into)))
+    }
+}

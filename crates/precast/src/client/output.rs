@@ -1,0 +1,138 @@
+//! Results: a table for a person, JSON Lines for a program.
+
+use std::io::{Write, stdout};
+
+use anyhow::Result;
+use comfy_table::{ContentArrangement, Row, Table, presets::NOTHING};
+use precast_protocol::{Item, SignedDocument};
+use serde::Serialize;
+use serde_json::Value;
+
+use super::Connection;
+use crate::terminal::escape;
+
+/// A value in a listing is cut after this many characters.
+const PREVIEW_CHARS: usize = 60;
+
+pub(super) fn print_line(line: &str) -> Result<()> {
+    Ok(writeln!(stdout(), "{}", escape(line))?)
+}
+
+pub(super) fn print_json(value: &impl Serialize) -> Result<()> {
+    print_line(&serde_json::to_string(value)?)
+}
+
+/// One thing, member by member.
+pub(super) fn print_object(connection: &Connection, object: &Value) -> Result<()> {
+    if connection.wants_json() {
+        return print_json(object);
+    }
+    let members = object.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
+    print_members(members.map(|(name, value)| (name.as_str(), plain(value))))
+}
+
+/// One document, whole.
+pub(super) fn print_document(connection: &Connection, signed: &SignedDocument) -> Result<()> {
+    let Some(document) = signed.parse().ok().filter(|_| !connection.wants_json()) else {
+        return print_json(signed);
+    };
+    let members = [
+        ("key", document.key.as_ref().map(ToString::to_string).unwrap_or_default()),
+        ("ccfs", document.ccfs()),
+        ("author", document.author.to_string()),
+        ("createdAt", document.created_at.to_string()),
+        ("schema", document.schema),
+        ("policy", document.policy.map(|policy| policy.to_string()).unwrap_or_default()),
+    ];
+    let destinations = document.distributes.iter().map(|key| ("distributes", key.to_string()));
+    print_members(members.into_iter().filter(|(_, text)| !text.is_empty()).chain(destinations))?;
+    print_line("")?;
+    serde_json::to_string_pretty(&document.value)?.lines().try_for_each(print_line)
+}
+
+fn print_members<'a>(mut members: impl Iterator<Item = (&'a str, String)>) -> Result<()> {
+    members.try_for_each(|(name, text)| print_line(&format!("{name:<12}{text}")))
+}
+
+/// Many things. JSON Lines are printed as they come, and a table once it is finished.
+pub(super) struct Rows {
+    columns: &'static [&'static str],
+    table: Option<Table>,
+}
+
+impl Rows {
+    pub(super) fn new(connection: &Connection, columns: &'static [&'static str]) -> Self {
+        let mut table = Table::new();
+        table.load_style(NOTHING);
+        // A terminal that does not know its size says 0.
+        if table.width() > Some(0) {
+            table.set_content_arrangement(ContentArrangement::Dynamic);
+        }
+        table.set_header(columns.iter().map(|column| column.to_uppercase()));
+        Self { columns, table: (!connection.wants_json()).then_some(table) }
+    }
+
+    /// For [`Self::add_item`].
+    pub(super) fn of_items(connection: &Connection) -> Self {
+        Self::new(connection, &["key", "created", "schema", "value"])
+    }
+
+    /// The table shows the members that its columns are named after.
+    pub(super) fn add_object(&mut self, object: &Value) -> Result<()> {
+        let columns = self.columns;
+        self.add(object, || columns.iter().map(|column| preview(&object[column])).collect())
+    }
+
+    /// The table leaves `base` out of the key.
+    pub(super) fn add_item(&mut self, item: &Item, base: &str) -> Result<()> {
+        self.add(item, || {
+            let ccfs = if let Item::Document(signed) = item { signed.ccfs.as_deref() } else { None };
+            let key = item.cckv().or(ccfs).unwrap_or_default();
+            let key = key.strip_prefix(base).unwrap_or(key);
+            match item {
+                Item::Key { .. } => vec![format!("{key}/")],
+                Item::Document(signed) => [key.to_owned()].into_iter().chain(summary(signed)).collect(),
+            }
+        })
+    }
+
+    fn add(&mut self, json: &impl Serialize, cells: impl FnOnce() -> Vec<String>) -> Result<()> {
+        let Some(table) = &mut self.table else { return print_json(json) };
+        table.add_row(Row::from(cells().iter().map(|cell| escape(cell))));
+        Ok(())
+    }
+
+    pub(super) fn finish(self) -> Result<()> {
+        match self.table {
+            Some(table) if table.is_empty() => print_line("(nothing)"),
+            Some(table) => Ok(writeln!(stdout(), "{}", table.trim_fmt())?),
+            None => Ok(()),
+        }
+    }
+}
+
+/// A document's time to the second, the end of its schema, and the start of its value.
+pub(super) fn summary(signed: &SignedDocument) -> [String; 3] {
+    let Ok(document) = signed.parse() else {
+        return [String::new(), String::new(), preview(&signed.document.as_str().into())];
+    };
+    let schema = document.schema.rsplit('/').next().unwrap_or_default().trim_end_matches(".json");
+    let value = match document.href() {
+        Some(href) => format!("-> {href}"),
+        None => preview(&document.value),
+    };
+    [format!("{}Z", &document.created_at.to_string()[..19]), schema.to_owned(), value]
+}
+
+fn preview(value: &Value) -> String {
+    let text = plain(value);
+    text.char_indices().nth(PREVIEW_CHARS).map_or(text.clone(), |(end, _)| format!("{}...", &text[..end]))
+}
+
+fn plain(value: &Value) -> String {
+    match value {
+        Value::Null => String::new(),
+        Value::String(text) => text.clone(),
+        other => other.to_string(),
+    }
+}

@@ -1,0 +1,130 @@
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use clap::Subcommand;
+use futures_util::{StreamExt, TryStreamExt};
+use precast_client::{Client, Error, Query};
+use precast_protocol::{Draft, Item, Order, SecretKey, SignedDocument, Signer, Subkey, schema};
+use serde_json::{Value, json};
+
+use super::{
+    Connection,
+    connection::absolute,
+    identity::describe,
+    identity_file::IdentityFile,
+    output::{Rows, print_object},
+};
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Enact a new subkey, and write its key file.
+    #[command(after_help = "Example:\n  precast subkey new bot.json --identity me.json")]
+    New {
+        /// Where to write it. Give this file to the bot as its --identity
+        file: PathBuf,
+    },
+    /// List the identity's subkeys, revoked ones too.
+    #[command(after_help = "Example:\n  precast subkey list --identity me.json")]
+    List,
+    /// Revoke a subkey for good. What it has signed so far stays valid.
+    #[command(
+        after_help = "Example:\n  precast subkey revoke cck1f0gxx8a9ky0qe599wrtd92yqrh8z0lpzrue5l7 --identity me.json"
+    )]
+    Revoke {
+        /// Its CKID, or the key of its Enact Document
+        subkey: String,
+    },
+}
+
+impl Command {
+    pub(super) async fn run(self, connection: &Connection) -> Result<()> {
+        let (client, signer) = connection.signing_client()?;
+        let is_master = signer.subkey_uri().is_none();
+        ensure!(
+            is_master || matches!(self, Self::List),
+            "only the master key can do this, and --identity is a subkey"
+        );
+        match self {
+            Self::New { file } => print_object(connection, &new(connection, &client, &signer, &file).await?),
+            Self::Revoke { subkey } => print_object(connection, &revoke(&client, &signer, &subkey).await?),
+            Self::List => {
+                let mut rows = Rows::new(connection, &["ckid", "enactedAt", "revokedAt"]);
+                list(&client, &signer)
+                    .await?
+                    .iter()
+                    .try_for_each(|(subkey, _)| rows.add_object(&to_json(subkey)))?;
+                rows.finish()
+            }
+        }
+    }
+}
+
+async fn new(connection: &Connection, client: &Client, master: &Signer, path: &Path) -> Result<Value> {
+    IdentityFile::check_free(path)?;
+    let secret = SecretKey::generate();
+    // Where the official client keeps them, so that it lists this one too.
+    let key = format!("cckv://{}/keys/{}", master.ccid(), secret.address().ckid());
+    let owner = IdentityFile::read(connection.identity_path()?)?;
+    let mut identity = IdentityFile::new(&secret, Some(key.clone()));
+    (identity.server, identity.entity) =
+        (connection.server().map(str::to_owned).or(owner.server), owner.entity);
+    // The file comes first, so that no subkey is in force whose secret was lost.
+    identity.create(path)?;
+    match client.commit(&Draft::enact(key, secret.address())).await {
+        Ok(_) => describe(&identity),
+        Err(error @ Error::Network(_)) => {
+            Err(error).context(format!("{} is kept, but may not be enacted", path.display()))
+        }
+        Err(error) => {
+            std::fs::remove_file(path)?;
+            Err(error.into())
+        }
+    }
+}
+
+async fn revoke(client: &Client, signer: &Signer, name: &str) -> Result<Value> {
+    let (name, key) = (name.trim(), absolute(client, name.trim())?);
+    let is_named =
+        |subkey: &Subkey| subkey.address.ckid().eq_ignore_ascii_case(name) || subkey.key.as_str() == key;
+    let mut revoked = None;
+    // One key pair can be enacted at several keys.
+    for (subkey, enactment) in list(client, signer).await?.into_iter().filter(|(subkey, _)| is_named(subkey))
+    {
+        if subkey.revoked_at.is_none() {
+            client.commit(&Draft::revoke(subkey.key.as_str(), &enactment)).await?;
+        }
+        // A revocation dated before the enactment is a no-op, and must not pass for done.
+        let now = Subkey::from_document(&client.resolve(subkey.key.as_str()).await?.signed)?;
+        ensure!(
+            now.revoked_at.is_some(),
+            "the subkey was enacted at {}, later than this machine's clock",
+            now.enacted_at
+        );
+        revoked = Some(to_json(&now));
+    }
+    let Some(revoked) = revoked else { bail!("there is no subkey {name}; `precast subkey list` shows them") };
+    Ok(revoked)
+}
+
+/// An Enact Document can be at any key in the namespace (CIP-13 §3).
+async fn list(client: &Client, signer: &Signer) -> Result<Vec<(Subkey, SignedDocument)>> {
+    let with_schema = |schema| {
+        client.list(Query::prefix(format!("cckv://{}/", signer.ccid())).schema(schema).order(Order::Asc))
+    };
+    let items: Vec<Item> =
+        with_schema(schema::SUBKEY).chain(with_schema(schema::REVOKED_SUBKEY)).try_collect().await?;
+    let verified = |item: Item| match item {
+        Item::Document(signed) => Some((Subkey::from_document(&signed).ok()?, signed)),
+        Item::Key { .. } => None,
+    };
+    Ok(items.into_iter().filter_map(verified).collect())
+}
+
+fn to_json(subkey: &Subkey) -> Value {
+    json!({
+        "ckid": subkey.address.ckid(),
+        "key": subkey.key.as_str(),
+        "enactedAt": subkey.enacted_at.to_string(),
+        "revokedAt": subkey.revoked_at.map(|time| time.to_string()),
+    })
+}

@@ -13,6 +13,26 @@ pub mod endpoint {
     pub const QUERY: &str = "net.concrnt.core.query";
     /// CIP-14.
     pub const BATCH: &str = "net.concrnt.core.batch";
+    /// CIP-9 §4.1.
+    pub const ASSOCIATIONS: &str = "net.concrnt.core.associations";
+    /// CIP-9 §4.2.
+    pub const ASSOCIATION_COUNTS: &str = "net.concrnt.core.association-counts";
+    /// CIP-10 §6.
+    pub const ACKNOWLEDGES: &str = "net.concrnt.core.acknowledges";
+    /// CIP-10 §6.
+    pub const ACKNOWLEDGE_COUNTS: &str = "net.concrnt.core.acknowledge-counts";
+    /// CIP-11.
+    pub const REALTIME: &str = "net.concrnt.core.realtime";
+    /// CIP-15.
+    pub const ABUSE: &str = "net.concrnt.core.abuse";
+    /// CIP-16.
+    pub const REPLICATION: &str = "net.concrnt.core.replication";
+    /// The servers that a server has met, which is outside the CIPs.
+    pub const KNOWN_SERVERS: &str = "net.concrnt.core.known-servers";
+    /// Several timelines merged, which is outside the CIPs.
+    pub const TIMELINE_RECENT: &str = "net.concrnt.world.timeline.recent";
+    /// Export and import of an account, which are outside the CIPs.
+    pub const REPOSITORY: &str = "net.concrnt.world.repository";
     /// Signing up, which is outside the CIPs.
     pub const REGISTER: &str = "net.concrnt.world.register";
 }

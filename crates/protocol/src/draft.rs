@@ -21,12 +21,26 @@ pub struct Draft {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     distributes: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    associate: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    association_variant: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     policy: Option<Value>,
 }
 
 impl Draft {
     fn new(kind: Kind, value: Value) -> Self {
-        Self { kind, key: None, schema: None, value, on_update: None, distributes: Vec::new(), policy: None }
+        Self {
+            kind,
+            key: None,
+            schema: None,
+            value,
+            on_update: None,
+            distributes: Vec::new(),
+            associate: None,
+            association_variant: None,
+            policy: None,
+        }
     }
 
     /// Declares `domain` to be the signer's home server (CIP-0 §8.1). Only a master key may sign it.
@@ -42,6 +56,21 @@ impl Draft {
     /// Stores a Reference to `href` at `key` (CIP-6).
     pub fn reference(key: impl Into<String>, href: &str) -> Self {
         Self::record(key, json!({ "href": href })).schema(schema::REFERENCE)
+    }
+
+    /// Attaches `value` to the record at `target`, as a like or a reaction does (CIP-9).
+    pub fn association(target: impl Into<String>, schema: &str, value: impl Into<Value>) -> Self {
+        Self { associate: Some(target.into()), ..Self::new(Kind::Association, value.into()).schema(schema) }
+    }
+
+    /// Acknowledges the entity `ccid`, as following does (CIP-10).
+    pub fn ack(ccid: &str, schema: &str) -> Self {
+        Self { kind: Kind::Ack, ..Self::association(format!("cckv://{ccid}"), schema, json!({})) }
+    }
+
+    /// Withdraws an ack.
+    pub fn unack(ccid: &str, schema: &str) -> Self {
+        Self { kind: Kind::Unack, ..Self::ack(ccid, schema) }
     }
 
     /// Removes a key, a version by its ccfs URI, or a range that ends in `*` (CIP-4).
@@ -63,6 +92,11 @@ impl Draft {
     /// Sets the URL that describes the value.
     pub fn schema(self, schema: impl Into<String>) -> Self {
         Self { schema: Some(schema.into()), ..self }
+    }
+
+    /// Sets what an association is counted under within its schema, such as a reaction's emoji.
+    pub fn variant(self, variant: impl Into<String>) -> Self {
+        Self { association_variant: Some(variant.into()), ..self }
     }
 
     /// Keeps this version readable by its ccfs URI once a newer one takes its key (CIP-1 §5.7).

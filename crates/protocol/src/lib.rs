@@ -15,6 +15,7 @@
 //! # Ok::<(), precast_protocol::Error>(())
 //! ```
 
+mod acked;
 mod address;
 pub mod batch;
 mod cdid;
@@ -22,6 +23,8 @@ mod discovery;
 mod document;
 mod draft;
 mod error;
+mod event;
+mod feed;
 mod json;
 pub mod key;
 mod page;
@@ -40,6 +43,8 @@ pub use discovery::{Discovery, endpoint};
 pub use document::{Document, Kind, schema};
 pub use draft::Draft;
 pub use error::Error;
+pub use event::{Event, EventKind};
+pub use feed::FeedEntry;
 pub use json::parse_strict_json;
 pub use key::Key;
 pub use page::{Item, Order, Page};

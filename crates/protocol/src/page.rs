@@ -17,6 +17,7 @@ pub struct Page {
     /// The sort key of the page's first row.
     pub prev: Option<String>,
     /// The sort key of the following page's first row. Only `None` marks the end (CIP-5 §3.3).
+    #[serde(deserialize_with = "Option::deserialize")]
     pub next: Option<String>,
 }
 

@@ -6,7 +6,7 @@ use data_encoding::HEXLOWER_PERMISSIVE as HEX;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Address, Document, Error, error::require, signature::recover};
+use crate::{Address, Ccid, Document, Draft, Error, Key, Time, error::require, signature::recover};
 
 /// A Document's text, exactly as it was signed, with its proof.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -78,6 +78,14 @@ impl SignedDocument {
     /// Puts a signed text and its proof together, checking neither.
     pub fn new(document: String, proof: Proof) -> Self {
         Self { document, proof, cckv: None, ccfs: None, references: BTreeMap::new() }
+    }
+
+    /// The Reference that a server generates at `key` when it distributes `author`'s document (CIP-7 §4.1).
+    pub fn generated_reference(key: &Key, href: &str, author: &Ccid, created_at: Time) -> Self {
+        Self::new(
+            Draft::reference(key.as_str(), href).to_text(author, created_at),
+            Proof::Reference { href: href.to_owned() },
+        )
     }
 
     /// Parses the document without verifying its proof.

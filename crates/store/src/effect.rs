@@ -32,4 +32,8 @@ pub enum Shelf {
     Invite = 2,
     /// The last good copy of a Policy Document, by URL.
     Policy = 3,
+    /// Another server's discovery document, by domain.
+    Server = 4,
+    /// An abuse report, by a name that sorts by time.
+    Abuse = 5,
 }

@@ -46,6 +46,8 @@ pub enum Standing {
     Forgotten,
     /// A delete removed it.
     Deleted,
+    /// Its owner closed the account. Unlike the others, it can be logged again by an import.
+    Withdrawn,
 }
 
 /// What an entry does, by kind.
@@ -60,6 +62,45 @@ pub enum Role {
         /// The namespace that it deleted from.
         owner: String,
     },
+    /// An association.
+    Association(Association),
+    /// One side's state of an ack.
+    Ack(Ack),
+}
+
+/// What an association is attached to (CIP-9).
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Association {
+    /// The key of its target.
+    pub target: String,
+    /// Its variant, which may be empty.
+    pub variant: String,
+    /// A hash of the five things that make it unique (§3.1).
+    pub identity: [u8; 32],
+    /// Its destinations.
+    pub distributes: Vec<String>,
+}
+
+/// Whether an entry's author acknowledges another entity under the entry's schema (CIP-10).
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Ack {
+    /// Who holds this copy.
+    pub side: Side,
+    /// The CCID of the acknowledged entity.
+    pub to: String,
+    /// False for an `unack` or `unacked`.
+    pub is_on: bool,
+    /// Its destinations.
+    pub distributes: Vec<String>,
+}
+
+/// The two parties to an ack.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Side {
+    /// The author, who holds `ack` and `unack`.
+    From,
+    /// The acknowledged entity, who holds `acked` and `unacked`.
+    To,
 }
 
 /// What an Entity Document declares.
@@ -106,6 +147,19 @@ pub enum Name<'a> {
     Deleted(&'a str),
     /// The current Entity Document of this CCID.
     Entity(&'a str),
+    /// The current association with this [`Association::identity`].
+    Association([u8; 32]),
+    /// One side's current state of an ack, on or off.
+    Ack {
+        /// Whose copy.
+        side: Side,
+        /// The author's CCID.
+        from: &'a str,
+        /// The acknowledged CCID.
+        to: &'a str,
+        /// The sort of ack.
+        schema: &'a str,
+    },
 }
 
 impl Entry {
@@ -115,7 +169,35 @@ impl Entry {
             Role::Entity(_) => &self.author,
             Role::Record(record) => key::owner(&record.key),
             Role::Delete { owner } => owner,
+            Role::Association(association) => key::owner(&association.target),
+            Role::Ack(Ack { side: Side::From, .. }) => &self.author,
+            Role::Ack(Ack { side: Side::To, to, .. }) => to,
         }
+    }
+
+    /// The URI of this very document.
+    pub fn ccfs(&self) -> String {
+        format!("ccfs://{}/concrnt/{}", self.owner(), self.cdid)
+    }
+
+    /// What a Reference to it points at: its key, or else its ccfs URI (CIP-7 §4.1).
+    pub fn href(&self) -> String {
+        self.record().map_or_else(|| self.ccfs(), |record| record.key.clone())
+    }
+
+    /// The timelines that it is sent to.
+    pub fn distributes(&self) -> &[String] {
+        match &self.role {
+            Role::Record(Record { distributes, .. })
+            | Role::Association(Association { distributes, .. })
+            | Role::Ack(Ack { distributes, .. }) => distributes,
+            Role::Entity(_) | Role::Delete { .. } => &[],
+        }
+    }
+
+    /// Where it points, if it is a Reference that a server made.
+    pub fn generated_href(&self) -> Option<&str> {
+        self.reference().filter(|reference| reference.is_generated).map(|reference| reference.href.as_str())
     }
 
     /// Its record, if it is one.

@@ -12,9 +12,9 @@ use std::pin::Pin;
 
 use async_trait::async_trait;
 pub use effect::{Effect, Shelf};
-pub use entry::{Entity, Entry, Name, Record, Reference, Role, Standing};
+pub use entry::{Ack, Association, Entity, Entry, Name, Record, Reference, Role, Side, Standing};
 pub use error::{Error, Result};
-pub use listing::{Child, Filter, KeyListing, Listing, Position, Reach, Set};
+pub use listing::{Child, Count, Filter, KeyListing, Listing, Position, Reach, Set};
 pub use lmdb::Lmdb;
 use precast_protocol::{Cdid, Time};
 
@@ -47,6 +47,10 @@ pub trait Snapshot: Send {
     /// The first entries of a listing by time.
     async fn list(&mut self, listing: &Listing<'_>) -> Result<Vec<Entry>>;
 
+    /// How many entries a set of associations or acks has, for each schema and variant. The cost is that of
+    /// the answer. Other sets have no counts.
+    async fn counts(&mut self, set: Set<'_>) -> Result<Vec<Count>>;
+
     /// The first children of a key, by name.
     async fn list_keys(&mut self, listing: &KeyListing<'_>) -> Result<Vec<Child>>;
 
@@ -58,6 +62,9 @@ pub trait Snapshot: Send {
 
     /// The text that [`Effect::Note`] last put under `name`.
     async fn note(&mut self, shelf: Shelf, name: &str) -> Result<Option<String>>;
+
+    /// The first `limit` names on a shelf that sort after `after`, each with its text.
+    async fn notes(&mut self, shelf: Shelf, after: &str, limit: usize) -> Result<Vec<(String, String)>>;
 }
 
 /// Exclusive access to the store. Dropping it undoes everything it did.

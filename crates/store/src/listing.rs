@@ -4,7 +4,7 @@ use precast_protocol::{Cdid, Order, Time};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Entry,
+    Entry, Side,
     entry::{cdid_bytes, time_nanos},
 };
 
@@ -25,6 +25,28 @@ pub struct Listing<'a> {
     pub limit: usize,
 }
 
+impl<'a> Listing<'a> {
+    /// The first entries of a whole set.
+    pub fn first(set: Set<'a>, order: Order, limit: usize) -> Self {
+        let (since, until) = (Position::first_at(Time::MIN), Position::last_at(Time::MAX));
+        Self { set, filter: Filter::default(), since, until, order, limit }
+    }
+
+    /// What follows `page`, which this listing gave; or `None` if that was the last.
+    pub fn after(&self, page: &[Entry]) -> Option<Self> {
+        let last = self.set.position(page.last().filter(|_| page.len() == self.limit)?);
+        let step = if self.order == Order::Asc { 1 } else { -1 };
+        // No CDID is at either end of the range: its first bytes are a time.
+        let cdid = Cdid::from_bytes(
+            u128::from_be_bytes(last.cdid.to_bytes()).saturating_add_signed(step).to_be_bytes(),
+        );
+        Some(match self.order {
+            Order::Asc => Self { since: Position { cdid, ..last }, ..*self },
+            Order::Desc => Self { until: Position { cdid, ..last }, ..*self },
+        })
+    }
+}
+
 /// What a [`Listing`] ranges over.
 #[derive(Clone, Copy, Debug)]
 pub enum Set<'a> {
@@ -32,6 +54,35 @@ pub enum Set<'a> {
     Prefix(&'a str),
     /// The current records one level below this key, or below this `cckv://<owner>`.
     Children(&'a str),
+    /// The current records one level below any of these keys.
+    ChildrenOfAny(&'a [String]),
+    /// The records that have been deleted from one level below this key, by when that was.
+    Removed(&'a str),
+    /// The current associations of the record at this key; with a variant, only those of it.
+    Associations(&'a str, Option<&'a str>),
+    /// The acks that are on and that this CCID holds on this side. [`Filter::author`] is the other party.
+    Acks(Side, &'a str),
+    /// Every entry, or every one of this owner, by time of receipt. It takes no filter.
+    Log(Option<&'a str>),
+}
+
+impl Set<'_> {
+    /// Where an entry sorts in this set. Not for [`Set::Removed`].
+    pub fn position(&self, entry: &Entry) -> Position {
+        let time = if matches!(self, Self::Log(_)) { entry.received_at } else { entry.effective_at };
+        Position { time, cdid: entry.cdid }
+    }
+}
+
+/// The size of one group in a set.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Count {
+    /// The group's schema.
+    pub schema: String,
+    /// The group's variant; empty for acks.
+    pub variant: String,
+    /// How many entries it has, at least one.
+    pub count: u64,
 }
 
 /// What the listed entries have to equal.

@@ -242,3 +242,74 @@ proptest! {
         });
     }
 }
+
+#[test]
+fn associations_and_acks_are_listed_and_counted_while_they_are_current() {
+    with_each_store(async |store| {
+        let with_role = |salt: usize, schema: &str, author: &str, role: Role| Entry {
+            role,
+            ..record("", salt as i64, schema, author, salt)
+        };
+        let like = |salt: usize, schema, author, variant: &str| {
+            let association = Association {
+                target: "cckv://o/a".into(),
+                variant: variant.into(),
+                identity: [salt as u8; 32],
+                distributes: vec![],
+            };
+            with_role(salt, schema, author, Role::Association(association))
+        };
+        let ack = |salt, side, to: &str, is_on| {
+            with_role(salt, "s", "me", Role::Ack(Ack { side, to: to.into(), is_on, distributes: vec![] }))
+        };
+        let entries = [
+            like(0, "s", "me", ""),
+            like(1, "s", "you", ""),
+            like(2, "s", "you", "v"),
+            like(3, "t", "me", "v"),
+            ack(4, Side::From, "you", true),
+            ack(5, Side::From, "her", true),
+            ack(6, Side::To, "you", true),
+            ack(7, Side::From, "you", false),
+        ];
+        write(store, &entries.each_ref().map(log)).await;
+        write(store, &[3, 4].map(|index| Effect::Retire(entries[index].cdid, Standing::Forgotten))).await;
+
+        let mut snapshot = store.snapshot().await.unwrap();
+        for (set, author, expected) in [
+            (Set::Associations("cckv://o/a", None), None, vec![0, 1, 2]),
+            (Set::Associations("cckv://o/a", Some("")), None, vec![0, 1]),
+            (Set::Associations("cckv://o/a", Some("v")), Some("you"), vec![2]),
+            (Set::Acks(Side::From, "me"), None, vec![5]),
+            (Set::Acks(Side::From, "me"), Some("her"), vec![5]),
+            (Set::Acks(Side::To, "you"), Some("me"), vec![6]),
+            (Set::Log(Some("me")), None, vec![4, 5, 7]),
+            (Set::Log(None), None, (0..8).collect()),
+        ] {
+            let (mut listed, mut next) = (
+                Vec::new(),
+                Some(Listing {
+                    filter: Filter { schema: None, author },
+                    ..Listing::first(set, Order::Asc, 2)
+                }),
+            );
+            while let Some(listing) = next {
+                let page = snapshot.list(&listing).await.unwrap();
+                listed.extend(page.iter().map(|entry| entry.created_at.unix_nanos()));
+                next = listing.after(&page);
+            }
+            assert_eq!(listed, expected, "{set:?}");
+        }
+        let counts = snapshot.counts(Set::Associations("cckv://o/a", None)).await.unwrap();
+        assert_eq!(
+            BTreeSet::from_iter(counts.iter().map(|it| (&*it.schema, &*it.variant, it.count))),
+            [("s", "", 2), ("s", "v", 1)].into()
+        );
+        assert_eq!(snapshot.counts(Set::Acks(Side::From, "me")).await.unwrap()[0].count, 1);
+        assert_eq!(
+            cdid_of(store, Name::Ack { side: Side::From, from: "me", to: "you", schema: "s" }).await,
+            Some(entries[7].cdid)
+        );
+        assert_eq!(cdid_of(store, Name::Association([3; 32])).await, None);
+    });
+}

@@ -1,4 +1,4 @@
-use precast_protocol::{Document, Key, Time, parse_strict_json};
+use precast_protocol::{Document, Key, Proof, SignedDocument, Time, parse_strict_json};
 use serde_json::{Value, json};
 
 const ALICE: &str = "con1fylaehrqmcss36ntklnr3fr8nsw4s0gtqek2se";
@@ -93,4 +93,32 @@ fn times_keep_nanoseconds_and_bounds_clamp() {
     assert_eq!(clean("2026-08-01T12:00:00.000z"), "2026-08-01T12:00:00Z");
     assert_eq!(Time::parse_bound("0001-01-01T00:00:00Z"), Ok(Time::MIN));
     assert_eq!(Time::parse_bound("9999-12-31T23:59:59-23:59"), Ok(Time::MAX));
+}
+
+#[test]
+fn acked_has_the_bytes_that_go_writes() {
+    let derive = |members: &str| {
+        let text = format!(
+            r#"{{"kind":"unack","author":"{ALICE}","unknown":1,"schema":"S","associate":"cckv://{ALICE}",{members}}}"#
+        );
+        let ack = SignedDocument::new(text, Proof::Direct { signature: String::new() });
+        let acked = ack.derive_acked().unwrap();
+        assert_eq!(acked.original_ack(), Ok(ack));
+        acked.document.replace(ALICE, "A")
+    };
+    assert_eq!(
+        derive(r#""value":{},"createdAt":"2026-01-02T03:04:05.120Z","policy":null"#),
+        r#"{"kind":"unacked","key":"","value":{},"author":"A","schema":"S","createdAt":"2026-01-02T03:04:05.12Z","associate":"cckv://A"}"#
+    );
+    assert_eq!(
+        derive(
+            r#""distributes":["cckv://a/b&c/"],"onUpdate":"retain","createdAt":"2026-01-02T03:04:00.000+09:00",
+                  "value":{"é":"<\u2028\n\u0001\/","B":[1.0,-0,1e2,0.000001,1e-7,1e20,1e21,9007199254740993],"a":{"z":null,"y":true}}"#
+        ),
+        r#"{"kind":"unacked","key":"","value":{"B":[1,-0,100,0.000001,1e-7,100000000000000000000,1e+21,9007199254740992],"a":{"y":true,"z":null},"é":"\u003c\u2028\n\u0001/"},"author":"A","schema":"S","createdAt":"2026-01-02T03:04:00+09:00","onUpdate":"retain","distributes":["cckv://a/b\u0026c/"],"associate":"cckv://A"}"#
+    );
+    assert!(
+        derive(r#""value":null,"createdAt":"2026-01-02T03:04:10-00:00""#)
+            .contains(r#""createdAt":"2026-01-02T03:04:10Z""#)
+    );
 }

@@ -8,9 +8,15 @@ use super::{
     reader::{Reader, Span},
     snapshot::LmdbSnapshot,
 };
-use crate::{Entry, Listing, Position, Result, Set};
+use crate::{Entry, Listing, Position, Result, Role, Set};
 
 pub(super) async fn list(snapshot: &mut LmdbSnapshot<'_>, listing: &Listing<'_>) -> Result<Vec<Entry>> {
+    if let Set::Log(None) = listing.set {
+        let is_within =
+            |entry: &Entry| (listing.since..=listing.until).contains(&listing.set.position(entry));
+        let entries = snapshot.reader().log((listing.since, listing.until), listing.order)?;
+        return entries.filter(|entry| entry.as_ref().map_or(true, is_within)).take(listing.limit).collect();
+    }
     let Some(facets) = snapshot.reader().facets(listing.filter)? else { return Ok(Vec::new()) };
     let mut search = ByTime { listing, facets, best: Best::new(listing.order, listing.limit) };
     let plans = search.plans(snapshot.reader())?;
@@ -27,27 +33,66 @@ struct ByTime<'a> {
 }
 
 enum Walk<'a> {
-    /// Follows a list. If that reaches beyond the listing, only keys that start with `prefix` count.
-    List { list: List, span: Span, prefix: Option<&'a str> },
+    /// Follows a list. If that reaches beyond the listing, only the entries that pass `check` count.
+    List { list: List, span: Span, check: Option<Check<'a>> },
     /// Visits a range of names, and starts walks over what is below each.
     Names { directory: Id, range: (Vec<u8>, Vec<u8>) },
+}
+
+/// What a posting does not show.
+#[derive(Clone, Copy)]
+enum Check<'a> {
+    KeyPrefix(&'a str),
+    Variant(&'a str),
+}
+
+impl Check<'_> {
+    fn passes(self, entry: &Entry) -> bool {
+        match (self, &entry.role) {
+            (Self::KeyPrefix(prefix), Role::Record(record)) => record.key.starts_with(prefix),
+            (Self::Variant(variant), Role::Association(association)) => association.variant == variant,
+            _ => false,
+        }
+    }
 }
 
 impl<'a> ByTime<'a> {
     /// The likeliest plan comes first. There is none if nothing can match.
     fn plans(&self, reader: Reader<'_>) -> Result<Vec<Plan<Walk<'a>>>> {
-        let facets = self.facets.iter().copied();
-        let alone = |list: List| Plan::from([self.walk(list, None)]);
-        match self.listing.set {
-            Set::Children(parent) => Ok(match reader.directory(&format!("{parent}/"))? {
-                Some(directory) => facets.map(|facet| alone(List::Children(directory, facet))).collect(),
-                None => Vec::new(),
-            }),
-            Set::Prefix(prefix) if SCHEME.starts_with(prefix) => {
-                Ok(facets.map(|facet| alone(List::Deeper(ROOT, facet))).collect())
+        // One plan for each facet, if the set has a list at all.
+        let by_facet = |id: Option<Id>, list: &dyn Fn(Id, Facet) -> List, check: Option<Check<'a>>| {
+            let plans = id.into_iter().flat_map(|id| self.facets.iter().map(move |&facet| list(id, facet)));
+            plans.map(|list| Plan::from([self.walk(list, check)])).collect::<Vec<_>>()
+        };
+        Ok(match self.listing.set {
+            Set::Prefix(prefix) if SCHEME.starts_with(prefix) => by_facet(Some(ROOT), &List::Deeper, None),
+            Set::Prefix(prefix) => self.prefix_plans(reader, prefix)?,
+            Set::Children(parent) => {
+                by_facet(reader.directory(&format!("{parent}/"))?, &List::Children, None)
             }
-            Set::Prefix(prefix) => self.prefix_plans(reader, prefix),
-        }
+            Set::ChildrenOfAny(parents) => {
+                let directories =
+                    parents.iter().filter_map(|parent| reader.directory(&format!("{parent}/")).transpose());
+                let walks = directories.map(|id| Ok(self.walk(List::Children(id?, self.facets[0]), None)));
+                vec![walks.collect::<Result<_>>()?]
+            }
+            Set::Removed(parent) => by_facet(reader.word(parent)?, &|id, _| List::Removed(id), None),
+            Set::Log(owner) => {
+                by_facet(reader.word(owner.unwrap_or_default())?, &|id, _| List::Logged(id), None)
+            }
+            Set::Acks(side, holder) => {
+                by_facet(reader.word(holder)?, &|id, facet| List::Acks(side, id, facet), None)
+            }
+            Set::Associations(target, None) => by_facet(reader.word(target)?, &List::Associations, None),
+            Set::Associations(target, Some(variant)) => {
+                let Some((target, id)) = reader.word(target)?.zip(reader.word(variant)?) else {
+                    return Ok(Vec::new());
+                };
+                let mut plans = by_facet(Some(target), &List::Associations, Some(Check::Variant(variant)));
+                plans.insert(0, Plan::from([self.walk(List::Variant(target, id), None)]));
+                plans
+            }
+        })
     }
 
     fn prefix_plans(&self, reader: Reader<'_>, prefix: &'a str) -> Result<Vec<Plan<Walk<'a>>>> {
@@ -60,21 +105,25 @@ impl<'a> ByTime<'a> {
             plans.push(Plan::from([Walk::Names { directory, range }]));
         }
         for &facet in &self.facets {
-            plans.push(self.subtree(directory, facet, Some(prefix).filter(|_| !stem.is_empty())).into());
+            plans.push(
+                self.subtree(directory, facet, Some(Check::KeyPrefix(prefix)).filter(|_| !stem.is_empty()))
+                    .into(),
+            );
             if facet != Facet::All {
-                plans.push(Plan::from([self.walk(List::Deeper(ROOT, facet), Some(prefix))]));
+                plans
+                    .push(Plan::from([self.walk(List::Deeper(ROOT, facet), Some(Check::KeyPrefix(prefix)))]));
             }
         }
         Ok(plans)
     }
 
-    fn subtree(&self, directory: Id, facet: Facet, prefix: Option<&'a str>) -> [Walk<'a>; 2] {
+    fn subtree(&self, directory: Id, facet: Facet, check: Option<Check<'a>>) -> [Walk<'a>; 2] {
         [List::Children(directory, facet), List::Deeper(directory, Facet::All)]
-            .map(|list| self.walk(list, prefix))
+            .map(|list| self.walk(list, check))
     }
 
-    fn walk(&self, list: List, prefix: Option<&'a str>) -> Walk<'a> {
-        Walk::List { list, span: (self.listing.since, self.listing.until), prefix }
+    fn walk(&self, list: List, check: Option<Check<'a>>) -> Walk<'a> {
+        Walk::List { list, span: (self.listing.since, self.listing.until), check }
     }
 
     fn passes(&self, posting: Posting) -> bool {
@@ -89,23 +138,23 @@ impl<'a> Search for ByTime<'a> {
         let Listing { since, until, order, .. } = *self.listing;
         let mut steps = SEEK_STEPS;
         match walk {
-            Walk::List { list, span, prefix } => {
+            Walk::List { list, span, check } => {
                 for found in reader.postings(list, span, order)? {
                     let (position, posting) = found?;
                     if !self.best.has_room_for(&position) {
                         break;
                     }
                     if steps >= PAUSE_STEPS {
-                        plan.push_back(Walk::List { list, span: remaining(span, position, order), prefix });
+                        plan.push_back(Walk::List { list, span: remaining(span, position, order), check });
                         break;
                     }
                     steps += 1;
                     if !self.passes(posting) {
                         continue;
                     }
-                    if let Some(prefix) = prefix {
+                    if let Some(check) = check {
                         steps += SEEK_STEPS;
-                        if !reader.key(posting)?.starts_with(prefix) {
+                        if !check.passes(&reader.entry(posting.receipt)?) {
                             continue;
                         }
                     }

@@ -13,12 +13,22 @@ use heed::{Database, RoTxn, RwTxn, types::Bytes};
 use precast_protocol::{Cdid, Time};
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Position, Result, Shelf};
+use crate::{Error, Position, Result, Shelf, Side};
 
 pub(super) type Table<'txn> = Database<'txn, Bytes, Bytes>;
 
-pub(super) const TABLE_NAMES: [&str; 9] =
-    ["counters", "log", "pointers", "words", "directories", "children", "lists", "retained", "notes"];
+pub(super) const TABLE_NAMES: [&str; 10] = [
+    "counters",
+    "log",
+    "pointers",
+    "words",
+    "directories",
+    "children",
+    "lists",
+    "retained",
+    "counts",
+    "notes",
+];
 
 pub(super) struct Tables {
     /// [`Counter`] → number.
@@ -27,7 +37,7 @@ pub(super) struct Tables {
     pub(super) log: Table<'static>,
     /// [`Pointer`] → [`Receipt`].
     pub(super) pointers: Table<'static>,
-    /// A schema, author or owner → its [`Id`].
+    /// A schema, CCID, variant or listed key → its [`Id`].
     pub(super) words: Table<'static>,
     /// A URI that has keys below it, with its final `/` → its [`Id`].
     pub(super) directories: Table<'static>,
@@ -37,14 +47,16 @@ pub(super) struct Tables {
     pub(super) lists: Table<'static>,
     /// A key, [`END`] and a CDID → nothing, for each retained version.
     pub(super) retained: Table<'static>,
+    /// [`Counted`], a schema's and a variant's [`Id`] → [`Tally`].
+    pub(super) counts: Table<'static>,
     /// [`Shelf`] and name → text.
     pub(super) notes: Table<'static>,
 }
 
 impl From<[Table<'static>; TABLE_NAMES.len()]> for Tables {
     fn from(tables: [Table<'static>; TABLE_NAMES.len()]) -> Self {
-        let [counters, log, pointers, words, directories, children, lists, retained, notes] = tables;
-        Self { counters, log, pointers, words, directories, children, lists, retained, notes }
+        let [counters, log, pointers, words, directories, children, lists, retained, counts, notes] = tables;
+        Self { counters, log, pointers, words, directories, children, lists, retained, counts, notes }
     }
 }
 
@@ -94,7 +106,19 @@ pub(super) enum Pointer<'a> {
     Cdid([u8; 16]),
     Deleted(&'a str),
     Entity(&'a str),
+    Association([u8; 32]),
+    /// From, to and schema.
+    Ack(Side, &'a str, &'a str, &'a str),
 }
+
+#[derive(Clone, Copy, Serialize)]
+pub(super) enum Counted {
+    Associations(Id),
+    Acks(Side, Id),
+}
+
+/// A count, with its schema and its variant.
+pub(super) type Tally<'a> = (u64, &'a str, &'a str);
 
 /// A name in a directory. It is removed once it has neither a record nor anything below it.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
@@ -112,6 +136,14 @@ pub(super) enum List {
     Deeper(Id, Facet),
     /// Everything logged for an owner, by time of receipt.
     Logged(Id),
+    /// The records deleted from below a key, by when that was.
+    Removed(Id),
+    /// The associations of a key.
+    Associations(Id, Facet),
+    /// The associations of a key that have one variant.
+    Variant(Id, Id),
+    /// The acks that an entity holds.
+    Acks(Side, Id, Facet),
 }
 
 /// Which of a directory's records a list holds.

@@ -2,6 +2,7 @@
 
 mod by_key;
 mod by_time;
+mod index;
 mod layout;
 mod race;
 mod reader;

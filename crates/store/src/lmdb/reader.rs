@@ -31,6 +31,8 @@ impl<'a> Reader<'a> {
             Name::Cdid(cdid) => Pointer::Cdid(cdid.to_bytes()),
             Name::Deleted(key) => Pointer::Deleted(key),
             Name::Entity(ccid) => Pointer::Entity(ccid),
+            Name::Association(identity) => Pointer::Association(identity),
+            Name::Ack { side, from, to, schema } => Pointer::Ack(side, from, to, schema),
             Name::Record(key) => {
                 let (directory, name) = split(key);
                 let Some(directory) = self.directory(directory)? else { return Ok(None) };
@@ -88,6 +90,19 @@ impl<'a> Reader<'a> {
         Ok(pairs.map(|pair| {
             let (key, value) = pair?;
             Ok((position_in(key)?, decode(value)?))
+        }))
+    }
+
+    /// The entries that were received within a span, to the microsecond.
+    pub(super) fn log(
+        self,
+        (since, until): Span,
+        order: Order,
+    ) -> Result<impl Iterator<Item = Result<Entry>> + use<'a>> {
+        let [first, last] = [since, until].map(|bound| Receipt::after(None, bound.time).0);
+        Ok(self.range(self.tables.log, &first, &last, order)?.map(|pair| {
+            let (key, value) = pair?;
+            Ok(Entry { received_at: decode::<Receipt>(key)?.time(), ..decode(value)? })
         }))
     }
 

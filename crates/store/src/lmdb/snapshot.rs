@@ -1,3 +1,5 @@
+use std::ops::Bound::Excluded;
+
 use async_trait::async_trait;
 use heed::{RoTxn, WithoutTls};
 use precast_protocol::{Cdid, Order};
@@ -5,10 +7,10 @@ use tokio::sync::SemaphorePermit;
 
 use super::{
     by_key, by_time,
-    layout::{END, Facet, List, Posting, Tables, cdid_in, decode, note_key},
+    layout::{Counted, END, Facet, List, Posting, Tables, Tally, cdid_in, decode, encode, note_key},
     reader::{ALL_TIME, Reader},
 };
-use crate::{Child, Entry, KeyListing, Listing, Name, Position, Reach, Result, Shelf, Snapshot};
+use crate::{Child, Count, Entry, KeyListing, Listing, Name, Position, Reach, Result, Set, Shelf, Snapshot};
 
 /// Reads run on the caller's thread: a look-up in mapped memory costs less than handing it to another.
 pub(super) struct LmdbSnapshot<'a> {
@@ -46,6 +48,20 @@ impl Snapshot for LmdbSnapshot<'_> {
         by_time::list(self, listing).await
     }
 
+    async fn counts(&mut self, set: Set<'_>) -> Result<Vec<Count>> {
+        let counted = match set {
+            Set::Associations(target, _) => self.reader().word(target)?.map(Counted::Associations),
+            Set::Acks(side, holder) => self.reader().word(holder)?.map(|holder| Counted::Acks(side, holder)),
+            _ => None,
+        };
+        let Some(counted) = counted else { return Ok(Vec::new()) };
+        let tallies = self.tables.counts.prefix_iter(&self.txn, &encode(&counted))?.map(|pair| {
+            let (count, schema, variant): Tally<'_> = decode(pair?.1)?;
+            Ok(Count { schema: schema.into(), variant: variant.into(), count })
+        });
+        tallies.collect()
+    }
+
     async fn list_keys(&mut self, listing: &KeyListing<'_>) -> Result<Vec<Child>> {
         by_key::list(self, listing).await
     }
@@ -76,6 +92,18 @@ impl Snapshot for LmdbSnapshot<'_> {
             }
         }
         Ok(false)
+    }
+
+    async fn notes(&mut self, shelf: Shelf, after: &str, limit: usize) -> Result<Vec<(String, String)>> {
+        let (first, end) = (note_key(shelf, after), [shelf as u8, END]);
+        let notes =
+            self.tables.notes.range(&self.txn, &(Excluded(&first[..]), Excluded(&end[..])))?.take(limit).map(
+                |pair| {
+                    let (key, text) = pair?;
+                    Ok((String::from_utf8_lossy(&key[1..]).into_owned(), decode(text)?))
+                },
+            );
+        notes.collect()
     }
 
     async fn note(&mut self, shelf: Shelf, name: &str) -> Result<Option<String>> {

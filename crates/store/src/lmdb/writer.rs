@@ -1,4 +1,4 @@
-//! Applies effects to the log and to what points into it.
+//! Applies effects to the log.
 
 use async_trait::async_trait;
 use heed::{PutFlags, RwTxn};
@@ -6,13 +6,12 @@ use precast_protocol::{Cdid, Time};
 use serde::Serialize;
 
 use super::{
-    layout::{
-        Counter, Id, List, Pointer, Posting, Receipt, Table, Tables, decode, encode, note_key, retained_key,
-    },
+    index::Edit,
+    layout::{Counter, Id, List, Pointer, Receipt, Table, Tables, decode, encode, note_key},
     reader::Reader,
     snapshot::LmdbSnapshot,
 };
-use crate::{Effect, Entry, Error, Name, Position, Result, Role, Snapshot, Standing, Transaction};
+use crate::{Effect, Entry, Error, Name, Position, Result, Snapshot, Standing, Transaction};
 
 pub(super) struct Writer<'a> {
     pub(super) txn: RwTxn<'a>,
@@ -28,7 +27,7 @@ impl Transaction for Writer<'_> {
     async fn apply(&mut self, effects: &[Effect], now: Time) -> Result<()> {
         effects.iter().try_for_each(|effect| match effect {
             Effect::Log(entry) => self.log(entry, now),
-            Effect::Retire(cdid, standing) => self.retire(*cdid, *standing),
+            Effect::Retire(cdid, standing) => self.retire(*cdid, *standing, now),
             Effect::Note { shelf, name, text: Some(text) } => {
                 self.put(self.tables.notes, &note_key(*shelf, name), text)
             }
@@ -52,72 +51,29 @@ impl Writer<'_> {
 
         let posting = self.posting(entry, receipt)?;
         let owner = self.intern(entry.owner())?;
-        self.point(&Pointer::Cdid(entry.cdid.to_bytes()), receipt)?;
+        self.point(Edit::Add, &Pointer::Cdid(entry.cdid.to_bytes()), receipt)?;
         let position = Position { time: receipt.time(), cdid: entry.cdid };
         self.put(self.tables.lists, &List::Logged(owner).key(position), &posting)?;
-        self.index(entry, posting)
+        self.index(Edit::Add, entry, posting)
     }
 
-    fn retire(&mut self, cdid: Cdid, standing: Standing) -> Result<()> {
+    fn retire(&mut self, cdid: Cdid, standing: Standing, now: Time) -> Result<()> {
         let receipt =
             self.reader().receipt(Name::Cdid(cdid))?.ok_or(Error::Damaged("a CDID names no entry"))?;
         let mut entry = self.reader().entry(receipt)?;
         let posting = self.posting(&entry, receipt)?;
-        self.unindex(&entry, posting)?;
-        if let (Some(record), Standing::Current, Standing::Deleted) =
+        self.index(Edit::Remove, &entry, posting)?;
+        if let (Some(record), Standing::Current, Standing::Deleted | Standing::Withdrawn) =
             (entry.record(), entry.standing, standing)
         {
-            self.point(&Pointer::Deleted(&record.key), receipt)?;
+            self.bury(&record.key, &entry, posting, now)?;
         }
         entry.standing = standing;
         self.put(self.tables.log, &receipt.0, &entry)?;
-        self.index(&entry, posting)
+        self.index(Edit::Add, &entry, posting)
     }
 
-    fn index(&mut self, entry: &Entry, posting: Posting) -> Result<()> {
-        match (&entry.role, entry.standing) {
-            (Role::Entity(_), Standing::Current) => {
-                self.point(&Pointer::Entity(&entry.author), posting.receipt)
-            }
-            (Role::Record(record), Standing::Current) => self.plant(&record.key, entry.position(), posting),
-            (Role::Record(record), Standing::Retained) => {
-                self.put(self.tables.retained, &retained_key(&record.key, entry.cdid), &())
-            }
-            _ => Ok(()),
-        }
-    }
-
-    fn unindex(&mut self, entry: &Entry, posting: Posting) -> Result<()> {
-        match (&entry.role, entry.standing) {
-            (Role::Entity(_), Standing::Current) => {
-                self.unpoint(&Pointer::Entity(&entry.author), posting.receipt)
-            }
-            (Role::Record(record), Standing::Current) => self.uproot(&record.key, entry.position(), posting),
-            (Role::Record(record), Standing::Retained) => {
-                self.delete(self.tables.retained, &retained_key(&record.key, entry.cdid))
-            }
-            _ => Ok(()),
-        }
-    }
-
-    fn point(&mut self, pointer: &Pointer<'_>, receipt: Receipt) -> Result<()> {
-        self.put(self.tables.pointers, &encode(pointer), &receipt)
-    }
-
-    /// Leaves a pointer alone that a newer entry has taken over.
-    fn unpoint(&mut self, pointer: &Pointer<'_>, receipt: Receipt) -> Result<()> {
-        let key = encode(pointer);
-        if self.tables.pointers.get(&self.txn, &key)? == Some(&receipt.0) {
-            self.delete(self.tables.pointers, &key)?;
-        }
-        Ok(())
-    }
-
-    fn posting(&mut self, entry: &Entry, receipt: Receipt) -> Result<Posting> {
-        Ok(Posting { receipt, schema: self.intern(&entry.schema)?, author: self.intern(&entry.author)? })
-    }
-
-    fn intern(&mut self, word: &str) -> Result<Id> {
+    pub(super) fn intern(&mut self, word: &str) -> Result<Id> {
         match self.reader().word(word)? {
             Some(id) => Ok(id),
             None => self.new_id(self.tables.words, &encode(word)),

@@ -1,0 +1,110 @@
+//! What points at an entry, by its role and standing. Adding and removing go by the same rules.
+
+use precast_protocol::{Time, key};
+
+use super::{
+    layout::{Counted, Facet, List, Pointer, Posting, Receipt, Tally, decode, encode, retained_key},
+    writer::Writer,
+};
+use crate::{Entry, Position, Result, Role, Side, Standing};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Edit {
+    Add,
+    Remove,
+}
+
+impl Writer<'_> {
+    pub(super) fn posting(&mut self, entry: &Entry, receipt: Receipt) -> Result<Posting> {
+        let author = match &entry.role {
+            Role::Ack(ack) if ack.side == Side::From => &ack.to,
+            _ => &entry.author,
+        };
+        Ok(Posting { receipt, schema: self.intern(&entry.schema)?, author: self.intern(author)? })
+    }
+
+    pub(super) fn index(&mut self, edit: Edit, entry: &Entry, posting: Posting) -> Result<()> {
+        let facets = [Facet::All, Facet::Schema(posting.schema), Facet::Author(posting.author)];
+        match (&entry.role, entry.standing) {
+            (Role::Entity(_), Standing::Current) => {
+                self.point(edit, &Pointer::Entity(&entry.author), posting.receipt)
+            }
+            (Role::Record(record), Standing::Current) => match edit {
+                Edit::Add => self.plant(&record.key, entry.position(), posting),
+                Edit::Remove => self.uproot(&record.key, entry.position(), posting),
+            },
+            (Role::Record(record), Standing::Retained) => match edit {
+                Edit::Add => self.put(self.tables.retained, &retained_key(&record.key, entry.cdid), &()),
+                Edit::Remove => self.delete(self.tables.retained, &retained_key(&record.key, entry.cdid)),
+            },
+            (Role::Association(association), Standing::Current) => {
+                self.point(edit, &Pointer::Association(association.identity), posting.receipt)?;
+                let (target, variant) =
+                    (self.intern(&association.target)?, self.intern(&association.variant)?);
+                let lists = facets.map(|facet| List::Associations(target, facet));
+                self.list(edit, lists.into_iter().chain([List::Variant(target, variant)]), entry, posting)?;
+                self.count(edit, Counted::Associations(target), &entry.schema, &association.variant)
+            }
+            (Role::Ack(ack), Standing::Current) => {
+                self.point(
+                    edit,
+                    &Pointer::Ack(ack.side, &entry.author, &ack.to, &entry.schema),
+                    posting.receipt,
+                )?;
+                if !ack.is_on {
+                    return Ok(());
+                }
+                let holder = self.intern(entry.owner())?;
+                self.list(edit, facets.map(|facet| List::Acks(ack.side, holder, facet)), entry, posting)?;
+                self.count(edit, Counted::Acks(ack.side, holder), &entry.schema, "")
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Remembers a record whose key has just been emptied.
+    pub(super) fn bury(&mut self, key: &str, entry: &Entry, posting: Posting, now: Time) -> Result<()> {
+        self.point(Edit::Add, &Pointer::Deleted(key), posting.receipt)?;
+        let parent = self.intern(key::parent(key).unwrap_or_default())?;
+        self.put(
+            self.tables.lists,
+            &List::Removed(parent).key(Position { time: now, cdid: entry.cdid }),
+            &posting,
+        )
+    }
+
+    /// Removing leaves a pointer alone that a newer entry has taken over.
+    pub(super) fn point(&mut self, edit: Edit, pointer: &Pointer<'_>, receipt: Receipt) -> Result<()> {
+        let key = encode(pointer);
+        match edit {
+            Edit::Add => self.put(self.tables.pointers, &key, &receipt),
+            Edit::Remove if self.tables.pointers.get(&self.txn, &key)? == Some(&receipt.0) => {
+                self.delete(self.tables.pointers, &key)
+            }
+            Edit::Remove => Ok(()),
+        }
+    }
+
+    fn list(
+        &mut self,
+        edit: Edit,
+        lists: impl IntoIterator<Item = List>,
+        entry: &Entry,
+        posting: Posting,
+    ) -> Result<()> {
+        lists.into_iter().map(|list| list.key(entry.position())).try_for_each(|key| match edit {
+            Edit::Add => self.put(self.tables.lists, &key, &posting),
+            Edit::Remove => self.delete(self.tables.lists, &key),
+        })
+    }
+
+    fn count(&mut self, edit: Edit, counted: Counted, schema: &str, variant: &str) -> Result<()> {
+        let key = encode(&(counted, self.intern(schema)?, self.intern(variant)?));
+        let before = self.tables.counts.get(&self.txn, &key)?.map(decode::<Tally<'_>>).transpose()?;
+        match (edit, before.map_or(0, |(count, ..)| count)) {
+            (Edit::Add, count) => self.put(self.tables.counts, &key, &(count + 1, schema, variant)),
+            (Edit::Remove, 0 | 1) => self.delete(self.tables.counts, &key),
+            (Edit::Remove, count) => self.put(self.tables.counts, &key, &(count - 1, schema, variant)),
+        }
+    }
+}

@@ -27,3 +27,8 @@ pub(crate) async fn read(body: Body, max_bytes: usize) -> ApiResult<Bytes> {
 pub(crate) fn json(bytes: Vec<u8>) -> Response {
     ([(CONTENT_TYPE, HeaderValue::from_static("application/json"))], Body::from(bytes)).into_response()
 }
+
+/// What the routes outside the CIPs answer when they have nothing to say.
+pub(crate) fn ok() -> Response {
+    json(br#"{"status":"ok"}"#.into())
+}

@@ -15,6 +15,7 @@ pub(crate) enum ApiError {
     Invalid(String),
     Forbidden(String),
     NotFound(String),
+    NotRegistered,
     MethodNotAllowed,
     TooLarge(String),
     Misdirected(String),
@@ -37,6 +38,12 @@ impl ApiError {
             Self::Invalid(message) => (StatusCode::BAD_REQUEST, "invalid-request", message),
             Self::Forbidden(message) => (StatusCode::FORBIDDEN, "forbidden", message),
             Self::NotFound(message) => (StatusCode::NOT_FOUND, "not-found", message),
+            // The official client goes by this code.
+            Self::NotRegistered => (
+                StatusCode::NOT_FOUND,
+                "net.concrnt.errors.registration-not-found",
+                "this entity is not registered here".into(),
+            ),
             Self::MethodNotAllowed => (
                 StatusCode::METHOD_NOT_ALLOWED,
                 "method-not-allowed",
@@ -68,6 +75,7 @@ impl From<precast_node::Error> for ApiError {
             Error::Invalid(message) => Self::Invalid(message),
             Error::Refused(message) => Self::Forbidden(message),
             Error::NotFound(message) => Self::NotFound(message),
+            Error::NotRegistered => Self::NotRegistered,
             Error::Misdirected(message) => Self::Misdirected(message),
             Error::Internal(cause) => Self::Internal(cause.to_string()),
         }

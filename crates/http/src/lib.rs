@@ -12,8 +12,9 @@ mod parameters;
 mod rate_limit;
 mod routes;
 mod serve;
+mod site;
 
-use std::{sync::Arc, time::Duration};
+use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use axum::{
     Router,
@@ -27,6 +28,7 @@ use ipnet::IpNet;
 use precast_node::Node;
 pub use rate_limit::RateLimit;
 pub use serve::serve;
+pub use site::Text;
 use tower_http::cors::{AllowHeaders, Any, CorsLayer};
 use url::Url;
 
@@ -39,6 +41,12 @@ pub struct Options {
     pub rate_limit: Option<RateLimit>,
     /// The proxies whose `X-Forwarded-For` is believed.
     pub trusted_proxies: Vec<IpNet>,
+    /// What discovery says about the server, such as its `nickname`.
+    pub meta: serde_json::Map<String, serde_json::Value>,
+    /// The terms of service and their like.
+    pub texts: Vec<Text>,
+    /// A built single-page app to serve at `/`.
+    pub web_root: Option<PathBuf>,
 }
 
 /// What every handler can reach.

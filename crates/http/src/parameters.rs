@@ -36,6 +36,11 @@ impl<'a> Parameters<'a> {
         Ok(first)
     }
 
+    /// Whether a parameter is there, with nothing after its `=`.
+    pub(crate) fn is_empty(self, name: &str) -> bool {
+        self.0.split('&').any(|pair| pair.strip_prefix(name) == Some("="))
+    }
+
     pub(crate) fn parse<T: FromStr<Err: Display>>(self, name: &str) -> ApiResult<Option<T>> {
         self.parse_with(name, str::parse)
     }

@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use precast_protocol::{Ccid, Claims, Owner, Resource, Token, Uri};
+use precast_protocol::{Ccid, Claims, Owner, Resource, SecretKey, Signer, Time, Token, Uri};
 use precast_store::Entity;
 use serde_json::{Value, json};
 
@@ -17,15 +17,30 @@ use crate::{
 /// The official client uses a token up to its last second, and clocks differ.
 pub(crate) const LEEWAY: Duration = Duration::from_secs(60);
 
-/// A guest, or an entity that has proved who it is. Clones are cheap.
+const SYSTEM: &str = "system";
+
+/// A guest, an entity that has proved who it is, or the operator's system account. Clones are cheap.
 #[derive(Clone, Debug)]
-pub struct Requester(Arc<Value>);
+pub struct Requester {
+    facts: Arc<Value>,
+    is_system: bool,
+}
+
+/// Signs a token for the system account (CIP-2 §6) of the server whose key this is.
+pub fn system_token(server_key: &SecretKey, expires_at: Time) -> String {
+    service_token(server_key, SYSTEM, expires_at)
+}
+
+pub(crate) fn service_token(server_key: &SecretKey, subject: &str, expires_at: Time) -> String {
+    let csid = server_key.address().csid();
+    Signer::master(server_key.clone()).token(&Claims::new(&csid, subject, &csid, expires_at))
+}
 
 impl Requester {
     /// Whoever brings no valid token.
     pub fn guest() -> Self {
         static GUEST: LazyLock<Arc<Value>> = LazyLock::new(|| Arc::new(json!({ "ccid": "", "domain": "" })));
-        Self(GUEST.clone())
+        Self { facts: GUEST.clone(), is_system: false }
     }
 
     pub(crate) fn entity(ccid: &str, entity: &Entity) -> Self {
@@ -33,12 +48,27 @@ impl Requester {
         if let Some(alias) = &entity.alias {
             facts["alias"] = alias.as_str().into();
         }
-        Self(Arc::new(facts))
+        Self { facts: Arc::new(facts), is_system: false }
     }
 
     /// The `requester` of CIP-12 §4.2.6.
     pub(crate) fn facts(&self) -> &Value {
-        &self.0
+        &self.facts
+    }
+
+    /// The system account reads the whole log and imports anything. To policies it is a guest.
+    pub fn is_system(&self) -> bool {
+        self.is_system
+    }
+
+    pub(crate) fn is(&self, ccid: &str) -> bool {
+        self.facts["ccid"] == ccid
+    }
+
+    /// The entity's CCID. Anyone else is refused (CIP-2 §5.2).
+    pub fn ccid(&self) -> Result<&str> {
+        let ccid = self.facts["ccid"].as_str().filter(|ccid| !ccid.is_empty());
+        ccid.ok_or_else(|| Error::Refused("this needs a user's valid token".into()))
     }
 }
 
@@ -76,9 +106,9 @@ impl Read for Authentication<'_> {
         if claims.expires_at.is_some_and(|expiry| expiry + LEEWAY < view.now) {
             return Err(Error::invalid("exp", "the token has expired"));
         }
-        // §6 leaves a service account's powers to us, and it has none over query and resolve.
         if claims.issuer == view.core.csid {
-            return Ok(Requester::guest());
+            let is_ours = *signer == view.core.key.address() && claims.audience == view.core.csid;
+            return Ok(Requester { is_system: is_ours && claims.subject == SYSTEM, ..Requester::guest() });
         }
         if !view.is_this_server(&claims.audience.to_ascii_lowercase()) {
             return Err(Error::invalid("aud", "names another server"));

@@ -12,6 +12,9 @@ pub enum Error {
     /// What it names is not there.
     #[error("{0}")]
     NotFound(String),
+    /// The requester has no account here.
+    #[error("this entity is not registered here")]
+    NotRegistered,
     /// It belongs to another server (CIP-3 §3.1).
     #[error("{0}")]
     Misdirected(String),

@@ -1,16 +1,15 @@
 //! Invites: tokens signed by the server key, each good for one account.
 
-use precast_protocol::{Claims, SecretKey, Signer, Time, Token};
+use precast_protocol::{SecretKey, Time, Token};
 use precast_store::{Effect, Shelf};
 
-use crate::{Error, Result, view::View};
+use crate::{Error, Result, auth::service_token, view::View};
 
 const SUBJECT: &str = "invite";
 
 /// Signs an invite to the server whose key this is.
 pub fn invite(server_key: &SecretKey, expires_at: Time) -> String {
-    let csid = server_key.address().csid();
-    Signer::master(server_key.clone()).token(&Claims::new(&csid, SUBJECT, &csid, expires_at))
+    service_token(server_key, SUBJECT, expires_at)
 }
 
 /// The effect of `ccid` using up an invite. Using it again for the same account changes nothing.

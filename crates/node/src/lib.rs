@@ -3,8 +3,13 @@
 //! Internal to precast. The store is private to this crate, and a stored document leaves it only through
 //! `access::gate`, which is bound to a requester.
 
+mod abuse;
 mod access;
+mod account;
+mod acks;
+mod associations;
 mod auth;
+mod chunkline;
 mod commit;
 mod cursor;
 mod error;
@@ -12,8 +17,12 @@ mod invite;
 mod listing;
 mod outbound;
 mod query;
+mod realtime;
+mod recent;
 mod register;
 mod remote;
+mod replication;
+mod repository;
 mod resolve;
 mod settings;
 mod startup;
@@ -22,7 +31,10 @@ mod writer;
 
 use std::sync::Arc;
 
-pub use auth::Requester;
+pub use acks::{Acks, Side};
+pub use associations::{Associations, Counts};
+pub use auth::{Requester, system_token};
+pub use chunkline::CHUNK_SECONDS;
 pub use cursor::Cursor;
 pub use error::{Error, Result};
 pub use invite::invite;
@@ -31,6 +43,8 @@ pub use outbound::Outbound;
 use precast_protocol::{Cdid, SecretKey, Subkey, Token};
 use precast_store::Store;
 pub use query::{Query, Selection};
+pub use realtime::Subscription;
+pub use repository::ImportFailure;
 pub use resolve::Resolved;
 pub use settings::{Clock, Registration, Settings};
 pub use startup::StartError;
@@ -60,6 +74,7 @@ struct Core {
     subkeys: moka::sync::Cache<Cdid, Arc<Subkey>>,
     policies: remote::Policies,
     servers: remote::Servers,
+    subscribers: realtime::Subscribers,
 }
 
 impl Node {

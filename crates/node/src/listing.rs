@@ -4,8 +4,9 @@ use precast_protocol::{Order, Time};
 use precast_store::{Entry, Filter, KeyListing, Listing, Position, Set};
 
 use crate::{
-    Cursor, Result,
+    Cursor, Requester, Result,
     access::{Gate, Readable, write_member},
+    view::{Read, View},
 };
 
 /// Which page of a listing is meant. Both bounds are inclusive.
@@ -43,7 +44,24 @@ pub struct Next {
 
 enum Item<'a> {
     Document(&'a Readable),
+    Logged(&'a Readable),
     Key(&'a str),
+}
+
+/// One page of any set that is listed by time.
+pub(crate) struct ByTime<'a> {
+    pub(crate) requester: &'a Requester,
+    pub(crate) set: Set<'a>,
+    pub(crate) filter: Filter<'a>,
+    pub(crate) window: &'a Window<Time>,
+}
+
+impl Read for ByTime<'_> {
+    type Answer = Page;
+
+    async fn run(&self, view: &mut View<'_>) -> Result<Page> {
+        Gate { view, requester: self.requester }.page_by_time(self.set, self.filter, self.window).await
+    }
 }
 
 impl Gate<'_, '_> {
@@ -64,12 +82,16 @@ impl Gate<'_, '_> {
         let mut entries = self.view.snapshot.list(&listing).await?;
 
         // §3.3: the cursors come from the rows as they are before authorisation.
-        let following = entries.get(window.limit).map(Entry::position);
+        let following = entries.get(window.limit).map(|entry| set.position(entry));
         let next =
             following.map(|at| Next { bound: at.time.to_string(), cursor: Some(cursors.seal(at.cdid)) });
-        let prev = entries.first().map(|entry| entry.position().time.to_string());
+        let prev = entries.first().map(|entry| set.position(entry).time.to_string());
         entries.truncate(window.limit);
 
+        if let Set::Log(_) = set {
+            let rows = self.admit_logged(entries).await?;
+            return Ok(envelope(&rows.iter().flatten().map(Item::Logged).collect::<Vec<_>>(), prev, next));
+        }
         let mut rows = self.admit(entries.into_iter().map(Some).collect()).await?;
         self.attach_targets(&mut rows).await?;
         Ok(envelope(&rows.iter().flatten().map(Item::Document).collect::<Vec<_>>(), prev, next))
@@ -107,7 +129,7 @@ impl Gate<'_, '_> {
 
 fn envelope(items: &[Item<'_>], prev: Option<String>, next: Option<Next>) -> Page {
     let size = |item: &Item<'_>| match item {
-        Item::Document(row) => row.size(),
+        Item::Document(row) | Item::Logged(row) => row.size(),
         Item::Key(key) => key.len() + 16,
     };
     let mut json = Vec::with_capacity(items.iter().map(size).sum::<usize>() + 384);
@@ -118,6 +140,7 @@ fn envelope(items: &[Item<'_>], prev: Option<String>, next: Option<Next>) -> Pag
         }
         match item {
             Item::Document(row) => row.write(&mut json),
+            Item::Logged(row) => row.write_logged(&mut json),
             Item::Key(key) => {
                 write_member(&mut json, "{\"cckv\":", key);
                 json.push(b'}');

@@ -1,20 +1,16 @@
 //! Signing up, which CIP-0 §4.1 leaves to the implementation. The wire form is the Go reference server's.
 
 use precast_protocol::Token;
-use precast_store::{Effect, Shelf};
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
     Error, Node, Registration, Result,
+    account::{self, Account},
     commit::{Operation, Submission, decide_entity},
     invite,
     view::View,
     writer::{Decision, Write},
 };
-
-/// `meta` holds the answers to a sign-up form.
-const MAX_META_BYTES: usize = 16_384;
 
 pub(crate) struct Application {
     submission: Submission,
@@ -22,23 +18,12 @@ pub(crate) struct Application {
     invite: Option<Token>,
 }
 
-/// What is kept of a resident besides its documents.
-#[derive(Serialize, Deserialize)]
-struct Account {
-    #[serde(skip_serializing_if = "Option::is_none")]
-    inviter: Option<String>,
-    meta: Value,
-}
-
 impl Node {
     /// Makes an account from a body of `document`, `proof`, and optionally `meta` and `inviteToken`.
     pub async fn register(&self, body: &[u8]) -> Result<()> {
         let body = Submission::parse_body(body)?;
         let submission = Submission::from_json(&body)?;
-        let meta = body["meta"].clone();
-        if meta.to_string().len() > MAX_META_BYTES {
-            return Err(Error::invalid("meta", format!("more than {MAX_META_BYTES} bytes")));
-        }
+        let meta = account::meta_in(&body)?;
         let invite = body["inviteToken"].as_str().and_then(|token| token.trim().parse().ok());
         self.write_one(Write::Register(Box::new(Application { submission, meta, invite }))).await.map(drop)
     }
@@ -64,17 +49,15 @@ pub(crate) async fn decide(view: &mut View<'_>, application: &Application) -> Re
     let mut effects = decide_entity(view, submission, entity, true).await?;
 
     // An Entity Document is public, so sending one again must not touch its author's account.
-    let is_registered = view.snapshot.note(Shelf::Registration, ccid).await?.is_some();
-    if effects.is_empty() && !(is_registered && view.manages(ccid).await?) {
+    let is_registered = view.is_registered(ccid).await?;
+    if effects.is_empty() && !view.manages(ccid).await? {
         return Err(Error::Refused(
             "a newer Entity Document of this author is held here; sign a fresh one".into(),
         ));
     }
     if !is_registered {
         let inviter = redemption.is_some().then(|| view.core.csid.clone());
-        let account = Account { inviter, meta: application.meta.clone() };
-        let text = Some(serde_json::to_string(&account).map_err(Error::internal)?);
-        effects.push(Effect::Note { shelf: Shelf::Registration, name: ccid.to_owned(), text });
+        effects.push(Account { inviter, meta: application.meta.clone() }.store(ccid)?);
         effects.extend(redemption);
     }
     Ok(Decision::apply(effects))

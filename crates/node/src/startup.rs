@@ -8,6 +8,7 @@ use serde_json::json;
 use crate::{
     Clock, Core, Error, Node, Outbound, Result, Settings,
     cursor::Cipher,
+    realtime,
     view::View,
     writer::{Decision, Write, Writer},
 };
@@ -38,6 +39,7 @@ impl Node {
             subkeys: Cache::new(MAX_CACHED_KEYS),
             policies: Default::default(),
             servers: Default::default(),
+            subscribers: Default::default(),
             settings,
             key,
             csid,
@@ -45,7 +47,9 @@ impl Node {
             clock,
             outbound,
         });
-        let node = Self { writer: Writer::start(core.clone()).map_err(StartError)?, core };
+        let (events, queued_events) = realtime::queue();
+        let node = Self { writer: Writer::start(core.clone(), events).map_err(StartError)?, core };
+        realtime::announce_in_background(&node, queued_events);
         node.write_one(Write::Start).await.map_err(StartError)?;
         Ok(node)
     }

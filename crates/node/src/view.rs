@@ -3,9 +3,13 @@
 use std::{collections::HashMap, sync::Arc};
 
 use precast_protocol::{Owner, Resource, SignedDocument, Subkey, Time, Uri};
-use precast_store::{Entity, Entry, Name, Role, Snapshot};
+use precast_store::{Entity, Entry, Name, Role, Shelf, Snapshot};
 
-use crate::{Core, Error, Node, Result, access::Guards, remote::Lookups};
+use crate::{
+    Core, Error, Node, Result,
+    access::{Answers, Guards},
+    remote::Lookups,
+};
 
 pub(crate) struct View<'a> {
     pub(crate) core: &'a Core,
@@ -13,6 +17,7 @@ pub(crate) struct View<'a> {
     pub(crate) now: Time,
     pub(crate) lookups: &'a mut Lookups,
     pub(crate) guards: Guards,
+    pub(crate) answers: Answers,
     /// The entities read so far, and one that the commit being decided brought along.
     pub(crate) entities: HashMap<String, Option<Entity>>,
 }
@@ -46,6 +51,7 @@ impl<'a> View<'a> {
             now: core.clock.now(),
             lookups,
             guards: Guards::default(),
+            answers: Answers::default(),
             entities: HashMap::new(),
         }
     }
@@ -68,9 +74,17 @@ impl<'a> View<'a> {
 
     /// Whether this is the authoritative server of a namespace (CIP-3 §3.1).
     pub(crate) async fn manages(&mut self, owner: &str) -> Result<bool> {
+        Ok(self.is_this_server(owner) || (self.names_us(owner).await? && self.is_registered(owner).await?))
+    }
+
+    /// Whether an entity's document gives this server as its home. It still does after the account is closed.
+    pub(crate) async fn names_us(&mut self, ccid: &str) -> Result<bool> {
         let domain = self.core.settings.domain.as_str();
-        Ok(self.is_this_server(owner)
-            || self.entity(owner).await?.is_some_and(|entity| entity.domain == domain))
+        Ok(self.entity(ccid).await?.is_some_and(|entity| entity.domain == domain))
+    }
+
+    pub(crate) async fn is_registered(&mut self, ccid: &str) -> Result<bool> {
+        Ok(self.snapshot.note(Shelf::Registration, ccid).await?.is_some())
     }
 
     /// The document that each URI names, if it is held here. Nobody has been allowed to read them yet.
@@ -97,7 +111,7 @@ impl<'a> View<'a> {
     /// The subkey whose Enact Document is at `uri`, as its owner's home server has it (CIP-13 §6).
     pub(crate) async fn subkey(&mut self, uri: &Uri) -> Result<Arc<Subkey>> {
         let key = uri.without_hint().to_string();
-        if !self.manages(precast_protocol::key::owner(&key)).await? {
+        if !self.names_us(precast_protocol::key::owner(&key)).await? {
             return Err(Error::invalid("proof.key", "only subkeys of this server's users can be verified"));
         }
         let Some(entry) = self.snapshot.entry(Name::Record(&key)).await? else {

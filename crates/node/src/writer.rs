@@ -19,7 +19,9 @@ use tokio::{
 use crate::{
     Core, Error, Node, Result,
     access::Readable,
-    commit::{self, Submission},
+    account,
+    commit::{self, Route, Submission},
+    realtime::Announcement,
     register::{self, Application},
     remote::Lookups,
     startup,
@@ -35,8 +37,9 @@ const MAX_QUEUED_RUNS: usize = 1024;
 /// Something to decide and apply as a whole.
 pub(crate) enum Write {
     Start,
-    Commit(Arc<Submission>),
+    Commit(Arc<Submission>, Route),
     Register(Box<Application>),
+    Account(String, account::Change),
     Plain(Vec<Effect>),
 }
 
@@ -44,7 +47,8 @@ impl Write {
     async fn decide(&self, view: &mut View<'_>) -> Result<Decision> {
         match self {
             Self::Start => startup::decide(view).await,
-            Self::Commit(submission) => commit::decide(view, submission).await,
+            Self::Commit(submission, route) => commit::decide(view, submission, route).await,
+            Self::Account(ccid, change) => account::decide(view, ccid, change).await,
             Self::Register(application) => register::decide(view, application).await,
             Self::Plain(effects) => Ok(Decision::apply(effects.clone())),
         }
@@ -55,13 +59,21 @@ impl Write {
 #[derive(Default)]
 pub(crate) struct Decision {
     pub(crate) effects: Vec<Effect>,
+    /// What subscribers are told once the effects are on disk.
+    pub(crate) events: Vec<Announcement>,
     /// What a delete is answered with.
     pub(crate) deleted: Option<Readable>,
 }
 
 impl Decision {
     pub(crate) fn apply(effects: Vec<Effect>) -> Self {
-        Self { effects, deleted: None }
+        Self { effects, ..Self::default() }
+    }
+
+    /// Makes another decision part of this one.
+    pub(crate) fn absorb(&mut self, other: Self) {
+        self.effects.extend(other.effects);
+        self.events.extend(other.events);
     }
 }
 
@@ -111,22 +123,43 @@ impl Node {
     }
 }
 
+/// A handle that does not keep the writer's thread alive.
+pub(crate) struct WeakWriter(mpsc::WeakSender<Job>);
+
+impl WeakWriter {
+    pub(crate) fn upgrade(&self) -> Option<Writer> {
+        self.0.upgrade().map(Writer)
+    }
+}
+
 impl Writer {
+    pub(crate) fn downgrade(&self) -> WeakWriter {
+        WeakWriter(self.0.downgrade())
+    }
+
     /// The thread ends when the last [`Node`] is dropped.
-    pub(crate) fn start(core: Arc<Core>) -> Result<Self> {
+    pub(crate) fn start(core: Arc<Core>, events: mpsc::Sender<Vec<Announcement>>) -> Result<Self> {
         let (sender, queue) = mpsc::channel(MAX_QUEUED_RUNS);
         let runtime = Handle::current();
         let thread = std::thread::Builder::new().name("writer".into());
-        thread.spawn(move || runtime.block_on(serve(&core, queue))).map_err(Error::internal)?;
+        thread.spawn(move || runtime.block_on(serve(&core, queue, events))).map_err(Error::internal)?;
         Ok(Self(sender))
     }
 }
 
-async fn serve(core: &Core, mut queue: mpsc::Receiver<Job>) {
+async fn serve(core: &Core, mut queue: mpsc::Receiver<Job>, events: mpsc::Sender<Vec<Announcement>>) {
     while let Some(first) = queue.recv().await {
         // Each job, and how many of its outcomes are from earlier transactions.
         let mut group = vec![(first.0.outcomes.len(), first)];
         let committed = caught(transact(core, &mut group, &mut queue)).await;
+        let committed = committed.map(|announcements| {
+            if !announcements.is_empty()
+                && core.subscribers.are_present()
+                && events.try_send(announcements).is_err()
+            {
+                core.subscribers.disconnect_all();
+            }
+        });
         for (durable, (mut run, reply)) in group {
             if let Err(error) = &committed {
                 run.outcomes.truncate(durable);
@@ -138,37 +171,50 @@ async fn serve(core: &Core, mut queue: mpsc::Receiver<Job>) {
     }
 }
 
-async fn transact(core: &Core, group: &mut Vec<(usize, Job)>, queue: &mut mpsc::Receiver<Job>) -> Result<()> {
+async fn transact(
+    core: &Core,
+    group: &mut Vec<(usize, Job)>,
+    queue: &mut mpsc::Receiver<Job>,
+) -> Result<Vec<Announcement>> {
     let mut transaction = core.store.begin().await?;
-    let mut writes = 0;
+    let (mut writes, mut events) = (0, Vec::new());
     while let Some((_, (run, _))) = group.last_mut() {
         writes += run.writes.len();
-        advance(core, &mut *transaction, run).await?;
+        advance(core, &mut *transaction, run, &mut events).await?;
         let Some(next) = (writes < MAX_WRITES_PER_TRANSACTION).then(|| queue.try_recv().ok()).flatten()
         else {
             break;
         };
         group.push((next.0.outcomes.len(), next));
     }
-    Ok(transaction.commit().await?)
+    transaction.commit().await?;
+    Ok(events)
 }
 
 /// Decides and applies a run's writes, up to the first that needs something fetched.
-async fn advance(core: &Core, transaction: &mut (dyn Transaction + '_), run: &mut Run) -> Result<()> {
+async fn advance(
+    core: &Core,
+    transaction: &mut (dyn Transaction + '_),
+    run: &mut Run,
+    events: &mut Vec<Announcement>,
+) -> Result<()> {
     while let Some(write) = run.writes.get(run.outcomes.len()) {
         let mut view = View::new(core, transaction.snapshot()?, &mut run.lookups);
-        let (now, decision) = (view.now, caught(write.decide(&mut view)).await);
+        let (now, mut decision) = (view.now, caught(write.decide(&mut view)).await);
         drop(view);
         if run.lookups.is_waiting() {
             break;
         }
         run.lookups.renew_patience();
-        if let Ok(decision) = &decision {
+        if let Ok(decision) = &mut decision {
             transaction.apply(&decision.effects, now).await?;
+            events.append(&mut decision.events);
         }
         run.outcomes.push(
-            decision
-                .map(|Decision { effects, deleted }| Outcome { is_applied: !effects.is_empty(), deleted }),
+            decision.map(|Decision { effects, deleted, .. }| Outcome {
+                is_applied: !effects.is_empty(),
+                deleted,
+            }),
         );
     }
     Ok(())

@@ -60,7 +60,7 @@ async fn listing(app: &App, form: &Form) -> ApiResult<Markup> {
         });
     }
     Ok(html! {
-        @if form.is_first_page() && !form.is_prefix() { (own_document(app, &form.uri).await?) }
+        @if form.is_first_page() { (own_document(app, &form.uri).await?) }
         @if rows.is_empty() {
             p.notice { @if page.prev.is_some() { "A guest may read nothing on this page." } @else { "Nothing is listed here." } }
         }

@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 use precast_node::{Next, Query, Selection};
-use precast_protocol::{Ccid, Time, key::SCHEME};
+use precast_protocol::{Ccid, Time, Uri, key::SCHEME};
 
 use super::PATH;
 use crate::{
@@ -38,6 +38,11 @@ impl Form {
         let (typed, mut view) = (exact("uri")?, field("view")?);
         // A key may end in a space, so that is kept. What is pasted without a scheme starts with an owner.
         let uri = match typed.trim_start() {
+            uri if uri.contains('@')
+                && let Ok(hinted) = uri.parse::<Uri>() =>
+            {
+                hinted.without_hint().to_string()
+            }
             uri if uri.contains("://") => uri.to_owned(),
             owner if owner.trim().parse::<Ccid>().is_ok() => format!("{SCHEME}{}", owner.trim()),
             path => format!("{SCHEME}{path}"),
@@ -154,7 +159,7 @@ impl Form {
         html! {
             form action=(PATH) {
                 div.bar {
-                    input name="uri" value=(self.uri) aria-label="Key, CCID or ccfs URI" spellcheck="false" autocapitalize="off";
+                    input name="uri" value=[(self.uri != SCHEME).then_some(&self.uri)] placeholder="cckv://…, a CCID or a ccfs URI" aria-label="Key" spellcheck="false" autocapitalize="off";
                     (select("view", "What to list", &self.view, &VIEWS))
                     button { "Show" }
                 }

@@ -7,8 +7,17 @@ use axum::{Json, extract::State};
 use precast_protocol::{Discovery, endpoint};
 use serde_json::json;
 
-use super::{commit, query, register, resolve};
-use crate::{App, batch};
+use super::{
+    abuse, acknowledges, associations, commit, query, realtime, recent, register, replication, repository,
+    resolve,
+};
+use crate::{App, batch, body, error::ApiResult};
+
+pub(super) const KNOWN_SERVERS_PATH: &str = "/api/v2/known-servers";
+
+pub(super) async fn known_servers(State(app): State<Arc<App>>) -> ApiResult {
+    Ok(body::json(app.node.known_servers().await?))
+}
 
 pub(super) async fn get(State(app): State<Arc<App>>) -> Json<Discovery> {
     Json(document(&app))
@@ -19,6 +28,16 @@ pub(super) fn document(app: &App) -> Discovery {
     let mut discovery =
         Discovery::new(settings.domain.to_string(), app.node.csid().into(), settings.layer.clone());
     let endpoints = [
+        (endpoint::ABUSE, abuse::PATH, ""),
+        (endpoint::ACKNOWLEDGES, acknowledges::PATH, "{?from,to,schema,since,until,limit,order}"),
+        (endpoint::ACKNOWLEDGE_COUNTS, acknowledges::COUNTS_PATH, "{?from,to,schema}"),
+        (endpoint::ASSOCIATIONS, associations::PATH, "{?uri,schema,variant,author,since,until,limit,order}"),
+        (endpoint::ASSOCIATION_COUNTS, associations::COUNTS_PATH, "{?uri,schema}"),
+        (endpoint::KNOWN_SERVERS, KNOWN_SERVERS_PATH, ""),
+        (endpoint::REALTIME, realtime::PATH, ""),
+        (endpoint::REPLICATION, replication::PATH, "{?owner,since,until,limit,order}"),
+        (endpoint::REPOSITORY, repository::PATH, ""),
+        (endpoint::TIMELINE_RECENT, recent::PATH, "{?uris,since,until,limit}"),
         (endpoint::BATCH, batch::PATH, ""),
         (endpoint::COMMIT, commit::PATH, ""),
         (endpoint::QUERY, query::PATH, "{?prefix,schema,since,until,limit,order,parent,author,orderby}"),
@@ -28,9 +47,20 @@ pub(super) fn document(app: &App) -> Discovery {
     discovery
         .endpoints
         .extend(endpoints.map(|(name, path, variables)| (name.into(), format!("{path}{variables}"))));
+    let mut meta = app.options.meta.clone();
+    meta.entry("nickname").or_insert(settings.domain.as_str().into());
+    // The official client goes by these three. There is no captcha and no web push.
+    meta.extend(
+        [
+            ("registration", settings.registration.to_string()),
+            ("captchaSiteKey", String::new()),
+            ("vapidKey", String::new()),
+        ]
+        .map(|(name, value)| (name.into(), value.into())),
+    );
     discovery.other.extend([
         ("softwareInfo".into(), json!({ "name": "precast", "version": env!("CARGO_PKG_VERSION") })),
-        ("meta".into(), json!({ "registration": settings.registration.to_string() })),
+        ("meta".into(), meta.into()),
     ]);
     discovery
 }

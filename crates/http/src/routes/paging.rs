@@ -23,11 +23,19 @@ pub(crate) fn window<Bound, E: Display>(
     parameters: Parameters<'_>,
     parse_bound: impl Fn(&str) -> Result<Bound, E>,
 ) -> ApiResult<Window<Bound>> {
+    window_in(Order::Desc, parameters, parse_bound)
+}
+
+pub(super) fn window_in<Bound, E: Display>(
+    default_order: Order,
+    parameters: Parameters<'_>,
+    parse_bound: impl Fn(&str) -> Result<Bound, E>,
+) -> ApiResult<Window<Bound>> {
     let window = Window {
         since: parameters.parse_with("since", &parse_bound)?,
         until: parameters.parse_with("until", &parse_bound)?,
         limit: parameters.parse_with("limit", parse_limit)?.unwrap_or(DEFAULT_LIMIT),
-        order: parameters.parse("order")?.unwrap_or(Order::Desc),
+        order: parameters.parse("order")?.unwrap_or(default_order),
         cursor: parameters.parse("cursor")?,
     };
     let (leading, _) = bound_names(window.order);
@@ -51,7 +59,7 @@ pub(super) fn parse_time(text: &str) -> Result<Time, precast_protocol::Error> {
 }
 
 /// Any integer is valid, and clamps.
-fn parse_limit(text: &str) -> Result<usize, &'static str> {
+pub(super) fn parse_limit(text: &str) -> Result<usize, &'static str> {
     // An unescaped `+` arrives as a space here too.
     let text = text.trim();
     let digits = text.strip_prefix(['+', '-']).unwrap_or(text);
@@ -88,7 +96,9 @@ pub(super) fn respond(
     }
     pairs.push((leading, next.bound));
     pairs.extend(next.cursor.map(|cursor| ("cursor", cursor.to_string())));
-    let link = format!("<{path}?{}>; rel=\"next\"", query_string(pairs));
+    // An empty `variant` selects something, and has to be repeated.
+    let empty = if parameters.is_empty("variant") { "variant=&" } else { "" };
+    let link = format!("<{path}?{empty}{}>; rel=\"next\"", query_string(pairs));
     response.headers_mut().insert(LINK, HeaderValue::try_from(link).expect("every value is percent-encoded"));
     Ok(response)
 }

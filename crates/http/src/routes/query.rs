@@ -50,12 +50,12 @@ pub(crate) fn parse(parameters: Parameters<'_>) -> ApiResult<Query> {
     Ok(Query {
         selection,
         schema: parameters.text("schema")?,
-        author: parameters.parse_with("author", parse_author)?,
+        author: parameters.parse_with("author", parse_ccid)?,
     })
 }
 
 /// Neither a hint nor a final `/` changes which key is meant.
-fn parse_parent(text: &str) -> Result<String, String> {
+pub(super) fn parse_parent(text: &str) -> Result<String, String> {
     if !text.starts_with(SCHEME) {
         return Err(format!("must be a URI that starts with {SCHEME}"));
     }
@@ -69,7 +69,7 @@ pub(crate) fn parse_key_bound(text: &str) -> Result<String, String> {
 }
 
 /// Catches a name, a URI or capitals, which would quietly match nothing. A CCID nobody has is no mistake.
-fn parse_author(text: &str) -> Result<String, &'static str> {
+pub(super) fn parse_ccid(text: &str) -> Result<String, &'static str> {
     let is_ccid =
         text.starts_with("con1") && text.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9'));
     is_ccid.then(|| text.to_owned()).ok_or("must be a CCID in lower case, such as con1w508d6...")

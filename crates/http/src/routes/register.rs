@@ -1,8 +1,9 @@
-//! `POST /api/v2/register`.
+//! `/api/v2/register`: signing up, and one's own account.
 
 use std::sync::Arc;
 
-use axum::{Json, body::Body, extract::State};
+use axum::{Extension, Json, body::Body, extract::State};
+use precast_node::Requester;
 use serde_json::{Value, json};
 
 use crate::{
@@ -13,7 +14,31 @@ use crate::{
 
 pub(super) const PATH: &str = "/api/v2/register";
 
-pub(super) async fn post(State(app): State<Arc<App>>, body: Body) -> ApiResult<Json<Value>> {
+pub(super) async fn post(State(app): State<Arc<App>>, body: Body) -> ApiResult {
     app.node.register(&body::read(body, MAX_REQUEST_BYTES).await?).await?;
-    Ok(Json(json!({ "status": "ok" })))
+    Ok(body::ok())
+}
+
+pub(super) async fn get(
+    State(app): State<Arc<App>>,
+    Extension(requester): Extension<Requester>,
+) -> ApiResult<Json<Value>> {
+    Ok(Json(json!({ "status": "ok", "content": app.node.account(&requester).await? })))
+}
+
+pub(super) async fn put(
+    State(app): State<Arc<App>>,
+    Extension(requester): Extension<Requester>,
+    body: Body,
+) -> ApiResult {
+    app.node.update_account(&requester, &body::read(body, MAX_REQUEST_BYTES).await?).await?;
+    Ok(body::ok())
+}
+
+pub(super) async fn delete(
+    State(app): State<Arc<App>>,
+    Extension(requester): Extension<Requester>,
+) -> ApiResult {
+    app.node.close_account(&requester).await?;
+    Ok(body::ok())
 }

@@ -5,7 +5,10 @@ use std::sync::Arc;
 use axum::{
     Extension, Json,
     extract::State,
-    http::{self, StatusCode, header::LOCATION},
+    http::{
+        self, HeaderMap, HeaderValue, StatusCode,
+        header::{LOCATION, VARY},
+    },
     response::IntoResponse,
 };
 use precast_node::{Requester, Resolved};
@@ -13,7 +16,7 @@ use precast_protocol::{Ccid, Owner, Resource, Uri};
 use serde_json::json;
 use url::Url;
 
-use super::discovery;
+use super::{chunkline, discovery};
 use crate::{
     App, body,
     error::{ApiError, ApiResult},
@@ -26,15 +29,24 @@ pub(super) async fn get(
     State(app): State<Arc<App>>,
     Extension(requester): Extension<Requester>,
     target: http::Uri,
-) -> ApiResult {
-    Ok(match app.node.resolve(&requester, &uri(Parameters::of(&target))?).await? {
+    headers: HeaderMap,
+) -> impl IntoResponse {
+    ([(VARY, HeaderValue::from_static("accept"))], answer(&app, &requester, &target, &headers).await)
+}
+
+async fn answer(app: &App, requester: &Requester, target: &http::Uri, headers: &HeaderMap) -> ApiResult {
+    let uri = uri(Parameters::of(target))?;
+    if chunkline::is_wanted(headers) && matches!(uri.resource, Resource::Record(_)) {
+        return chunkline::manifest(app, &uri.without_hint().to_string()).await;
+    }
+    Ok(match app.node.resolve(requester, &uri).await? {
         Resolved::Document(json) => body::json(json),
         Resolved::Reference { href, json } => {
-            (StatusCode::FOUND, [(LOCATION, location(&app, &href))], body::json(json)).into_response()
+            (StatusCode::FOUND, [(LOCATION, location(app, &href))], body::json(json)).into_response()
         }
         Resolved::ThisServer => {
             // The CIP has the members inside `wellKnown`, and the official client reads them outside.
-            let mut both = discovery::document(&app);
+            let mut both = discovery::document(app);
             both.other.insert("wellKnown".into(), json!(both));
             Json(both).into_response()
         }
@@ -53,6 +65,11 @@ pub(crate) fn uri(parameters: Parameters<'_>) -> ApiResult<Uri> {
         Ok(ccid) => Ok(Uri::new(Owner::Entity(ccid), Resource::Owner)),
         Err(_) => Err(ApiError::invalid("uri", error)),
     })
+}
+
+/// The `uri` parameter in the form that keys are stored in.
+pub(super) fn plain_uri(parameters: Parameters<'_>) -> ApiResult<String> {
+    Ok(uri(parameters)?.without_hint().to_string())
 }
 
 /// Always an HTTP(S) URL, and never a bare CCURI.

@@ -7,7 +7,7 @@ use precast_policy::{Action, Verdict};
 use precast_protocol::Uri;
 use precast_store::{Entry, Role, Standing};
 
-use super::{Acted, Case};
+use super::{Access, Acted, Case};
 use crate::{Requester, Result, view::View};
 
 pub(crate) struct Gate<'a, 'v> {
@@ -26,14 +26,37 @@ impl Gate<'_, '_> {
     /// Lets through what the requester may read, leaving each entry in its place.
     pub(crate) async fn admit(&mut self, entries: Vec<Option<Entry>>) -> Result<Vec<Option<Readable>>> {
         let present: Vec<&Entry> = entries.iter().flatten().collect();
-        let mut verdicts =
-            self.view.judge_stored(self.requester, Action::RecordRead, &present).await?.into_iter();
+        let mut verdicts = self.view.judge_stored(self.requester, Access::Read, &present).await?.into_iter();
         let admit = |entry: Option<Entry>| {
             entry
                 .filter(|_| verdicts.next() == Some(Verdict::Permitted))
                 .map(|entry| Readable { entry, target: None })
         };
         Ok(entries.into_iter().map(admit).collect())
+    }
+
+    /// Lets through what the requester may read of the log (CIP-16 §3.4).
+    ///
+    /// The policy that protected a deleted or forgotten document may be gone too, so such a one goes only to
+    /// its author, its owner and the system account.
+    pub(crate) async fn admit_logged(&mut self, entries: Vec<Entry>) -> Result<Vec<Option<Readable>>> {
+        let requester = self.requester;
+        let sort = |entry: Entry| {
+            let has_policy = matches!(entry.role, Role::Record(_) | Role::Association(_));
+            let is_entitled = !has_policy || requester.is_system() || requester.is(entry.owner());
+            match (is_entitled, entry.is_held()) {
+                (false, true) => (None, Some(entry)),
+                (false, false) if !requester.is(&entry.author) => (None, None),
+                _ => (Some(Readable { entry, target: None }), None),
+            }
+        };
+        let (entitled, to_judge): (Vec<Option<Readable>>, Vec<Option<Entry>>) =
+            entries.into_iter().map(sort).unzip();
+        Ok(entitled
+            .into_iter()
+            .zip(self.admit(to_judge).await?)
+            .map(|(entitled, judged)| entitled.or(judged))
+            .collect())
     }
 
     pub(crate) async fn admit_one(&mut self, entry: Entry) -> Result<Option<Readable>> {
@@ -61,8 +84,8 @@ impl Gate<'_, '_> {
         let mut targets = self.view.held(&hrefs).await?;
         for (row, target) in rows.iter().zip(&mut targets) {
             // A generated Reference vouches for its author, and the key may have changed hands since.
-            let is_generated = row.entry.reference().is_some_and(|reference| reference.is_generated);
-            target.take_if(|target| is_generated && target.author != row.entry.author);
+            target
+                .take_if(|target| row.entry.generated_href().is_some() && target.author != row.entry.author);
         }
         for (row, target) in rows.into_iter().zip(self.admit(targets).await?) {
             row.target = target.map(Box::new);
@@ -83,25 +106,55 @@ impl Readable {
 
     /// Appends the Signed Document with its addresses.
     pub(crate) fn write(&self, out: &mut Vec<u8>) {
-        let entry = &self.entry;
-        out.extend_from_slice(entry.signed.strip_suffix('}').unwrap_or_default().as_bytes());
-        match (&entry.role, entry.standing) {
+        self.write_signed(out);
+        match (&self.entry.role, self.entry.standing) {
             (Role::Record(record), Standing::Current) => write_member(out, ",\"cckv\":", &record.key),
             (Role::Entity(_), Standing::Current) => {
-                write_member(out, ",\"cckv\":", &format!("cckv://{}", entry.author))
+                write_member(out, ",\"cckv\":", &format!("cckv://{}", self.entry.author))
             }
             _ => {}
         }
+        self.write_ccfs(out);
+        self.write_target(out);
+        out.push(b'}');
+    }
+
+    /// Appends it as an item of the log, which has no `cckv` (CIP-16 §3.2).
+    pub(crate) fn write_logged(&self, out: &mut Vec<u8>) {
+        self.write_signed(out);
+        self.write_ccfs(out);
+        out.push(b'}');
+    }
+
+    /// Appends it as a line of an export. A generated Reference takes along a target that is not in the export.
+    pub(crate) fn write_exported(&self, out: &mut Vec<u8>) {
+        self.write_signed(out);
+        let is_elsewhere =
+            self.target.as_ref().is_some_and(|target| target.entry.owner() != self.entry.owner());
+        if self.entry.generated_href().is_some() && is_elsewhere {
+            self.write_target(out);
+        }
+        out.extend_from_slice(b"}\n");
+    }
+
+    /// Leaves the object open.
+    fn write_signed(&self, out: &mut Vec<u8>) {
+        out.extend_from_slice(self.entry.signed.strip_suffix('}').unwrap_or_default().as_bytes());
+    }
+
+    fn write_ccfs(&self, out: &mut Vec<u8>) {
         // An owner holds nothing that JSON escapes.
-        write!(out, ",\"ccfs\":\"ccfs://{}/concrnt/{}\"", entry.owner(), entry.cdid)
+        write!(out, ",\"ccfs\":\"ccfs://{}/concrnt/{}\"", self.entry.owner(), self.entry.cdid)
             .expect("a Vec takes any write");
-        if let (Some(reference), Some(target)) = (entry.reference(), &self.target) {
+    }
+
+    fn write_target(&self, out: &mut Vec<u8>) {
+        if let (Some(reference), Some(target)) = (self.entry.reference(), &self.target) {
             write_member(out, ",\"references\":{", &reference.href);
             out.push(b':');
             target.write(out);
             out.push(b'}');
         }
-        out.push(b'}');
     }
 
     pub(crate) fn to_json(&self) -> Vec<u8> {

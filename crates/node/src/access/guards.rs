@@ -49,6 +49,12 @@ impl View<'_> {
     /// Loads everything above and beside the given keys, each with the record that is its own layer. If that
     /// weighs too much, it forgets all that it has loaded and gives `false`.
     pub(super) async fn load_guards(&mut self, targets: &[(&str, Option<&Record>)]) -> Result<bool> {
+        // What earlier judgements left behind must not count against this one.
+        let has_leftovers = self.guards.weight_bytes > 0;
+        Ok(self.add_guards(targets).await? || (has_leftovers && self.add_guards(targets).await?))
+    }
+
+    async fn add_guards(&mut self, targets: &[(&str, Option<&Record>)]) -> Result<bool> {
         let mut guards = std::mem::take(&mut self.guards);
         let Guards { current, deleted, weight_bytes } = &mut guards;
         let ancestors: HashSet<&str> = targets.iter().flat_map(|(uri, _)| key::ancestors(uri)).collect();

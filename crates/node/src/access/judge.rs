@@ -1,20 +1,27 @@
 //! Decides actions by their stacks (CIP-12 §5.3 and §6).
 
-use std::time::{Duration, Instant};
+use std::{
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+    time::{Duration, Instant},
+};
 
-use precast_policy::{Action, Call, Calls, Context, Evaluation, Subject, Unit, Verdict};
-use precast_protocol::{key, parse_strict_json};
-use precast_store::{Entry, Name, Record, Standing};
+use precast_policy::{Action, Context, Evaluation, Subject, Unit, Verdict};
+use precast_protocol::{Key, key, parse_strict_json};
+use precast_store::{Entry, Record};
 use serde_json::{Value, json};
 
 use super::guards::{Guards, Units};
 use crate::{
     Error, Requester, Result,
+    commit::Submission,
     view::{View, signed_document},
 };
 
 /// Costly policies give other requests a turn this often.
 const TIME_SLICE: Duration = Duration::from_millis(1);
+
+/// CIP-12 §8. A decision that needs more calls than this refuses.
+const MAX_CALLS: usize = 16;
 
 /// One thing to decide.
 #[derive(Clone, Copy)]
@@ -31,12 +38,11 @@ pub(crate) struct Case<'a> {
 #[derive(Clone, Copy)]
 pub(crate) enum Acted<'a> {
     Stored(&'a Entry),
-    Submitted {
-        author: &'a str,
-        document: &'a str,
-    },
+    Submitted(&'a Submission),
     /// A key without a document (CIP-5 §3.2.1).
     BareKey,
+    /// No document in particular. The flag is set if a policy looks at it.
+    Probe(&'a AtomicBool),
 }
 
 impl<'a> Case<'a> {
@@ -46,11 +52,15 @@ impl<'a> Case<'a> {
         Some(Self { action, uri: &record.key, own: Some(record), acted: Acted::Stored(entry) })
     }
 
-    fn author(&self) -> Option<&'a str> {
+    /// The `key` and `author` of `self`, as far as they are known without parsing it.
+    fn known(&self) -> (Option<&'a str>, Option<&'a str>) {
         match self.acted {
-            Acted::Stored(entry) => Some(&entry.author),
-            Acted::Submitted { author, .. } => Some(author),
-            Acted::BareKey => None,
+            Acted::Stored(entry) => (entry.record().map(|_| self.uri), Some(&entry.author)),
+            Acted::Submitted(Submission { document, .. }) => {
+                (document.key.as_ref().map(Key::as_str), Some(document.author.as_str()))
+            }
+            Acted::BareKey => (Some(self.uri), None),
+            Acted::Probe(_) => (None, None),
         }
     }
 
@@ -61,7 +71,11 @@ impl<'a> Case<'a> {
             Acted::Stored(entry) => {
                 signed_document(entry).map(|signed| parse(&signed.document)).unwrap_or_default()
             }
-            Acted::Submitted { document, .. } => parse(document),
+            Acted::Submitted(submission) => parse(&submission.signed.document),
+            Acted::Probe(is_seen) => {
+                is_seen.store(true, Relaxed);
+                Value::Null
+            }
             Acted::BareKey => json!({ "kind": "record", "key": self.uri }),
         }
     }
@@ -93,10 +107,10 @@ impl View<'_> {
         let mut slice_start = Instant::now();
         for (case, verdict) in cases.iter().zip(&mut verdicts).filter(|(_, verdict)| verdict.is_none()) {
             // One row with an outsize stack must not hide the others on its page, so each gets a try alone.
-            let may_retry = case.action == Action::RecordRead && targets.len() > 1;
+            let may_retry =
+                matches!(case.action, Action::RecordRead | Action::AssociationRead) && targets.len() > 1;
             if are_loaded || (may_retry && self.load_guards(&[(case.uri, case.own)]).await?) {
-                let own = case.own.map_or(Ok(Some(Vec::new())), |own| self.units(own))?;
-                *verdict = self.evaluate(requester, case, Some(&own));
+                *verdict = self.conclude(requester, case).await?;
             }
             if !are_loaded {
                 self.guards = Guards::default();
@@ -116,44 +130,25 @@ impl View<'_> {
         refusal(self.judge(requester, &[case]).await?.remove(0), case.action, case.uri)
     }
 
-    /// The verdict on `action` for each entry. Only records have policies.
-    ///
-    /// A version that no longer holds its key has to pass its own policy and that of the key's last version:
-    /// locking a record locks its past, and unlocking it does not unlock what was written in private.
-    pub(crate) async fn judge_stored(
-        &mut self,
-        requester: &Requester,
-        action: Action,
-        entries: &[&Entry],
-    ) -> Result<Vec<Verdict>> {
-        let is_past = |entry: &Entry| entry.standing != Standing::Current;
-        let past_keys = entries.iter().filter(|entry| is_past(entry)).filter_map(|entry| entry.record());
-        let names: Vec<_> =
-            past_keys.flat_map(|record| [Name::Record(&record.key), Name::Deleted(&record.key)]).collect();
-        let found = if names.is_empty() { Vec::new() } else { self.snapshot.entries(&names).await? };
-        let mut last_versions = found.chunks(2).map(|pair| pair.iter().flatten().find_map(Entry::record));
-
-        let (mut cases, mut indexes) = (Vec::with_capacity(entries.len()), Vec::with_capacity(entries.len()));
-        for (index, entry) in entries.iter().enumerate() {
-            let Some(case) = Case::stored(action, entry) else { continue };
-            let today = is_past(entry).then(|| Case { own: last_versions.next().flatten(), ..case });
-            cases.extend([case].into_iter().chain(today));
-            indexes.resize(cases.len(), index);
-        }
-        let mut verdicts = vec![Verdict::Permitted; entries.len()];
-        for (index, verdict) in indexes.into_iter().zip(self.judge(requester, &cases).await?) {
-            if verdict != Verdict::Permitted {
-                verdicts[index] = verdict;
+    /// Evaluates a case whose stack is loaded, again after each `ConcrntCall` that it turns out to need.
+    async fn conclude(&mut self, requester: &Requester, case: &Case<'_>) -> Result<Option<Verdict>> {
+        let own = case.own.map_or(Ok(Some(Vec::new())), |own| self.units(own))?;
+        for _ in 0..=MAX_CALLS {
+            let verdict = self.evaluate(requester, case, Some(&own));
+            if !self.answer_next_call().await? {
+                return Ok(verdict);
             }
         }
-        Ok(verdicts)
+        Ok(None)
     }
 
     /// Without `own`, only the global policy is consulted. `None` means that more has to be loaded.
     fn evaluate(&self, requester: &Requester, case: &Case<'_>, own: Option<&Units>) -> Option<Verdict> {
         let parse = || case.parse();
-        let subject = Subject::new(Some(case.uri), case.author(), &parse);
-        let context = Context { requester: requester.facts(), globals: &self.core.globals, calls: &NoCalls };
+        let (key, author) = case.known();
+        let subject = Subject::new(key, author, &parse);
+        let context =
+            Context { requester: requester.facts(), globals: &self.core.globals, calls: &self.answers };
         let mut evaluation = Evaluation::new(case.action, case.uri, &subject, context);
         let is_complete = own.and_then(|own| add_layers(&mut evaluation, &self.guards, case, own)).is_some();
         (is_complete || evaluation.is_settled()).then(|| evaluation.verdict())
@@ -179,13 +174,4 @@ fn add_layers<'a>(
         evaluation.add_layer(key, units.as_ref()?);
     }
     Some(())
-}
-
-/// No API is on the allowlist of §4.2.5, so every `ConcrntCall` is an error.
-struct NoCalls;
-
-impl Calls for NoCalls {
-    fn answer(&self, _: Call) -> Option<&Value> {
-        None
-    }
 }

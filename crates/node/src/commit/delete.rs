@@ -1,13 +1,12 @@
 //! Deletes (CIP-4). A range goes whole or not at all, since a decision is applied as one.
 
-use precast_policy::Action;
 use precast_protocol::{Cdid, Document, Key, Resource, Uri, key};
 use precast_store::{Effect, Entry, Name, Reach, Role, Standing};
 
-use super::{Submission, check_not_blocked, proof, subkey};
+use super::{Commit, Removal, check_not_blocked, proof, subkey};
 use crate::{
-    Error, Requester, Result,
-    access::{Gate, refusal},
+    Error, Result,
+    access::{Access, Gate, refusal},
     view::View,
     writer::Decision,
 };
@@ -64,24 +63,21 @@ impl Target {
     }
 }
 
-pub(super) async fn decide(
-    view: &mut View<'_>,
-    submission: &Submission,
-    target: &Target,
-    author: &Requester,
-) -> Result<Decision> {
+pub(super) async fn decide(view: &mut View<'_>, commit: Commit<'_>, target: &Target) -> Result<Decision> {
+    let Commit { submission, author, .. } = commit;
     proof::verify(view, submission).await?;
     let owner = submission.document.owner();
     // §6.1: for another server's document it is a success that is not logged.
     if !view.manages(owner).await? {
         return Ok(Decision::default());
     }
-    let versions = target.list(view).await?;
+    let mut removal = Removal::new(author, Standing::Deleted);
     let mut first: Option<Entry> = None;
-    for cdids in versions.chunks(DOCUMENTS_PER_READ) {
+    for cdids in target.list(view).await?.chunks(DOCUMENTS_PER_READ) {
         let names: Vec<Name<'_>> = cdids.iter().copied().map(Name::Cdid).collect();
         let entries: Vec<Entry> = view.snapshot.entries(&names).await?.into_iter().flatten().collect();
-        authorise(view, submission, author, &entries).await?;
+        authorise(view, commit, &entries).await?;
+        removal.remove(view, &entries).await?;
         first =
             first.into_iter().chain(entries).min_by(|left, right| answer_rank(left).cmp(&answer_rank(right)));
     }
@@ -89,17 +85,17 @@ pub(super) async fn decide(
         return Err(Error::NotFound(format!("there is nothing to delete at {}", submission.document.value)));
     };
     let log = Effect::Log(Box::new(submission.entry(Role::Delete { owner: owner.to_owned() })));
-    let retired = versions.into_iter().map(|cdid| Effect::Retire(cdid, Standing::Deleted));
     // A moderator may delete what it may not read, and is then answered with its own document.
     let deleted = Gate { view, requester: author }.admit_one(first).await?;
-    Ok(Decision { effects: [log].into_iter().chain(retired).collect(), deleted })
+    let mut decision = Decision { deleted, ..Decision::apply(vec![log]) };
+    decision.absorb(removal.finish());
+    Ok(decision)
 }
 
 /// §3: the requester is the delete's author, and `self` is each stored document.
 async fn authorise(
     view: &mut View<'_>,
-    submission: &Submission,
-    author: &Requester,
+    Commit { submission, author, .. }: Commit<'_>,
     entries: &[Entry],
 ) -> Result<()> {
     let document = &submission.document;
@@ -107,11 +103,14 @@ async fn authorise(
     if entries.iter().any(|entry| entry.author != document.author.as_str()) {
         check_not_blocked(view, document.owner(), document.author.as_str()).await?;
     }
-    let verdicts =
-        view.judge_stored(author, Action::RecordDelete, &entries.iter().collect::<Vec<_>>()).await?;
+    let verdicts = view.judge_stored(author, Access::Delete, &entries.iter().collect::<Vec<_>>()).await?;
     for (entry, verdict) in entries.iter().zip(verdicts) {
-        let record = entry.record().ok_or_else(|| Error::invalid("value", "only records can be deleted"))?;
-        refusal(verdict, Action::RecordDelete, &record.key)?;
+        let action = Access::Delete.action(entry);
+        refusal(
+            verdict,
+            action.ok_or_else(|| Error::invalid("value", "only records and associations can be deleted"))?,
+            &entry.href(),
+        )?;
         subkey::check_removal(submission, entry)?;
     }
     Ok(())

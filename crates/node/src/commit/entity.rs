@@ -37,9 +37,14 @@ pub(crate) async fn decide(
     if stored.as_ref().is_some_and(|stored| stored.created_at >= *created_at) {
         return Ok(Vec::new());
     }
+    let mut effects = vec![Effect::Log(Box::new(submission.entry(Role::Entity(entity.clone()))))];
     if entity.domain != view.core.settings.domain.as_str() {
-        view.server(&entity.domain.parse()?).map_err(|problem| Error::invalid("value.domain", problem))?;
-    } else if !is_registering && view.snapshot.note(Shelf::Registration, author.as_str()).await?.is_none() {
+        let server = view
+            .server(&entity.domain.parse()?)
+            .map_err(|problem| Error::invalid("value.domain", problem))?;
+        let text = Some(serde_json::to_string(&*server).map_err(Error::internal)?);
+        effects.push(Effect::Note { shelf: Shelf::Server, name: entity.domain.clone(), text });
+    } else if !is_registering && !view.is_registered(author.as_str()).await? {
         return Err(Error::Refused("the author is not registered here; send the entity to register".into()));
     }
     if entity.alias.is_some() {
@@ -47,9 +52,8 @@ pub(crate) async fn decide(
     }
     view.entities.insert(author.to_string(), Some(entity.clone()));
     // CIP-1 §5.7: a replaced entity is always kept.
-    let retired = stored.map(|stored| Effect::Retire(stored.cdid, Standing::Retained));
-    let entry = submission.entry(Role::Entity(entity.clone()));
-    Ok([Effect::Log(Box::new(entry))].into_iter().chain(retired).collect())
+    effects.extend(stored.map(|stored| Effect::Retire(stored.cdid, Standing::Retained)));
+    Ok(effects)
 }
 
 /// The author as policy sees it, with the effects of adopting a newer Entity Document that came along.
@@ -59,6 +63,9 @@ pub(super) async fn author(view: &mut View<'_>, submission: &Submission) -> Resu
         Some(bundled) => Error::tolerate(adopt(view, ccid, bundled).await)?,
         None => Ok(Vec::new()),
     };
+    if view.names_us(ccid).await? && !view.is_registered(ccid).await? {
+        return Err(Error::Refused("the author has closed its account here; register again".into()));
+    }
     match (view.entity(ccid).await?, adoption) {
         // A bundled document that fails is no fault of the commit's.
         (Some(entity), adoption) => Ok((Requester::entity(ccid, entity), adoption.unwrap_or_default())),

@@ -1,22 +1,27 @@
 //! Commit (CIP-3): what every kind goes through before its own rules apply.
 
+mod ack;
+mod association;
 mod delete;
+mod distribution;
 mod entity;
 mod proof;
 mod record;
 mod reference;
+mod removal;
 mod subkey;
 mod submission;
 
 use std::{sync::Arc, time::Duration};
 
 pub(crate) use entity::decide as decide_entity;
-use precast_protocol::{Kind, Time};
-use precast_store::Name;
+use precast_protocol::{Document, Kind, Time};
+use precast_store::{Name, Set, Standing};
+pub(crate) use removal::Removal;
 pub(crate) use submission::{Operation, Submission};
 
 use crate::{
-    Error, Node, Result,
+    Error, Node, Requester, Result,
     view::{View, signed_document},
     writer::{Decision, Outcome, Write},
 };
@@ -25,11 +30,43 @@ use crate::{
 const MAX_AHEAD: Duration = Duration::from_hours(12);
 const BACKDATE_WINDOW: Duration = Duration::from_hours(7 * 24);
 
+/// Counts are answered whole, so their groups have a ceiling. A popular post has a hundred kinds of reaction.
+const MAX_COUNTED_GROUPS: usize = 4096;
+
+/// How a commit came.
+#[derive(Clone)]
+pub(crate) enum Route {
+    Commit,
+    /// As a line of this requester's import, which is neither distributed nor announced.
+    Import(Requester),
+}
+
+impl Route {
+    /// Whether the document is the importer's own to restore: written by it, or held in its namespace.
+    fn restores(&self, document: &Document) -> bool {
+        let Self::Import(importer) = self else { return false };
+        importer.is_system() || importer.is(document.author.as_str()) || importer.is(document.owner())
+    }
+
+    fn is_live(&self) -> bool {
+        matches!(self, Self::Commit)
+    }
+}
+
 impl Node {
     /// Commits each body in turn, and gives the JSON that answers it (§3.3).
     ///
     /// Each sees those before it and fails alone. They share an fsync, and all are on disk when this returns.
     pub async fn commit(&self, bodies: &[impl AsRef<[u8]>]) -> Vec<Result<Vec<u8>>> {
+        let outcomes = self.submit(bodies, &Route::Commit).await.into_iter();
+        outcomes.map(|outcome| outcome.map(|(submission, outcome)| answer(&submission, outcome))).collect()
+    }
+
+    pub(crate) async fn submit(
+        &self,
+        bodies: &[impl AsRef<[u8]>],
+        route: &Route,
+    ) -> Vec<Result<(Arc<Submission>, Outcome)>> {
         let mut submissions = Vec::with_capacity(bodies.len());
         for body in bodies {
             submissions.push(Submission::parse(body.as_ref()).map(Arc::new));
@@ -38,13 +75,16 @@ impl Node {
                 tokio::task::yield_now().await;
             }
         }
-        let writes = submissions.iter().flatten().cloned().map(Write::Commit).collect();
+        let writes = submissions
+            .iter()
+            .flatten()
+            .map(|submission| Write::Commit(submission.clone(), route.clone()))
+            .collect();
         let mut outcomes = self.write(writes).await.into_iter();
-        let answer = |submission: Result<Arc<Submission>>| {
-            let submission = submission?;
-            Ok(answer(&submission, outcomes.next().expect("each write has an outcome")?))
+        let pair = |submission: Result<Arc<Submission>>| {
+            Ok((submission?, outcomes.next().expect("each write has an outcome")?))
         };
-        submissions.into_iter().map(answer).collect()
+        submissions.into_iter().map(pair).collect()
     }
 }
 
@@ -61,35 +101,77 @@ fn answer(submission: &Submission, outcome: Outcome) -> Vec<u8> {
     serde_json::to_vec(&signed).expect("it was JSON when it came")
 }
 
-pub(crate) async fn decide(view: &mut View<'_>, submission: &Submission) -> Result<Decision> {
+pub(crate) async fn decide(view: &mut View<'_>, submission: &Submission, route: &Route) -> Result<Decision> {
     let document = &submission.document;
-    // §3.4: the log is the guard against replay.
+    // §3.4: the log is the guard against replay. What left with a closed account may come back with its owner.
     if let Some(logged) = view.snapshot.entry(Name::Cdid(document.cdid)).await? {
         if signed_document(&logged)?.document != submission.signed.document {
             return Err(Error::invalid("document", "a different document has this CDID"));
         }
-        return Ok(Decision::default());
-    }
-    if let Operation::Entity(entity) = &submission.operation {
-        return entity::decide(view, submission, entity, false).await.map(Decision::apply);
+        if !(logged.standing == Standing::Withdrawn && route.restores(document)) {
+            return Ok(Decision::default());
+        }
     }
     check_not_ahead("createdAt", document.created_at, view.now)?;
-    if document.created_at < view.now - BACKDATE_WINDOW {
+    let mut decision = match &submission.operation {
+        // These two are exempt from the backdate window, and need no known author (CIP-10 §5.2).
+        Operation::Entity(entity) => Decision::apply(entity::decide(view, submission, entity, false).await?),
+        Operation::Acked(ack, original) => ack::decide_acked(view, submission, ack, original).await?,
+        _ => decide_authored(view, submission, route).await?,
+    };
+    if !route.is_live() {
+        decision.events.clear();
+    }
+    Ok(decision)
+}
+
+async fn decide_authored(view: &mut View<'_>, submission: &Submission, route: &Route) -> Result<Decision> {
+    if submission.document.created_at < view.now - BACKDATE_WINDOW && !route.restores(&submission.document) {
         return Err(Error::invalid(
             "createdAt",
             format!("more than 7 days before the server's time, {}", view.now),
         ));
     }
     let (author, adoption) = entity::author(view, submission).await?;
+    let commit = Commit { submission, author: &author, route };
     let mut decision = match &submission.operation {
-        Operation::Record(record) => record::decide(view, submission, record, &author).await?,
-        Operation::Delete(target) => delete::decide(view, submission, target, &author).await?,
-        Operation::Entity(_) => unreachable!("decided above"),
+        Operation::Record(record) => record::decide(view, commit, record).await?,
+        Operation::Delete(target) => delete::decide(view, commit, target).await?,
+        Operation::Association(association) => association::decide(view, commit, association).await?,
+        Operation::Ack(ack) => ack::decide(view, commit, ack).await?,
+        Operation::Entity(_) | Operation::Acked(..) => unreachable!("decided by the caller"),
     };
     if !decision.effects.is_empty() {
         decision.effects.splice(..0, adoption);
     }
     Ok(decision)
+}
+
+/// A submission whose author is known.
+#[derive(Clone, Copy)]
+struct Commit<'a> {
+    submission: &'a Submission,
+    author: &'a Requester,
+    route: &'a Route,
+}
+
+async fn check_managed(view: &mut View<'_>, owner: &str) -> Result<()> {
+    if !view.manages(owner).await? {
+        return Err(Error::Misdirected(format!("{owner} does not live here; send the commit to its server")));
+    }
+    Ok(())
+}
+
+async fn check_countable(view: &mut View<'_>, set: Set<'_>, schema: &str, variant: &str) -> Result<()> {
+    let groups = view.snapshot.counts(set).await?;
+    if groups.len() >= MAX_COUNTED_GROUPS
+        && !groups.iter().any(|group| group.schema == schema && group.variant == variant)
+    {
+        return Err(Error::Refused(format!(
+            "there are {MAX_COUNTED_GROUPS} schemas and variants there already; use one of them"
+        )));
+    }
+    Ok(())
 }
 
 fn check_not_ahead(name: &str, time: Time, now: Time) -> Result<()> {

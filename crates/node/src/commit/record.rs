@@ -4,10 +4,17 @@ use precast_policy::{Action, Attachment};
 use precast_protocol::{Document, SignedDocument, Time, key};
 use precast_store::{Effect, Entry, Name, Record, Role, Standing};
 
-use super::{Submission, check_not_blocked, proof, reference, subkey};
+use super::{
+    Commit, check_managed, check_not_blocked,
+    distribution::distribute,
+    proof,
+    reference::{self, Target},
+    subkey,
+};
 use crate::{
-    Error, Requester, Result,
+    Error, Result,
     access::{Acted, Case},
+    realtime::Announcement,
     view::View,
     writer::Decision,
 };
@@ -30,72 +37,105 @@ pub(super) fn parse(signed: &SignedDocument, document: &Document) -> Result<Reco
     })
 }
 
-pub(super) async fn decide(
-    view: &mut View<'_>,
-    submission: &Submission,
-    record: &Record,
-    author: &Requester,
-) -> Result<Decision> {
-    let mut entry = submission.entry(Role::Record(record.clone()));
+pub(super) async fn decide(view: &mut View<'_>, commit: Commit<'_>, record: &Record) -> Result<Decision> {
     let target = match &record.reference {
-        Some(reference) if reference.is_generated => {
-            Some(reference::verify_generated(view, submission).await?)
-        }
+        Some(reference) if reference.is_generated => Some(reference::verify_generated(view, commit).await?),
         other => {
-            proof::verify(view, submission).await?;
+            proof::verify(view, commit.submission).await?;
             match other {
-                Some(reference) => reference::find_target(view, submission, reference, author).await?,
+                Some(reference) => reference::find_target(view, commit, reference).await?,
                 None => None,
             }
         }
     };
-    if let Some(target) = target {
-        (entry.effective_at, entry.schema) = (target.created_at, target.schema);
-    }
-    let owner = key::owner(&record.key);
-    if !view.manages(owner).await? {
-        return Err(Error::Misdirected(format!("{owner} does not live here; send the commit to its server")));
-    }
-    check_not_blocked(view, owner, &entry.author).await?;
+    check_managed(view, key::owner(&record.key)).await?;
+    let place = Place::read(view, &record.key).await?;
+    let Some(entry) = place.admit(view, commit, record, target).await? else {
+        return Ok(Decision::default());
+    };
+    // Its policies are fetched now, so that a copy is stored before their host can go down.
+    view.units(record)?;
+    let distribution = distribute(view, commit, &entry, place.stored.as_ref()).await?;
+    let mut decision = place.fill(entry);
+    decision.absorb(distribution);
+    Ok(decision)
+}
 
-    let mut found = view.snapshot.entries(&[Name::Record(&record.key), Name::Deleted(&record.key)]).await?;
-    let (deleted, stored) = (found.remove(1), found.remove(0));
-    // On update `self` is the stored document. The submitted one's author is always the requester, so with
-    // that the global policy would let anyone overwrite anything.
-    let case =
-        stored.as_ref().and_then(|stored| Case::stored(Action::RecordUpdate, stored)).unwrap_or(Case {
+/// What a key holds, and what it held when it was last deleted.
+pub(super) struct Place {
+    stored: Option<Entry>,
+    deleted: Option<Entry>,
+}
+
+impl Place {
+    pub(super) async fn read(view: &mut View<'_>, key: &str) -> Result<Self> {
+        let mut found = view.snapshot.entries(&[Name::Record(key), Name::Deleted(key)]).await?;
+        Ok(Self { deleted: found.remove(1), stored: found.remove(0) })
+    }
+
+    /// The `createdAt` of the last record here.
+    pub(super) fn last_created_at(&self) -> Option<Time> {
+        self.stored.iter().chain(&self.deleted).map(|entry| entry.created_at).max()
+    }
+
+    /// The entry for a verified record, or `None` if a newer one is here. Fails if it may not be written.
+    pub(super) async fn admit(
+        &self,
+        view: &mut View<'_>,
+        Commit { submission, author, .. }: Commit<'_>,
+        record: &Record,
+        target: Option<Target>,
+    ) -> Result<Option<Entry>> {
+        let owner = key::owner(&record.key);
+        check_not_blocked(view, owner, submission.document.author.as_str()).await?;
+        // What left with a closed account is no obstacle to its return.
+        let (stored, deleted) =
+            (self.stored.as_ref(), self.deleted.as_ref().filter(|it| it.standing == Standing::Deleted));
+        // On update `self` is the stored document. The submitted one's author is always the requester, so with
+        // that the global policy would let anyone overwrite anything.
+        let create = Case {
             action: Action::RecordCreate,
             uri: &record.key,
             own: None,
-            acted: Acted::Submitted { author: &entry.author, document: &submission.signed.document },
-        });
-    view.require(author, case).await?;
-    if stored.is_none() && view.is_this_server(owner) {
-        check_shared_namespace(view, &record.key, &submission.document, deleted.as_ref()).await?;
-    }
-    subkey::check_replacement(submission, stored.as_ref(), deleted.as_ref())?;
+            acted: Acted::Submitted(submission),
+        };
+        view.require(
+            author,
+            stored.and_then(|stored| Case::stored(Action::RecordUpdate, stored)).unwrap_or(create),
+        )
+        .await?;
+        if stored.is_none() && view.is_this_server(owner) {
+            check_shared_namespace(view, &record.key, &submission.document, deleted).await?;
+        }
+        subkey::check_replacement(submission, stored, deleted)?;
 
-    // Anyone can make a generated Reference again, so it has to outdate a deleted one as well.
-    let rival = stored.as_ref().or(deleted.as_ref().filter(|_| is_generated(&entry)));
-    if rival.is_some_and(|rival| version_time(rival) >= version_time(&entry)) {
-        return Ok(Decision::default());
+        let mut entry = submission.entry(Role::Record(record.clone()));
+        if let Some(target) = target {
+            (entry.effective_at, entry.schema) = (target.created_at, target.schema);
+        }
+        // Anyone can send a generated Reference again, so it has to outdate a deleted one as well.
+        let rival = stored.or(deleted.filter(|_| entry.generated_href().is_some()));
+        Ok(rival.is_none_or(|rival| version_time(rival) < version_time(&entry)).then_some(entry))
     }
-    // Its policies are fetched now, so that a copy is stored before their host can go down.
-    view.units(record)?;
-    let retired = stored.map(|stored| {
-        let retains = stored.record().is_some_and(|record| record.retain);
-        Effect::Retire(stored.cdid, if retains { Standing::Retained } else { Standing::Forgotten })
-    });
-    Ok(Decision::apply([Effect::Log(Box::new(entry))].into_iter().chain(retired).collect()))
+
+    /// Puts an admitted entry here.
+    pub(super) fn fill(self, entry: Entry) -> Decision {
+        let retired = self.stored.map(|stored| {
+            let retains = stored.record().is_some_and(|record| record.retain);
+            Effect::Retire(stored.cdid, if retains { Standing::Retained } else { Standing::Forgotten })
+        });
+        let events = vec![Announcement::created(&entry)];
+        Decision {
+            effects: [Effect::Log(Box::new(entry))].into_iter().chain(retired).collect(),
+            events,
+            deleted: None,
+        }
+    }
 }
 
 /// What accept-if-newer compares. Nobody signed a generated Reference's own time, so its target's counts.
 fn version_time(entry: &Entry) -> Time {
-    if is_generated(entry) { entry.effective_at } else { entry.created_at }
-}
-
-fn is_generated(entry: &Entry) -> bool {
-    entry.reference().is_some_and(|reference| reference.is_generated)
+    if entry.generated_href().is_some() { entry.effective_at } else { entry.created_at }
 }
 
 /// Every local user may create in the server's namespace, and a record's policy governs all below it. So

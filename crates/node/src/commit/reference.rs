@@ -1,12 +1,16 @@
 //! References (CIP-6).
 
-use precast_protocol::{Document, Proof, SignedDocument, Time, Uri, parse_strict_json};
+use precast_protocol::{Document, Key, Proof, SignedDocument, Time, Uri, parse_strict_json};
 use precast_store::Reference;
-use serde_json::{Value, json};
+use serde_json::json;
 use url::Url;
 
-use super::{Submission, check_not_ahead, proof};
-use crate::{Error, Requester, Result, access::Gate, view::View};
+use super::{Commit, check_not_ahead, proof};
+use crate::{
+    Error, Result,
+    access::Gate,
+    view::{View, signed_document},
+};
 
 /// An href goes into a `Location` header. The longest CCURI has about 1,550 bytes.
 const MAX_HREF_BYTES: usize = 2048;
@@ -46,9 +50,8 @@ pub(super) fn parse(signed: &SignedDocument, document: &Document) -> Result<Opti
 /// read it. The Reference's own `value` never counts.
 pub(super) async fn find_target(
     view: &mut View<'_>,
-    submission: &Submission,
+    Commit { submission, author, .. }: Commit<'_>,
     reference: &Reference,
-    author: &Requester,
 ) -> Result<Option<Target>> {
     let Ok(uri) = reference.href.parse::<Uri>() else { return Ok(None) };
     let held = view.held(std::slice::from_ref(&uri)).await?;
@@ -68,39 +71,46 @@ pub(super) async fn find_target(
 ///
 /// That proof binds neither key nor time, so anyone with one signed post could overwrite its author's
 /// records. It is therefore good only for exactly what CIP-7 §4.1 has the target's server generate.
-pub(super) async fn verify_generated(view: &mut View<'_>, submission: &Submission) -> Result<Target> {
-    let (signed, document) = (&submission.signed, &submission.document);
-    let href = document.href().unwrap_or_default();
+///
+/// An import also restores the References to documents that are held here, and those that the official client
+/// makes for posts from the older protocol: keyed by the post's CDID, with its schema in `value`.
+pub(super) async fn verify_generated(view: &mut View<'_>, commit: Commit<'_>) -> Result<Target> {
+    let (signed, document) = (&commit.submission.signed, &commit.submission.document);
+    let (href, is_restored) = (document.href().unwrap_or_default(), commit.route.restores(document));
     if !matches!(&signed.proof, Proof::Reference { href: proven } if proven == href) {
         return Err(Error::invalid("proof.href", "differs from value.href"));
     }
-    if !has_generated_shape(&parse_strict_json(&signed.document)?, href) {
-        return Err(Error::invalid("proof", "document-reference is good only for the members of CIP-7 §4.1"));
-    }
-    let bundled =
-        signed.references.get(href).ok_or_else(|| Error::invalid("references", "lacks the target"))?;
-    let target = Error::tolerate(proof::verify_bundled(view, bundled).await)?
-        .map_err(|error| Error::invalid("references", format!("the target fails: {error}")))?;
+    let held = if is_restored { view.held(&[href.parse()?]).await?.remove(0) } else { None };
+    let target = match (&held, signed.references.get(href)) {
+        (Some(held), _) => signed_document(held)?.parse()?,
+        (None, Some(bundled)) => Error::tolerate(proof::verify_bundled(view, bundled).await)?
+            .map_err(|error| Error::invalid("references", format!("the target fails: {error}")))?,
+        (None, None) => return Err(Error::invalid("references", "lacks the target")),
+    };
 
-    let is_at_destination = target.distributes.iter().any(|to| to.reference_key(href).ok() == document.key);
-    let problem = if target.author != document.author {
+    // Parsing has found the other five: kind, key, schema, author and createdAt.
+    let has_six_members =
+        parse_strict_json(&signed.document)?.as_object().is_some_and(|members| members.len() == 6);
+    let has_plain_value = document.value == json!({ "href": href })
+        || (is_restored && document.value == json!({ "href": href, "schema": target.schema }));
+    let is_at = |destination: &Key| {
+        destination.reference_key(href).ok() == document.key
+            || (is_restored && format!("{destination}/{}", target.cdid).parse().ok() == document.key)
+    };
+    let problem = if !(has_six_members && has_plain_value) {
+        "document-reference is good only for the members of CIP-7 §4.1"
+    } else if target.author != document.author {
         "the target has another author"
     } else if href != target.key.as_ref().map_or_else(|| target.ccfs(), ToString::to_string) {
         "the bundled document is not the one that href names"
-    } else if !is_at_destination {
+    } else if !target.distributes.iter().any(is_at) {
         "the key is not the target's place in one of its distributes"
-    } else if view.manages(target.owner()).await? {
+    } else if held.is_none() && view.manages(target.owner()).await? {
         "the target is this server's, and only this server makes References to it"
     } else {
         return accept(target, view.now);
     };
     Err(Error::invalid("proof", problem))
-}
-
-fn has_generated_shape(document: &Value, href: &str) -> bool {
-    // Parsing has found the other five: kind, key, schema, author and createdAt.
-    document.as_object().is_some_and(|members| members.len() == 6)
-        && document["value"] == json!({ "href": href })
 }
 
 fn accept(target: Document, now: Time) -> Result<Target> {

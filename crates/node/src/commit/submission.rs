@@ -1,11 +1,11 @@
 //! Everything about a commit that can be checked without the store, so that the writer need not.
 
 use precast_protocol::{Address, Document, Kind, Proof, SignedDocument, parse_strict_json};
-use precast_store::{Entity, Entry, Record, Role, Standing};
+use precast_store::{Ack, Association, Entity, Entry, Record, Role, Standing};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{delete::Target, entity, proof, record};
+use super::{ack, association, delete::Target, entity, proof, record};
 use crate::{Error, Result};
 
 /// A well-formed commit whose signature has been recovered.
@@ -22,6 +22,10 @@ pub(crate) enum Operation {
     Entity(Entity),
     Record(Record),
     Delete(Target),
+    Association(Association),
+    Ack(Ack),
+    /// With the ack that it was derived from.
+    Acked(Ack, Box<Submission>),
 }
 
 impl Submission {
@@ -45,12 +49,18 @@ impl Submission {
         let document = signed.parse()?;
         let signer = match signed.proof {
             Proof::Reference { .. } if document.is_reference() => None,
+            _ if matches!(document.kind, Kind::Acked | Kind::Unacked) => None,
             _ => Some(proof::recover(&signed, &document)?),
         };
         let operation = match document.kind {
             Kind::Entity => Operation::Entity(entity::parse(&signed, &document)?),
             Kind::Record => Operation::Record(record::parse(&signed, &document)?),
             Kind::Delete => Operation::Delete(Target::parse(&document)?),
+            Kind::Association => Operation::Association(association::parse(&document)?),
+            Kind::Ack | Kind::Unack => Operation::Ack(ack::parse(&document)?),
+            Kind::Acked | Kind::Unacked => {
+                Operation::Acked(ack::parse(&document)?, Box::new(Self::new(signed.original_ack()?)?))
+            }
             kind => {
                 return Err(Error::invalid("kind", format!("this server does not take {kind} documents")));
             }

@@ -5,12 +5,15 @@ use std::{sync::Arc, time::Duration};
 use moka::future::Cache;
 use precast_protocol::{Discovery, Host};
 
+use precast_store::Shelf;
+
 use super::{Found, Want};
 use crate::{Node, outbound::Failure, view::View};
 
 /// The Go reference server's has about two kilobytes.
 const MAX_DISCOVERY_BYTES: usize = 65_536;
 const MAX_CACHED_SERVERS: u64 = 1024;
+const MAX_LISTED_SERVERS: usize = 1024;
 const CACHED_FOR: Duration = Duration::from_mins(1);
 
 /// A server on our layer, or why it does not count as one.
@@ -35,6 +38,12 @@ impl View<'_> {
 }
 
 impl Node {
+    /// The discovery documents of the home servers of the entities that are held here, as a JSON array.
+    pub async fn known_servers(&self) -> crate::Result<Vec<u8>> {
+        let notes = self.core.store.snapshot().await?.notes(Shelf::Server, "", MAX_LISTED_SERVERS).await?;
+        Ok(format!("[{}]", notes.into_iter().map(|(_, text)| text).collect::<Vec<_>>().join(",")).into())
+    }
+
     pub(super) async fn load_server(&self, domain: &Host) -> Option<Answer> {
         let fetch = async {
             match self

@@ -1,0 +1,83 @@
+//! `GET /api/v2/realtime` (CIP-11). Every socket is a guest's.
+
+use std::{sync::Arc, time::Duration};
+
+use axum::extract::{
+    State,
+    ws::{
+        CloseFrame, Message, WebSocket, WebSocketUpgrade, close_code, rejection::WebSocketUpgradeRejection,
+    },
+};
+use precast_node::Subscription;
+use serde_json::{Value, json};
+use tokio::time::{Instant, MissedTickBehavior, interval_at, timeout};
+
+use crate::{
+    App,
+    body::MAX_REQUEST_BYTES,
+    error::{ApiError, ApiResult},
+};
+
+pub(super) const PATH: &str = "/api/v2/realtime";
+
+/// A socket that has sent nothing, not even a pong, from one ping to the next is closed.
+const PING_INTERVAL: Duration = Duration::from_secs(30);
+const WRITE_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// Sockets are many and mostly idle, and the default is 128 KiB.
+const READ_BUFFER_BYTES: usize = 1024;
+
+pub(super) async fn get(
+    State(app): State<Arc<App>>,
+    upgrade: Result<WebSocketUpgrade, WebSocketUpgradeRejection>,
+) -> ApiResult {
+    let upgrade =
+        upgrade.map_err(|problem| ApiError::Invalid(format!("this route is a WebSocket: {problem}")))?;
+    let subscription = app.node.subscribe()?;
+    let upgrade = upgrade
+        .read_buffer_size(READ_BUFFER_BYTES)
+        .max_message_size(MAX_REQUEST_BYTES)
+        .max_frame_size(MAX_REQUEST_BYTES);
+    Ok(upgrade.on_upgrade(|socket| serve(socket, subscription)))
+}
+
+async fn serve(mut socket: WebSocket, mut subscription: Subscription) {
+    let mut pings = interval_at(Instant::now() + PING_INTERVAL, PING_INTERVAL);
+    pings.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    let mut has_answered = true;
+    loop {
+        let outgoing = tokio::select! {
+            event = subscription.next() => match event {
+                Some(event) => Message::text(&*event),
+                None => Message::Close(Some(CloseFrame { code: close_code::AGAIN, reason: "events were missed".into() })),
+            },
+            incoming = socket.recv() => {
+                let Some(Ok(message)) = incoming else { return };
+                has_answered = true;
+                let Some(reply) = obey(&subscription, &message) else { continue };
+                reply
+            }
+            _ = pings.tick() => match std::mem::take(&mut has_answered) {
+                true => Message::Ping(Default::default()),
+                false => return,
+            },
+        };
+        let is_last = matches!(outgoing, Message::Close(_));
+        if !matches!(timeout(WRITE_TIMEOUT, socket.send(outgoing)).await, Ok(Ok(()))) || is_last {
+            return;
+        }
+    }
+}
+
+/// §3.1: anything but a new list is ignored. The official client says `listen`, and `unlisten` with what remains.
+fn obey(subscription: &Subscription, message: &Message) -> Option<Message> {
+    let Message::Text(text) = message else { return None };
+    let request: Value = serde_json::from_str(text).ok()?;
+    if !matches!(request["type"].as_str()?, "subscribe" | "listen" | "unlisten") {
+        return None;
+    }
+    let prefixes =
+        subscription.listen(request["prefixes"].as_array().into_iter().flatten().filter_map(Value::as_str));
+    // The official client reads `source` in every frame.
+    Some(Message::text(json!({ "type": "subscribed", "prefixes": prefixes, "source": "" }).to_string()))
+}

@@ -1,0 +1,42 @@
+//! `GET /api/v2/timeline/recent`, as the official client calls it.
+
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
+
+use axum::{Json, extract::State, http};
+use precast_protocol::{FeedEntry, Time};
+
+use super::{paging::parse_limit, query::parse_parent};
+use crate::{
+    App,
+    error::{ApiError, ApiResult},
+    parameters::Parameters,
+};
+
+pub(super) const PATH: &str = "/api/v2/timeline/recent";
+
+/// The official client takes a first page of fewer than 16 for the end.
+const DEFAULT_LIMIT: usize = 16;
+const MAX_LIMIT: usize = 64;
+const MAX_TIMELINES: usize = 1024;
+
+pub(super) async fn get(State(app): State<Arc<App>>, target: http::Uri) -> ApiResult<Json<Vec<FeedEntry>>> {
+    let parameters = Parameters::of(&target);
+    let uris = parameters.text("uris")?.unwrap_or_default();
+    // The list comes from a user's own records, and one odd entry must not cost the whole feed.
+    let timelines: BTreeSet<String> =
+        uris.split(',').filter_map(|uri| parse_parent(uri.trim_start()).ok()).collect();
+    if timelines.len() > MAX_TIMELINES {
+        return Err(ApiError::invalid("uris", format!("more than {MAX_TIMELINES} timelines")));
+    }
+    let since = parameters.parse_with("since", parse_millis)?;
+    // The client sends the time of the last item that it has.
+    let until = parameters.parse_with("until", parse_millis)?.map(|until| until - Duration::from_nanos(1));
+    let limit =
+        parameters.parse_with("limit", parse_limit)?.map_or(DEFAULT_LIMIT, |limit| limit.min(MAX_LIMIT));
+    Ok(Json(app.node.recent(&Vec::from_iter(timelines), since, until, limit).await?))
+}
+
+fn parse_millis(text: &str) -> Result<Time, &'static str> {
+    let millis: i64 = text.parse().map_err(|_| "must be a Unix time in milliseconds")?;
+    Ok(Time::from_unix_nanos(millis.saturating_mul(1_000_000)))
+}

@@ -1,0 +1,73 @@
+//! Distribution (CIP-7 §4) to the timelines on this server, as part of the document's own commit.
+
+use std::time::Duration;
+
+use precast_protocol::{Key, SignedDocument};
+use precast_store::{Entry, Standing};
+
+use super::{Commit, Operation, Removal, Submission, record::Place, reference::Target};
+use crate::{Error, Result, view::View, writer::Decision};
+
+/// Puts a Reference to `entry` into each of its destinations, and takes away those to the document that it
+/// replaces wherever they would now be wrong.
+pub(super) async fn distribute(
+    view: &mut View<'_>,
+    commit: Commit<'_>,
+    entry: &Entry,
+    replaced: Option<&Entry>,
+) -> Result<Decision> {
+    let href = entry.href();
+    // CIP-6 §3.1: no Reference may point at a Reference.
+    let destinations = if entry.reference().is_some() { &[] } else { entry.distributes() };
+    let mut removal = Removal::new(commit.author, Standing::Deleted);
+    if let Some(replaced) = replaced {
+        let is_same_row = replaced.href() == href;
+        removal
+            .sweep(view, replaced, |destination| !(is_same_row && destinations.contains(destination)))
+            .await?;
+    }
+    let mut decision = removal.finish();
+    for destination in commit
+        .submission
+        .document
+        .distributes
+        .iter()
+        .filter(|_| commit.route.is_live() && !destinations.is_empty())
+    {
+        if view.manages(destination.owner()).await? {
+            match Error::tolerate(deliver(view, commit, entry, &href, destination).await)? {
+                Ok(delivery) => decision.absorb(delivery),
+                Err(refusal) => {
+                    tracing::debug!(destination = ?destination.as_str(), reason = ?refusal.to_string(), "not delivered")
+                }
+            }
+        }
+    }
+    Ok(decision)
+}
+
+/// §4.2 and §5: the Reference is an ordinary commit, under the destination's policy.
+async fn deliver(
+    view: &mut View<'_>,
+    commit: Commit<'_>,
+    target: &Entry,
+    href: &str,
+    destination: &Key,
+) -> Result<Decision> {
+    let key = destination.reference_key(href)?;
+    let place = Place::read(view, key.as_str()).await?;
+    // Two References at one key differ only in their time, and each needs a CDID of its own.
+    let created_at =
+        place.last_created_at().map_or(view.now, |last| view.now.max(last + Duration::from_millis(1)));
+    let submission = Submission::new(SignedDocument::generated_reference(
+        &key,
+        href,
+        &commit.submission.document.author,
+        created_at,
+    ))?;
+    let Operation::Record(record) = &submission.operation else { unreachable!("a Reference is a record") };
+    let target = Target { created_at: target.created_at, schema: target.schema.clone() };
+    let admitted =
+        place.admit(view, Commit { submission: &submission, ..commit }, record, Some(target)).await?;
+    Ok(admitted.map(|entry| place.fill(entry)).unwrap_or_default())
+}

@@ -1,0 +1,55 @@
+//! Which events a change raises, and on which channels (CIP-11 §3.2).
+
+use precast_protocol::{Cdid, Event, EventKind, Time, key};
+use precast_store::{Entry, Role, Standing};
+
+/// An event whose document has not been through the gate yet.
+pub(crate) struct Announcement {
+    pub(super) event: Event,
+    pub(super) document: Option<Cdid>,
+}
+
+impl Announcement {
+    pub(crate) fn created(record: &Entry) -> Self {
+        let key = record.href();
+        Self {
+            event: Event::new(EventKind::Created, &key, &key, record.effective_at),
+            document: Some(record.cdid),
+        }
+    }
+
+    /// A timeline's subscribers know a row by the post that it points at, so they are told of that too.
+    pub(crate) fn deleted(entry: &Entry, now: Time) -> Vec<Self> {
+        if entry.standing != Standing::Current || matches!(entry.role, Role::Ack(_)) {
+            return Vec::new();
+        }
+        let uri = entry.href();
+        let of_post = key::parent(&uri).zip(entry.generated_href());
+        let channels = [(uri.as_str(), uri.as_str())].into_iter().chain(of_post);
+        channels
+            .map(|(source, uri)| Self {
+                event: Event::new(EventKind::Deleted, source, uri, now),
+                document: None,
+            })
+            .collect()
+    }
+
+    pub(crate) fn associated(association: &Entry, target: &Entry, now: Time) -> Vec<Self> {
+        Self::about(EventKind::Associated, association, target, now)
+    }
+
+    pub(crate) fn unassociated(association: &Entry, target: &Entry, now: Time) -> Vec<Self> {
+        Self::about(EventKind::Unassociated, association, target, now)
+    }
+
+    /// CIP-9 §3.2: on the target, and on each timeline that the target is in.
+    fn about(kind: EventKind, association: &Entry, target: &Entry, now: Time) -> Vec<Self> {
+        let uri = target.href();
+        let announce = |source: &String| {
+            let mut event = Event::new(kind, source, &uri, now);
+            event.association = Some(association.ccfs());
+            Self { event, document: (kind == EventKind::Associated).then_some(association.cdid) }
+        };
+        [&uri].into_iter().chain(target.distributes()).map(announce).collect()
+    }
+}

@@ -98,6 +98,8 @@ impl Builder {
         let routes = self.routes.iter().map(parse_route).collect::<Result<Vec<_>>>()?;
         let origin = reroute(&routes, parse_server(&self.server)?);
         let mut http = reqwest::Client::builder()
+            // A WebSocket upgrade needs it.
+            .http1_only()
             .redirect(reqwest::redirect::Policy::none())
             .user_agent(concat!("precast/", env!("CARGO_PKG_VERSION")));
         if is_loopback(&origin) {
@@ -143,6 +145,11 @@ impl Client {
             let url = self.0.origin.join(Discovery::PATH).map_err(Error::invalid)?;
             let response =
                 self.0.transport.exchange(request(Method::GET, &url, None, Bytes::new())?, true).await?;
+            if let Some(location) = response.headers().get(header::LOCATION) {
+                return Err(Error::Invalid(format!(
+                    "{url} redirects to {location:?}; give that server's address"
+                )));
+            }
             json(response).map_err(|error| match error.status() {
                 Some(status) if status.is_server_error() || status.as_u16() == 429 => error,
                 _ => Error::Malformed(format!(
@@ -193,7 +200,6 @@ impl Client {
         }
     }
 
-    /// Sends one request. The token goes only to the server that it was made for.
     pub(crate) async fn exchange(
         &self,
         method: Method,
@@ -201,6 +207,16 @@ impl Client {
         body: Option<(&str, Bytes)>,
         is_repeatable: bool,
     ) -> Result<Response<Bytes>> {
+        self.0.transport.exchange(self.authorised(method, url, body).await?, is_repeatable).await
+    }
+
+    /// A request with the token, if it is for the server that the token was made for.
+    pub(crate) async fn authorised(
+        &self,
+        method: Method,
+        url: &Url,
+        body: Option<(&str, Bytes)>,
+    ) -> Result<http::Request<Bytes>> {
         let (content_type, body) = body.unzip();
         let mut request = request(method, url, content_type, body.unwrap_or_default())?;
         if url.origin() == self.0.origin.origin()
@@ -208,7 +224,7 @@ impl Client {
         {
             request.headers_mut().insert(header::AUTHORIZATION, token);
         }
-        self.0.transport.exchange(request, is_repeatable).await
+        Ok(request)
     }
 }
 

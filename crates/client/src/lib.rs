@@ -2,6 +2,7 @@
 //!
 //! - [`Client`] finds every endpoint through discovery, signs, commits, resolves and verifies.
 //! - [`Query`] is a listing of CIP-5, which [`Client::list`] walks as a stream.
+//! - [`Associations`], [`Acks`] and [`Log`] are the other listings, and [`Client::subscribe`] gives live events.
 //! - [`Batch`] sends many [`Request`]s at once (CIP-14), and gives each its typed answer.
 //!
 //! ```no_run
@@ -15,8 +16,11 @@ mod endpoint;
 mod error;
 mod listing;
 mod query;
+mod realtime;
+mod repository;
 mod request;
 mod resolve;
+mod social;
 mod transport;
 mod verify;
 
@@ -26,5 +30,7 @@ pub use error::{Error, Result};
 pub use listing::Listing;
 pub use precast_protocol as protocol;
 pub use query::Query;
+pub use repository::Refusal;
 pub use request::Request;
 pub use resolve::Verified;
+pub use social::{Acks, Associations, Counts, Log};

@@ -18,6 +18,12 @@ pub struct Verified {
     pub document: Document,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Stop {
+    AtReference,
+    AtTarget,
+}
+
 impl Client {
     /// The document at a cckv or ccfs URI. A Reference leads to its target, unless that is no CCURI.
     ///
@@ -25,7 +31,7 @@ impl Client {
     /// holds and is what its URI names.
     pub async fn resolve(&self, uri: &str) -> Result<Verified> {
         let mut last = None;
-        for (uri, signed) in self.follow(uri.parse().map_err(Error::invalid)?).await? {
+        for (uri, signed) in self.follow(uri, Stop::AtTarget).await? {
             let document = self.verify(&signed).await?;
             check_name(&document, uri)?;
             last = Some(Verified { signed, document });
@@ -35,12 +41,18 @@ impl Client {
 
     /// [`Self::resolve`] on the server's word alone, for documents such as migrated ones that have no proof.
     pub async fn resolve_unverified(&self, uri: &str) -> Result<SignedDocument> {
-        let mut chain = self.follow(uri.parse().map_err(Error::invalid)?).await?;
+        let mut chain = self.follow(uri, Stop::AtTarget).await?;
         Ok(chain.pop().expect("a chain ends with a document").1)
     }
 
+    /// [`Self::resolve_unverified`] that gives a Reference as itself.
+    pub async fn resolve_itself(&self, uri: &str) -> Result<SignedDocument> {
+        Ok(self.follow(uri, Stop::AtReference).await?.remove(0).1)
+    }
+
     /// The References on the way, and then the document, each with the URI that led to it.
-    async fn follow(&self, mut uri: Uri) -> Result<Vec<(Uri, SignedDocument)>> {
+    async fn follow(&self, uri: &str, stop: Stop) -> Result<Vec<(Uri, SignedDocument)>> {
+        let mut uri: Uri = uri.parse().map_err(Error::invalid)?;
         let mut url = self.resolve_url(&uri).await?;
         let mut chain = Vec::new();
         for _ in 0..=MAX_REDIRECTS {
@@ -54,7 +66,7 @@ impl Client {
             if let Ok(reference) = serde_json::from_slice::<SignedDocument>(response.body()) {
                 let target = reference.parse().ok().and_then(|document| document.href()?.parse().ok());
                 chain.push((uri, reference));
-                let Some(target) = target else { return Ok(chain) };
+                let Some(target) = target.filter(|_| stop == Stop::AtTarget) else { return Ok(chain) };
                 uri = target;
             }
             url = self.locate(location).await;

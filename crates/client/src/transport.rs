@@ -53,20 +53,28 @@ impl Transport {
     }
 
     async fn attempt(&self, request: Request<Bytes>) -> Result<Response<Bytes>> {
-        let mut request = reqwest::Request::try_from(request).map_err(Error::invalid)?;
-        *request.timeout_mut() = Some(self.timeout);
-        let origin = request.url().origin().ascii_serialization();
-        let failed = |error: reqwest::Error| {
-            let cause = std::iter::successors(error.source(), |&cause| cause.source()).last();
-            Error::Network(match cause {
-                _ if error.is_timeout() => format!("{origin} did not answer within {:?}", self.timeout),
-                Some(cause) => format!("cannot reach {origin}: {cause}"),
-                None => format!("cannot reach {origin}: {error}"),
-            })
-        };
-        let mut answer = self.http.execute(request).await.map_err(failed)?;
+        let host = host_of(request.uri());
+        self.in_time(&host, async { self.read(self.open(request).await?).await }).await
+    }
+
+    /// Sends a request once, and waits only for the head of its answer.
+    pub(crate) async fn open(&self, request: Request<Bytes>) -> Result<reqwest::Response> {
+        let host = host_of(request.uri());
+        let request = reqwest::Request::try_from(request).map_err(Error::invalid)?;
+        self.in_time(&host, async {
+            self.http.execute(request).await.map_err(|error| unreachable(&host, &error))
+        })
+        .await
+    }
+
+    pub(crate) async fn chunk(&self, answer: &mut reqwest::Response) -> Result<Option<Bytes>> {
+        let host = answer.url().authority().to_owned();
+        self.in_time(&host, async { answer.chunk().await.map_err(|error| unreachable(&host, &error)) }).await
+    }
+
+    pub(crate) async fn read(&self, mut answer: reqwest::Response) -> Result<Response<Bytes>> {
         let mut body = Vec::new();
-        while let Some(chunk) = answer.chunk().await.map_err(failed)? {
+        while let Some(chunk) = self.chunk(&mut answer).await? {
             if body.len() + chunk.len() > MAX_RESPONSE_BYTES {
                 return Err(Error::Malformed(format!("it has more than {MAX_RESPONSE_BYTES} bytes")));
             }
@@ -74,6 +82,21 @@ impl Transport {
         }
         Ok(Response::from(answer).map(|_| body.into()))
     }
+
+    async fn in_time<T>(&self, host: &str, work: impl Future<Output = Result<T>>) -> Result<T> {
+        let outcome = tokio::time::timeout(self.timeout, work).await;
+        outcome.map_err(|_| Error::Network(format!("{host} did not answer within {:?}", self.timeout)))?
+    }
+}
+
+fn host_of(uri: &http::Uri) -> String {
+    uri.authority().map(ToString::to_string).unwrap_or_default()
+}
+
+/// Only the innermost cause says anything.
+fn unreachable(host: &str, error: &reqwest::Error) -> Error {
+    let cause = std::iter::successors(error.source(), |&cause| cause.source()).last().unwrap_or(error);
+    Error::Network(format!("cannot reach {host}: {cause}"))
 }
 
 /// `Retry-After` holds either seconds or a date (RFC 9110 §10.2.3).

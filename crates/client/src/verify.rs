@@ -4,7 +4,7 @@ use std::{collections::HashMap, time::Duration};
 
 use precast_protocol::{Document, Host, Kind, Owner, Proof, SignedDocument, Subkey, Time, Uri};
 
-use crate::{Client, Error, Request, Result, resolve::check_name};
+use crate::{Client, Error, Result, resolve::check_name};
 
 /// This is how long a revocation can go unnoticed (CIP-13 §8).
 const SUBKEY_CACHED_FOR: Duration = Duration::from_mins(1);
@@ -20,13 +20,28 @@ pub(crate) struct Known {
 }
 
 impl Client {
-    /// Parses a document, and fails with [`Error::Unverified`] unless its proof holds.
+    /// Parses a document, and fails with [`Error::Unverified`] unless its proof holds and any `cckv` and
+    /// `ccfs` beside it are its own.
     ///
     /// A subkey is fetched from its owner's home server, which may be another one. A generated Reference is
     /// checked against its target, which is fetched unless it is bundled; that proof shows who wrote the
     /// target, and not that the author chose the Reference's key or time (CIP-6 §5).
     pub async fn verify(&self, signed: &SignedDocument) -> Result<Document> {
-        let Proof::Reference { href } = &signed.proof else { return self.verify_signature(signed).await };
+        let document = match &signed.proof {
+            Proof::Reference { href } => self.verify_generated(signed, href).await?,
+            Proof::Derived { .. } => {
+                self.verify_signature(&signed.original_ack().map_err(Error::unverified)?).await?;
+                signed.parse().map_err(Error::unverified)?
+            }
+            _ => self.verify_signature(signed).await?,
+        };
+        for address in signed.cckv.iter().chain(&signed.ccfs) {
+            check_name(&document, address.parse().map_err(Error::unverified)?)?;
+        }
+        Ok(document)
+    }
+
+    async fn verify_generated(&self, signed: &SignedDocument, href: &str) -> Result<Document> {
         let document = signed.parse().map_err(Error::unverified)?;
         if document.href() != Some(href) {
             return Err(Error::unverified("the proof's href is not the Reference's"));
@@ -66,7 +81,7 @@ impl Client {
             return Ok(subkey.clone());
         }
         let enactment =
-            self.home(&uri.owner).await?.send(Request::resolve(&key)).await.map_err(unavailable("subkey"))?;
+            self.home(&uri.owner).await?.resolve_itself(&key).await.map_err(unavailable("subkey"))?;
         let subkey = Subkey::from_document(&enactment).map_err(Error::unverified)?;
         if subkey.key.as_str() != key {
             return Err(Error::Unverified(format!("the server gave another document than {key}")));
@@ -78,7 +93,7 @@ impl Client {
     /// The server that an entity's own Entity Document names.
     async fn home(&self, owner: &Owner) -> Result<Self> {
         let uri = format!("cckv://{owner}");
-        let entity = self.send(Request::resolve(&uri)).await.map_err(unavailable("author's entity"))?;
+        let entity = self.resolve_itself(&uri).await.map_err(unavailable("author's entity"))?;
         let entity = entity.verify_direct().map_err(Error::unverified)?;
         check_name(&entity, uri.parse().map_err(Error::unverified)?)?;
         let domain: Host =

@@ -30,6 +30,7 @@ struct Cli {
 enum Command {
     Serve(Box<server::Serve>),
     Invite(server::Invite),
+    Token(server::Token),
     #[command(flatten)]
     Client(client::Command),
     /// Print a script that completes commands and flags in a shell.
@@ -62,6 +63,7 @@ async fn run(cli: Cli) -> Result<()> {
     match cli.command {
         Command::Serve(serve) => serve.run().await,
         Command::Invite(invite) => invite.run(),
+        Command::Token(token) => token.run(),
         Command::Client(command) => command.run(&cli.connection).await,
         Command::Completions { shell } => {
             let mut script = Vec::new();

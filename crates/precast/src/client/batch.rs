@@ -11,6 +11,9 @@ use serde_json::{Value, json};
 use super::{Connection, output::Rows};
 use crate::text_file;
 
+/// Percent-encoding can treble this, and a URL has to stay under 64 KiB.
+const MAX_PATH_BYTES: usize = 16_384;
+
 /// Send the requests in a file as a batch (CIP-14), and print each answer as `id`, `status` and `body`.
 #[derive(Args, Debug)]
 #[command(after_help = r#"Example:
@@ -94,6 +97,7 @@ impl Line {
         let path = self.path.trim();
         ensure!(path.starts_with('/'), "path: must start with /, as in /api/v2/resolve?uri=...");
         ensure!(!path.contains(char::is_control), "path: percent-encode its control characters");
+        ensure!(path.len() <= MAX_PATH_BYTES, "path: more than {MAX_PATH_BYTES} bytes");
         let body = self.body.map(|body| if let Value::String(text) = body { text } else { body.to_string() });
         Ok(Request::raw(method.parse::<Method>()?, path, body.map(Into::into)))
     }

@@ -1,8 +1,9 @@
 //! The flags that every client command takes.
 
 use std::{
+    ffi::OsString,
     io::{IsTerminal, stdout},
-    path::{Path, PathBuf},
+    path::Path,
     time::Duration,
 };
 
@@ -23,7 +24,7 @@ pub(crate) struct Connection {
     server: Option<String>,
     /// The key file to act with. Without one, act as a guest
     #[arg(long, global = true, env = "PRECAST_IDENTITY", value_name = "FILE")]
-    identity: Option<PathBuf>,
+    identity: Option<OsString>,
     /// Print JSON Lines even on a terminal
     #[arg(long, global = true)]
     json: bool,
@@ -49,7 +50,7 @@ impl Connection {
     }
 
     fn given_identity(&self) -> Option<&Path> {
-        self.identity.as_deref().filter(|path| !path.as_os_str().is_empty())
+        self.identity.as_deref().filter(|path| !path.is_empty()).map(Path::new)
     }
 
     pub(super) fn wants_json(&self) -> bool {

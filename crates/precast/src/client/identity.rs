@@ -41,7 +41,7 @@ impl Command {
     pub(super) async fn run(self, connection: &Connection) -> Result<()> {
         let path = connection.identity_path()?;
         let description = match self {
-            Self::New { language } => new(path, language)?,
+            Self::New { language } => return new(connection, path, language),
             Self::Import => describe(&import(path, connection).await?)?,
             Self::Show => describe(&IdentityFile::read(path)?)?,
         };
@@ -49,7 +49,7 @@ impl Command {
     }
 }
 
-fn new(path: &Path, language: Words) -> Result<Value> {
+fn new(connection: &Connection, path: &Path, language: Words) -> Result<()> {
     IdentityFile::check_free(path)?;
     let phrase = Phrase::generate();
     let identity = IdentityFile::new(&phrase.secret_key(), None);
@@ -60,7 +60,11 @@ fn new(path: &Path, language: Words) -> Result<Value> {
         Words::English => Language::English,
         Words::Japanese => Language::Japanese,
     }));
-    Ok(description)
+    // Even a closed pipe is a failure here, since the phrase is lost with it.
+    print_object(connection, &description).or_else(|error| {
+        std::fs::remove_file(path)?;
+        bail!("the phrase could not be printed, so no identity was made: {error}")
+    })
 }
 
 async fn import(path: &Path, connection: &Connection) -> Result<IdentityFile> {

@@ -10,9 +10,11 @@ mod output;
 mod put;
 mod query;
 mod register;
+mod repository;
 mod rm;
 mod subkey;
 mod tree;
+mod watch;
 mod when;
 
 use anyhow::Result;
@@ -35,6 +37,9 @@ pub(crate) enum Command {
     Ls(ls::Ls),
     Tree(tree::Tree),
     Batch(batch::BatchCommand),
+    Watch(watch::Watch),
+    Export(repository::Export),
+    Import(repository::Import),
 }
 
 impl Command {
@@ -50,6 +55,9 @@ impl Command {
             Self::Ls(command) => command.run(connection).await,
             Self::Tree(command) => command.run(connection).await,
             Self::Batch(command) => command.run(connection).await,
+            Self::Watch(command) => command.run(connection).await,
+            Self::Export(command) => command.run(connection).await,
+            Self::Import(command) => command.run(connection).await,
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::io::{Write, stdout};
 
 use anyhow::Result;
-use comfy_table::{ContentArrangement, Row, Table, presets::NOTHING};
+use comfy_table::{ColumnConstraint, ContentArrangement, Row, Table, presets::NOTHING};
 use precast_protocol::{Item, SignedDocument};
 use serde::Serialize;
 use serde_json::Value;
@@ -69,6 +69,12 @@ impl Rows {
             table.set_content_arrangement(ContentArrangement::Dynamic);
         }
         table.set_header(columns.iter().map(|column| column.to_uppercase()));
+        // What is copied from a table, or read at a glance, must not wrap.
+        for (column, name) in table.column_iter_mut().zip(columns) {
+            if ["ckid", "created"].contains(name) {
+                column.set_constraint(ColumnConstraint::ContentWidth);
+            }
+        }
         Self { columns, table: (!connection.wants_json()).then_some(table) }
     }
 

@@ -78,7 +78,7 @@ impl Put {
         }
         let text = match self.value.as_deref() {
             Some(given) if given != "-" => given.to_owned(),
-            _ => text_file::read(Path::new("-"))?.trim_end_matches('\n').to_owned(),
+            _ => text_file::read(Path::new("-"))?.trim_end_matches(['\r', '\n']).to_owned(),
         };
         let value = if self.text { text.into() } else { parse_value(text)? };
         let line = Line { key: self.key.clone().unwrap_or_default(), value, ..Line::default() };
@@ -109,7 +109,7 @@ impl Put {
 
 fn parse_value(text: String) -> Result<Value> {
     match parse_strict_json(&text) {
-        Ok(value) => Ok(value),
+        Ok(value) => text_file::check_numbers(&text).map(|()| value),
         Err(error) if text.trim_start().starts_with(['{', '[']) => {
             bail!("the value is {error}; --text stores it as it is")
         }
@@ -131,7 +131,7 @@ fn parse_policy(given: Value) -> Result<Value> {
         },
         None => given,
     };
-    Attachment::parse_all(&policy.to_string())?;
+    Attachment::parse_all(&policy.to_string()).map_err(|error| anyhow::anyhow!("{error}"))?;
     Ok(policy)
 }
 
@@ -142,7 +142,7 @@ async fn confirm(client: &Client, mut answer: SignedDocument) -> Result<SignedDo
         return Ok(answer);
     }
     let key = answer.parse()?.key.context("the server answered with another document")?;
-    let held = client.send(Request::resolve(key.as_str())).await?;
+    let held = client.resolve_itself(key.as_str()).await?;
     ensure!(
         held.document == answer.document,
         "not stored: {key} holds a newer document; check this machine's clock"

@@ -3,7 +3,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use clap::Subcommand;
 use futures_util::{StreamExt, TryStreamExt};
-use precast_client::{Client, Error, Query};
+use precast_client::{Client, Query};
 use precast_protocol::{Draft, Item, Order, SecretKey, SignedDocument, Signer, Subkey, schema};
 use serde_json::{Value, json};
 
@@ -72,13 +72,11 @@ async fn new(connection: &Connection, client: &Client, master: &Signer, path: &P
     identity.create(path)?;
     match client.commit(&Draft::enact(key, secret.address())).await {
         Ok(_) => describe(&identity),
-        Err(error @ Error::Network(_)) => {
-            Err(error).context(format!("{} is kept, but may not be enacted", path.display()))
-        }
-        Err(error) => {
+        Err(error) if error.status().is_some_and(|status| status.is_client_error()) => {
             std::fs::remove_file(path)?;
             Err(error.into())
         }
+        Err(error) => Err(error).context(format!("{} is kept, but may not be enacted", path.display())),
     }
 }
 

@@ -10,8 +10,8 @@ use serde_json::{Value, json};
 const NAMES: [&str; 8] = ["alice", "bob", "carol", "daichi", "emi", "farid", "greta", "haru"];
 const POSTS: usize = 3000;
 
-/// With this gap the samples fill about six days, inside the backdate window.
-const GAP: Duration = Duration::from_secs(150);
+/// With this gap the samples fill about five days, inside the backdate window.
+const GAP: Duration = Duration::from_secs(100);
 
 const OPENINGS: [&str; 7] = [
     "Morning walk by the river.",
@@ -27,7 +27,8 @@ const ENDINGS: [&str; 5] = ["Who is in?", "Would do it again.", "写真はあと
 /// Fills `node`, and gives a few commands to try against it at `url`.
 pub(super) async fn fill(node: &Node, url: &str) -> Result<String> {
     let domain = node.settings().domain.as_str();
-    let mut script = Script { time: Clock::system().now() - GAP * (POSTS as u32 + 400), bodies: Vec::new() };
+    let mut script =
+        Script { time: Clock::system().now() - GAP * (POSTS as u32 * 7 / 5), bodies: Vec::new() };
     let mut users = Vec::new();
     for name in NAMES {
         let master = Signer::master(SecretKey::generate());
@@ -37,10 +38,24 @@ pub(super) async fn fill(node: &Node, url: &str) -> Result<String> {
     let lobby = format!("cckv://{domain}/concrnt.world/communities/lobby");
     let community = Draft::record(&lobby, json!({ "name": "Lobby" })).schema(schema("t/community"));
     script.sign(&users[0].signer, community.policy(policy("t/write-public", json!({}))));
+    for (index, user) in users.iter().enumerate() {
+        for step in [1, 3] {
+            let followed = &users[(index + step) % NAMES.len()];
+            user.notify(
+                followed,
+                Draft::ack(followed.signer.ccid().as_str(), &schema("ack/follow")),
+                &mut script,
+            );
+        }
+    }
     users[2].lock_profile(&users[1], &mut script);
     for number in 0..POSTS {
         let turn = number * 5 + number / 11;
         let post = users[turn % NAMES.len()].post(number, &lobby, &mut script);
+        if number % 3 == 0 {
+            let like = Draft::association(&post, &schema("a/like"), json!({}));
+            users[(turn + 3) % NAMES.len()].notify(&users[turn % NAMES.len()], like, &mut script);
+        }
         if number % 40 == 0 {
             users[(turn + 1) % NAMES.len()].bookmark(number, &post, &mut script);
         }
@@ -54,7 +69,7 @@ pub(super) async fn fill(node: &Node, url: &str) -> Result<String> {
 fn tour(url: &str, documents: usize, open: &str, locked: &str) -> String {
     format!(
         "
-The demo holds {documents} signed documents. They are thrown away when it stops.
+The demo holds {documents} signed documents: posts in timelines, likes and follows. They are thrown away when it stops.
 
 Query: the three newest posts of alice.
 
@@ -110,6 +125,12 @@ impl User {
         script.sign(&user.signer, settings.policy(policy("private", json!({}))));
         script.sign(&user.signer, user.profile_draft());
         script.sign(&user.signer, Draft::record(user.home(), json!({})).schema(schema("t/user")));
+        let mut inbox = policy("t/restrict-readers", json!({ "entities": [master.ccid().as_str()] }));
+        inbox["entries"] = json!([inbox["entries"][0], policy("t/write-public", json!({}))["entries"][0]]);
+        script.sign(
+            &user.signer,
+            Draft::record(user.notifications(), json!({})).schema(schema("t/user")).policy(inbox),
+        );
         Ok(user)
     }
 
@@ -119,6 +140,15 @@ impl User {
 
     fn home(&self) -> String {
         format!("{}/home-timeline", self.profile())
+    }
+
+    fn notifications(&self) -> String {
+        format!("{}/notify-timeline", self.profile())
+    }
+
+    /// Signs a like or a follow, and has `other` told of it.
+    fn notify(&self, other: &Self, draft: Draft, script: &mut Script) {
+        script.sign(&self.signer, draft.distribute(other.notifications()));
     }
 
     fn profile_draft(&self) -> Draft {

@@ -2,10 +2,11 @@
 
 mod data_folder;
 mod demo;
-mod invite;
 mod serve;
 mod settings;
+mod site;
+mod tokens;
 mod values;
 
-pub(crate) use invite::Invite;
 pub(crate) use serve::Serve;
+pub(crate) use tokens::{Invite, Token};

@@ -15,12 +15,17 @@ use precast_protocol::{Host, batch::MAX_PARTS};
 use serde::Deserialize;
 use url::Url;
 
-use super::values::{BaseUrl, Range, Route, Text};
+use super::{
+    site,
+    values::{BaseUrl, Range, Route, Text},
+};
 use crate::text_file;
 
 /// Real programs drop data on a 429, so these are far above honest use: sixteen full batches at once.
 const DEFAULT_REQUESTS_PER_SECOND: NonZeroU32 = NonZeroU32::new(2000).unwrap();
 const DEFAULT_BURST: NonZeroU32 = NonZeroU32::new(16 * MAX_PARTS as u32).unwrap();
+
+type Meta = serde_json::Map<String, serde_json::Value>;
 
 /// Where a server's files are. Every command of the operator's takes these.
 #[derive(Args, Debug)]
@@ -77,6 +82,16 @@ pub(super) struct Settings {
     #[arg(long, env = "PRECAST_PUBLIC_URL", value_name = "URL")]
     #[serde(alias = "public_url")]
     public_url: Option<Text<BaseUrl>>,
+    /// A built single-page web app to serve at /
+    #[arg(long, env = "PRECAST_WEB_ROOT", value_name = "DIR")]
+    #[serde(alias = "web_root")]
+    web_root: Option<PathBuf>,
+    /// A folder with your own tos.txt, code-of-conduct.txt, register-template.json or robots.txt
+    #[arg(long, env = "PRECAST_TEXTS", value_name = "DIR")]
+    texts: Option<PathBuf>,
+    /// What discovery says about the server, such as {"nickname": "Ours"}
+    #[arg(long, env = "PRECAST_META", value_name = "JSON", value_parser = |text: &str| serde_json::from_str::<Meta>(text))]
+    meta: Option<Meta>,
     /// Believe X-Forwarded-For from this address or range. May be repeated
     #[arg(long, env = "PRECAST_TRUSTED_PROXY", value_name = "RANGE", value_delimiter = ',')]
     #[serde(alias = "trusted_proxy")]
@@ -113,6 +128,9 @@ impl Location {
             demo: given.demo.or(file.demo),
             layer: given.layer.or(file.layer),
             public_url: given.public_url.or(file.public_url),
+            web_root: given.web_root.or(file.web_root),
+            texts: given.texts.or(file.texts),
+            meta: given.meta.or(file.meta),
             trusted_proxy: or(given.trusted_proxy, file.trusted_proxy),
             rate_limit: given.rate_limit.or(file.rate_limit),
             rate_limit_burst: given.rate_limit_burst.or(file.rate_limit_burst),
@@ -128,7 +146,9 @@ fn read_file(path: &Path) -> Result<Settings> {
         anyhow!("{}, line {line}: {}", path.display(), error.message())
     })?;
     // A service is started from anywhere, so a relative path goes by the file.
-    settings.data = settings.data.map(|data| path.with_file_name("").join(data));
+    for folder in [&mut settings.data, &mut settings.web_root, &mut settings.texts].into_iter().flatten() {
+        *folder = path.with_file_name("").join(&folder);
+    }
     Ok(settings)
 }
 
@@ -177,6 +197,9 @@ impl Settings {
             public_url,
             rate_limit: (self.no_rate_limit != Some(true)).then_some(rate_limit),
             trusted_proxies: ranges(&self.trusted_proxy),
+            meta: self.meta.clone().unwrap_or_default(),
+            texts: site::texts(self.texts.as_deref())?,
+            web_root: self.web_root.as_deref().map(site::web_root).transpose()?,
         })
     }
 }

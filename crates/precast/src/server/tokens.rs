@@ -1,3 +1,5 @@
+//! The commands that sign with the server key. They need only its file, so the server may be running.
+
 use std::{
     io::{Write, stdout},
     time::Duration,
@@ -6,13 +8,14 @@ use std::{
 use anyhow::Result;
 use clap::Args;
 use precast_node::Clock;
+use precast_protocol::{SecretKey, Time};
 
 use super::{
     data_folder,
     settings::{Location, Settings},
 };
 
-/// Print an invite that is good for one account. The server may be running.
+/// Print an invite that is good for one account.
 #[derive(Args, Debug)]
 #[command(after_help = "Example:\n  precast invite --data /var/lib/precast --valid-for 2days")]
 pub(crate) struct Invite {
@@ -23,9 +26,32 @@ pub(crate) struct Invite {
     valid_for: Duration,
 }
 
+/// Print a system token, which reads the whole log, private and deleted documents included.
+#[derive(Args, Debug)]
+#[command(
+    after_help = "Example:\n  curl -H \"Authorization: Bearer $(precast token)\" http://127.0.0.1:8000/api/v2/replication"
+)]
+pub(crate) struct Token {
+    #[command(flatten)]
+    location: Location,
+    /// How long it can be used
+    #[arg(long, value_name = "DURATION", default_value = "1h", value_parser = humantime::parse_duration)]
+    valid_for: Duration,
+}
+
 impl Invite {
     pub(crate) fn run(self) -> Result<()> {
-        let key = data_folder::read_key(self.location.settings(Settings::default())?.data())?;
-        Ok(writeln!(stdout(), "{}", precast_node::invite(&key, Clock::system().now() + self.valid_for))?)
+        print(self.location, self.valid_for, precast_node::invite)
     }
+}
+
+impl Token {
+    pub(crate) fn run(self) -> Result<()> {
+        print(self.location, self.valid_for, precast_node::system_token)
+    }
+}
+
+fn print(location: Location, valid_for: Duration, sign: fn(&SecretKey, Time) -> String) -> Result<()> {
+    let key = data_folder::read_key(location.settings(Settings::default())?.data())?;
+    Ok(writeln!(stdout(), "{}", sign(&key, Clock::system().now() + valid_for))?)
 }

@@ -6,3 +6,4 @@ mod explorer;
 mod harness;
 mod official_client;
 mod routes;
+mod secrecy;

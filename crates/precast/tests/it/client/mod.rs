@@ -6,6 +6,7 @@ mod listing;
 #[path = "../../../../client/examples/notes.rs"]
 mod notes_example;
 mod resolve;
+mod social;
 mod transport;
 
 use std::sync::{Arc, Mutex};

@@ -66,8 +66,11 @@ async fn proofs_that_do_not_hold_are_found_out() {
     let edited = |signed: &SignedDocument| {
         SignedDocument::new(signed.document.replace("\"key\"", " \"key\""), signed.proof.clone())
     };
+    let mut relabelled = post.clone();
+    relabelled.cckv = Some(alice.key("other"));
     for forged in [
         edited(&post),
+        relabelled,
         edited(&enactment),
         bot.sign(record(&alice.key("late"))),
         mallorys_bot.sign_json(json!({"key": alice.key("a"), "author": alice.ccid()})),
@@ -101,4 +104,19 @@ async fn a_subkey_is_read_from_its_owners_home_server() {
     home.set(&path, json!(alice.sign(Draft::revoke(alice.key("k"), &enactment))));
     server.advance(Duration::from_mins(2));
     assert!(matches!(client.verify(&bot.sign(record(&alice.key("a")))).await, Err(Error::Unverified(_))));
+}
+
+#[tokio::test]
+async fn what_a_proof_needs_is_fetched_through_redirects_too() {
+    let alice = Server::start().await.user().await;
+    alice.subkey("k").await.0.put(&["a"]).await;
+    let elsewhere = alice.server.listen().await;
+    let front = Front::start(&alice.server, json!({}), move |_, request: Request<Bytes>| {
+        std::future::ready(Redirect::temporary(&format!("{elsewhere}{}", request.uri())).into_response())
+    })
+    .await;
+    assert_eq!(
+        connect(&front.url, &alice).resolve(&alice.key("a")).await.unwrap().document.author.as_str(),
+        alice.ccid()
+    );
 }

@@ -65,9 +65,12 @@ fn put_get_and_rm() {
         &mut session.run("put d/b --policy private --schema s --distributes feed"),
         "two\r\nlines\r\n",
     ));
-    assert_eq!(value(&format!("{}/d/b", session.root)), "two\nlines");
+    assert_eq!(value(&format!("{}/d/b", session.root)), "two\r\nlines");
     fails(&mut session.guest(&format!("get {}/d/b", session.root)), "403");
 
+    fails(&mut session.run("put a [0.1234567890123456789012]"), "write it as a string");
+    succeeds(&mut session.run(r#"put a ["\"12345678901234567890123",18446744073709551615]"#));
+    fails(session.guest("get a").env("PRECAST_IDENTITY", ""), "a guest has no namespace");
     fails(&mut session.run("put a {broken"), "--text");
     fails(&mut session.run("put a 1 --policy privat"), "give private");
     fails(&mut session.run("put a//b 1"), "empty segment");

@@ -1,3 +1,4 @@
 mod client;
 mod identity;
 mod serve;
+mod social;

@@ -6,6 +6,7 @@ mod mock;
 mod openapi;
 mod process;
 mod reply;
+mod socket;
 mod user;
 
 use std::{
@@ -32,6 +33,7 @@ pub(crate) use self::{
     mock::{Mock, listen},
     process::*,
     reply::Reply,
+    socket::Socket,
     user::User,
 };
 
@@ -48,7 +50,14 @@ pub(crate) struct Config {
 impl Default for Config {
     fn default() -> Self {
         let public_url = format!("https://{DOMAIN}").parse().unwrap();
-        let options = Options { public_url, rate_limit: None, trusted_proxies: Vec::new() };
+        let options = Options {
+            public_url,
+            rate_limit: None,
+            trusted_proxies: Vec::new(),
+            meta: Default::default(),
+            texts: precast_http::Text::defaults(),
+            web_root: None,
+        };
         Self { registration: Registration::Open, options, routes: Vec::new() }
     }
 }
@@ -59,7 +68,7 @@ pub(crate) struct Server {
     pub(crate) node: Node,
     pub(crate) key: SecretKey,
     nanos: Arc<AtomicI64>,
-    store: Arc<dyn Store>,
+    pub(crate) store: Arc<dyn Store>,
     folder: Arc<TempDir>,
 }
 

@@ -116,6 +116,15 @@ impl User {
         self.get(&format!("/api/v2/query?{parameters}")).await
     }
 
+    /// Where the References in a timeline point, newest first.
+    pub(crate) async fn timeline(&self, uri: &str) -> Vec<String> {
+        let rows = self.query(&format!("parent={}&limit=100", encode(uri))).await.items();
+        let href = |row: Value| {
+            serde_json::from_value::<SignedDocument>(row).unwrap().parse().unwrap().href().map(str::to_owned)
+        };
+        rows.into_iter().filter_map(href).collect()
+    }
+
     /// Every page from `target` on, by the `Link` header.
     pub(crate) async fn pages(&self, target: &str) -> Vec<Reply> {
         let mut pages = vec![self.get(target).await.expect(200)];

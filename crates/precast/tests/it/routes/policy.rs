@@ -45,7 +45,7 @@ async fn a_locked_profile_lets_in_its_owner_and_approved_readers() {
 #[tokio::test]
 async fn a_destination_governs_what_is_sent_to_it_even_once_deleted() {
     let [alice, bob, carol] = Server::start().await.users().await;
-    let club = format!("cckv://{DOMAIN}/club");
+    let club = bob.key("club");
     bob.write(record(&club).policy(naming("t/restrict-readers", &[&bob]))).await;
     alice.write(record(&alice.key("posts/1")).distribute(&club).distribute("cckv://elsewhere.test/t")).await;
     alice.put(&["posts/1/attachment", "posts/2"]).await;

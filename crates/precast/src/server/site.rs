@@ -1,0 +1,40 @@
+//! The operator's own texts and web app.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use precast_http::Text;
+
+use crate::text_file;
+
+/// The default texts, with those replaced that `folder` has a file for.
+pub(super) fn texts(folder: Option<&Path>) -> Result<Vec<Text>> {
+    let mut texts = Text::defaults();
+    let Some(folder) = folder else { return Ok(texts) };
+    let names: Vec<&str> = texts.iter().map(|text| text.file_name).collect();
+    ensure!(
+        names.iter().any(|name| folder.join(name).exists()),
+        "texts: {} has none of {}",
+        folder.display(),
+        names.join(", ")
+    );
+    for text in &mut texts {
+        let path = folder.join(text.file_name);
+        if path.exists() {
+            text.content = text_file::read(&path)?;
+        }
+        if text.is_json() {
+            precast_protocol::parse_strict_json(&text.content).with_context(|| path.display().to_string())?;
+        }
+    }
+    Ok(texts)
+}
+
+pub(super) fn web_root(folder: &Path) -> Result<PathBuf> {
+    ensure!(
+        folder.join("index.html").is_file(),
+        "web-root: {} has no index.html; give the built app",
+        folder.display()
+    );
+    Ok(folder.to_owned())
+}

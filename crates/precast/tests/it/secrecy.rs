@@ -1,0 +1,96 @@
+//! A protected post reaches a stranger by no route.
+
+use precast_protocol::{Cdid, Draft};
+use serde_json::json;
+
+use crate::harness::*;
+
+const MARKER: &str = "MARKER";
+
+/// Everything that `reader` can get about `post`, alone and in a batch.
+async fn everything_shown_to(reader: &User, post: &str, names: &[String], timeline: &str) -> String {
+    let owner = precast_protocol::key::owner(post);
+    let chunk = reader.server.now().unix_seconds() / 600;
+    let mut targets = vec![
+        "/api/v2/query?prefix=cckv://&limit=100".into(),
+        "/api/v2/replication?limit=100".into(),
+        format!("/api/v2/replication?owner={owner}&limit=100"),
+        "/api/v2/repository".into(),
+        format!("/api/v2/timeline/recent?uris={timeline}"),
+        format!("/api/v2/chunkline/body/{chunk}?uri={timeline}"),
+        format!("/api/v2/chunkline/removed?uri={timeline}"),
+        "/explore".into(),
+    ];
+    for parent in [timeline, precast_protocol::key::parent(post).unwrap()] {
+        targets.extend([
+            format!("/api/v2/query?parent={parent}"),
+            format!("/api/v2/query?parent={parent}&orderby=key"),
+            format!("/explore?uri={parent}"),
+        ]);
+    }
+    for route in [
+        "/api/v2/resolve",
+        "/api/v2/associations",
+        "/api/v2/association-counts",
+        "/explore",
+        "/explore/document",
+    ] {
+        targets.extend(names.iter().map(|name| format!("{route}?uri={name}")));
+    }
+    let mut shown = String::new();
+    for (target, part) in targets
+        .iter()
+        .zip(reader.batch(&targets.iter().map(|target| get_message(target)).collect::<Vec<_>>()).await)
+    {
+        let alone = reader.get(target).await;
+        assert_eq!((part.status, &part.body), (alone.status, &alone.body), "{target}");
+        shown += &alone.text();
+    }
+    shown
+}
+
+#[tokio::test]
+async fn no_route_gives_a_protected_post_to_a_stranger() {
+    let server = Server::start().await;
+    let [alice, friend, mallory] = server.users().await;
+    let (post, lobby) = (alice.key("profile/posts/1"), format!("cckv://{DOMAIN}/lobby"));
+    let mut socket = Socket::open(&server, &[&alice.root(), &mallory.root(), &lobby]).await;
+    alice.write(record(&alice.key("profile")).policy(naming("t/restrict-readers", &[&friend]))).await;
+    let version =
+        |number: u32| Draft::record(&post, json!({"body": format!("{MARKER} {number}")})).distribute(&lobby);
+    let mut names = vec![post.clone(), format!("{lobby}/{}", Cdid::hash_based(&post)), mallory.key("bait")];
+
+    for step in 0..4 {
+        match step {
+            0 => names.extend(alice.write(version(0).retain()).await.ccfs),
+            1 | 2 => names.extend(alice.write(version(step)).await.ccfs),
+            _ => drop(alice.delete(&alice.key("profile*")).await.expect(200)),
+        }
+        let mut shown =
+            mallory.commit(Draft::reference(mallory.key("bait"), &names[3]).distribute(&lobby)).await.text();
+        shown += &mallory
+            .commit(Draft::association(&post, "like", step).distribute(mallory.key("activity")))
+            .await
+            .text();
+        shown += &mallory.delete(&post).await.text();
+        for stranger in [&mallory, &server.guest()] {
+            shown += &everything_shown_to(stranger, &post, &names, &lobby).await;
+        }
+        let events = socket.events().await;
+        assert!(!events.is_empty() && !(shown + &json!(events).to_string()).contains(MARKER), "step {step}");
+
+        // The same routes do show it to those who may read it.
+        assert_eq!(everything_shown_to(&friend, &post, &names, &lobby).await.contains(MARKER), step < 3);
+        assert!(everything_shown_to(&alice, &post, &names, &lobby).await.contains(MARKER));
+    }
+
+    // Written and deleted in one transaction, so that the policy is gone before the event is sent.
+    let lock = record(&alice.key("profile")).policy(naming("t/restrict-readers", &[]));
+    alice
+        .batch(
+            &[lock, version(4), Draft::delete(alice.key("profile*"))]
+                .map(|draft| commit_message(&alice.sign(draft))),
+        )
+        .await;
+    assert!(!json!(socket.events().await).to_string().contains(MARKER));
+}

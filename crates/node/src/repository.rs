@@ -2,7 +2,7 @@
 
 use futures_util::{Stream, stream};
 use precast_protocol::{Order, Time};
-use precast_store::{Listing, Position, Set};
+use precast_store::{Listing, Name, Position, Set};
 use serde::Serialize;
 
 use crate::{
@@ -94,7 +94,15 @@ impl Read for Export<'_> {
         let mut rows = gate.admit_logged(entries).await?;
         gate.attach_targets(&mut rows).await?;
         let mut lines = Vec::new();
-        rows.iter().flatten().for_each(|row| row.write_exported(&mut lines));
+        for row in rows.iter().flatten() {
+            let author = &row.entry().author;
+            let entity = if self.requester.is(author) {
+                None
+            } else {
+                gate.view.snapshot.entry(Name::Entity(author)).await?
+            };
+            row.write_exported(&mut lines, gate.admit(vec![entity]).await?[0].as_ref());
+        }
         Ok((lines, next))
     }
 }

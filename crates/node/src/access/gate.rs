@@ -115,7 +115,7 @@ impl Readable {
             _ => {}
         }
         self.write_ccfs(out);
-        self.write_target(out);
+        write_references(out, self.bundled_target());
         out.push(b'}');
     }
 
@@ -126,14 +126,19 @@ impl Readable {
         out.push(b'}');
     }
 
-    /// Appends it as a line of an export. A generated Reference takes along a target that is not in the export.
-    pub(crate) fn write_exported(&self, out: &mut Vec<u8>) {
+    /// Appends it as a line of an export, with what another server needs to verify it: a generated Reference's
+    /// target, if that is not in the export, and another author's Entity Document.
+    pub(crate) fn write_exported(&self, out: &mut Vec<u8>, author: Option<&Self>) {
         self.write_signed(out);
-        let is_elsewhere =
-            self.target.as_ref().is_some_and(|target| target.entry.owner() != self.entry.owner());
-        if self.entry.generated_href().is_some() && is_elsewhere {
-            self.write_target(out);
-        }
+        let is_needed = |target: &&Self| {
+            self.entry.generated_href().is_some() && target.entry.owner() != self.entry.owner()
+        };
+        let author = author.map(|entity| (format!("cckv://{}", self.entry.author), entity));
+        let author = author.as_ref().map(|(uri, entity)| (uri.as_str(), *entity));
+        write_references(
+            out,
+            self.bundled_target().filter(|(_, target)| is_needed(target)).into_iter().chain(author),
+        );
         out.extend_from_slice(b"}\n");
     }
 
@@ -148,19 +153,26 @@ impl Readable {
             .expect("a Vec takes any write");
     }
 
-    fn write_target(&self, out: &mut Vec<u8>) {
-        if let (Some(reference), Some(target)) = (self.entry.reference(), &self.target) {
-            write_member(out, ",\"references\":{", &reference.href);
-            out.push(b':');
-            target.write(out);
-            out.push(b'}');
-        }
+    fn bundled_target(&self) -> Option<(&str, &Self)> {
+        Some((&self.entry.reference()?.href, self.target.as_ref()?))
     }
 
     pub(crate) fn to_json(&self) -> Vec<u8> {
         let mut json = Vec::with_capacity(self.size());
         self.write(&mut json);
         json
+    }
+}
+
+fn write_references<'a>(out: &mut Vec<u8>, references: impl IntoIterator<Item = (&'a str, &'a Readable)>) {
+    let start = out.len();
+    for (uri, document) in references {
+        write_member(out, if out.len() == start { ",\"references\":{" } else { "," }, uri);
+        out.push(b':');
+        document.write(out);
+    }
+    if out.len() > start {
+        out.push(b'}');
     }
 }
 

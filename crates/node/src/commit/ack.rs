@@ -30,7 +30,7 @@ pub(super) async fn decide(view: &mut View<'_>, commit: Commit<'_>, ack: &Ack) -
     proof::verify(view, submission).await?;
     check_managed(view, from).await?;
     // A blocked follower can still leave.
-    if ack.is_on && commit.route.is_live() {
+    if ack.is_on {
         check_not_blocked(view, &ack.to, from).await?;
     }
     let Some((entry, replaced)) = succeed(view, submission, ack).await? else {
@@ -57,13 +57,16 @@ pub(super) async fn decide_acked(
 ) -> Result<Decision> {
     proof::verify(view, original).await?;
     check_managed(view, &ack.to).await?;
-    // The exemption from blocks is for what the author's server has accepted. Here that is us, and we have not.
-    let from = submission.document.author.as_str();
-    if ack.is_on
-        && view.manages(from).await?
-        && view.snapshot.entry(Name::Cdid(original.document.cdid)).await?.is_none()
-    {
-        check_not_blocked(view, &ack.to, from).await?;
+    let Document { author, schema, created_at, cdid, .. } = &original.document;
+    if view.manages(author.as_str()).await? {
+        let state = Name::Ack { side: Side::From, from: author.as_str(), to: &ack.to, schema };
+        match view.snapshot.entry(state).await? {
+            Some(state) if state.created_at > *created_at => return Ok(Decision::default()),
+            Some(state) if state.cdid == *cdid => {}
+            // The exemption from blocks is for what the author's server has accepted, and we have not.
+            _ if ack.is_on => check_not_blocked(view, &ack.to, author.as_str()).await?,
+            _ => {}
+        }
     }
     Ok(succeed(view, submission, ack).await?.map(log).unwrap_or_default())
 }
@@ -83,7 +86,8 @@ async fn succeed(
         return Ok(None);
     }
     if ack.is_on {
-        check_countable(view, Set::Acks(ack.side, entry.owner()), &entry.schema, "").await?;
+        let other = if ack.side == Side::From { &ack.to } else { &entry.author };
+        check_countable(view, Set::Acks(ack.side, entry.owner()), other, &entry.schema, "").await?;
     }
     Ok(Some((entry, stored)))
 }

@@ -54,7 +54,8 @@ pub(super) async fn decide(
     if duplicate.is_some() {
         return Ok(Decision::default());
     }
-    check_countable(view, Set::Associations(uri, None), &submission.document.schema, &association.variant)
+    let Document { author, schema, .. } = &submission.document;
+    check_countable(view, Set::Associations(uri, None), author.as_str(), schema, &association.variant)
         .await?;
 
     let entry = submission.entry(Role::Association(association.clone()));

@@ -3,7 +3,7 @@
 use precast_protocol::{Cdid, Document, Key, Resource, Uri, key};
 use precast_store::{Effect, Entry, Name, Reach, Role, Standing};
 
-use super::{Commit, Removal, check_not_blocked, proof, subkey};
+use super::{Commit, Removal, check_not_blocked, proof, record::version_time, subkey};
 use crate::{
     Error, Result,
     access::{Access, Gate, refusal},
@@ -75,7 +75,10 @@ pub(super) async fn decide(view: &mut View<'_>, commit: Commit<'_>, target: &Tar
     let mut first: Option<Entry> = None;
     for cdids in target.list(view).await?.chunks(DOCUMENTS_PER_READ) {
         let names: Vec<Name<'_>> = cdids.iter().copied().map(Name::Cdid).collect();
-        let entries: Vec<Entry> = view.snapshot.entries(&names).await?.into_iter().flatten().collect();
+        let mut entries: Vec<Entry> = view.snapshot.entries(&names).await?.into_iter().flatten().collect();
+        // An imported delete is history, and did not mean what has been written since.
+        entries
+            .retain(|entry| commit.route.is_live() || version_time(entry) <= submission.document.created_at);
         authorise(view, commit, &entries).await?;
         removal.remove(view, &entries).await?;
         first =

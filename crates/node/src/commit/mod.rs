@@ -9,14 +9,15 @@ mod proof;
 mod record;
 mod reference;
 mod removal;
+mod restoration;
 mod subkey;
 mod submission;
 
 use std::{sync::Arc, time::Duration};
 
 pub(crate) use entity::decide as decide_entity;
-use precast_protocol::{Document, Kind, Time};
-use precast_store::{Name, Set, Standing};
+use precast_protocol::{Document, Kind, Order, Time};
+use precast_store::{Filter, Listing, Name, Role, Set, Standing};
 pub(crate) use removal::Removal;
 pub(crate) use submission::{Operation, Submission};
 
@@ -32,6 +33,8 @@ const BACKDATE_WINDOW: Duration = Duration::from_hours(7 * 24);
 
 /// Counts are answered whole, so their groups have a ceiling. A popular post has a hundred kinds of reaction.
 const MAX_COUNTED_GROUPS: usize = 4096;
+/// Keeps one user from taking all the groups. Past this many entries in a set, it can only join existing ones.
+const MAX_GROUPS_OPENED_BY_ONE: usize = 128;
 
 /// How a commit came.
 #[derive(Clone)]
@@ -44,8 +47,11 @@ pub(crate) enum Route {
 impl Route {
     /// Whether the document is the importer's own to restore: written by it, or held in its namespace.
     fn restores(&self, document: &Document) -> bool {
-        let Self::Import(importer) = self else { return false };
-        importer.is_system() || importer.is(document.author.as_str()) || importer.is(document.owner())
+        self.is_import_by(document.author.as_str()) || self.is_import_by(document.owner())
+    }
+
+    fn is_import_by(&self, ccid: &str) -> bool {
+        matches!(self, Self::Import(importer) if importer.is_system() || importer.is(ccid))
     }
 
     fn is_live(&self) -> bool {
@@ -108,8 +114,12 @@ pub(crate) async fn decide(view: &mut View<'_>, submission: &Submission, route: 
         if signed_document(&logged)?.document != submission.signed.document {
             return Err(Error::invalid("document", "a different document has this CDID"));
         }
-        if !(logged.standing == Standing::Withdrawn && route.restores(document)) {
+        if !(logged.standing == Standing::Withdrawn && route.is_import_by(logged.owner())) {
             return Ok(Decision::default());
+        }
+        // An ack has a state on the other side too, which may have moved on.
+        if !matches!(logged.role, Role::Ack(_)) {
+            return restoration::decide(view, logged).await;
         }
     }
     check_not_ahead("createdAt", document.created_at, view.now)?;
@@ -162,13 +172,28 @@ async fn check_managed(view: &mut View<'_>, owner: &str) -> Result<()> {
     Ok(())
 }
 
-async fn check_countable(view: &mut View<'_>, set: Set<'_>, schema: &str, variant: &str) -> Result<()> {
+/// `party` is what the set's [`Filter::author`] stands for.
+async fn check_countable(
+    view: &mut View<'_>,
+    set: Set<'_>,
+    party: &str,
+    schema: &str,
+    variant: &str,
+) -> Result<()> {
     let groups = view.snapshot.counts(set).await?;
-    if groups.len() >= MAX_COUNTED_GROUPS
-        && !groups.iter().any(|group| group.schema == schema && group.variant == variant)
+    if groups.len() < MAX_GROUPS_OPENED_BY_ONE
+        || groups.iter().any(|group| group.schema == schema && group.variant == variant)
     {
+        return Ok(());
+    }
+    let own = Listing {
+        filter: Filter { schema: None, author: Some(party) },
+        ..Listing::first(set, Order::Asc, MAX_GROUPS_OPENED_BY_ONE)
+    };
+    if groups.len() >= MAX_COUNTED_GROUPS || view.snapshot.list(&own).await?.len() == own.limit {
         return Err(Error::Refused(format!(
-            "there are {MAX_COUNTED_GROUPS} schemas and variants there already; use one of them"
+            "there are {} schemas and variants there already; use one of them",
+            groups.len()
         )));
     }
     Ok(())

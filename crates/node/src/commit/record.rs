@@ -134,7 +134,7 @@ impl Place {
 }
 
 /// What accept-if-newer compares. Nobody signed a generated Reference's own time, so its target's counts.
-fn version_time(entry: &Entry) -> Time {
+pub(super) fn version_time(entry: &Entry) -> Time {
     if entry.generated_href().is_some() { entry.effective_at } else { entry.created_at }
 }
 

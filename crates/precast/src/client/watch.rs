@@ -55,6 +55,7 @@ impl Watch {
             start: since,
             cursor: Time::MIN,
             seen: Seen::default(),
+            printed: Seen::default(),
             awaited: VecDeque::new(),
             backoff: None,
         };
@@ -85,7 +86,10 @@ struct Watcher<'a> {
     start: Option<Time>,
     /// The log has been read up to here.
     cursor: Time,
+    /// The commits that the log has shown, by ccfs URI.
     seen: Seen,
+    /// The keys of the records among them.
+    printed: Seen,
     /// What the log has shown and the socket has yet to tell. It is printed if the socket is lost first.
     awaited: VecDeque<Event>,
     /// How long to wait after a failure. `None` until the first connection.
@@ -101,11 +105,12 @@ impl Watcher<'_> {
         self.backoff = Some(Duration::from_millis(500));
         terminal::note(format_args!("Watching {}", self.prefix));
         while let Some(events) = bursts.next().await {
-            let has_log = self.read_log(false).await?;
+            self.read_log(false).await?;
             for event in events {
                 let event = event?;
                 self.awaited.retain(|logged| !tells_of(&event, logged));
-                if !(has_log && event.kind == EventKind::Created) {
+                // The log leaves out a record that the caller may not read, or that is gone again.
+                if !(event.kind == EventKind::Created && self.printed.ids.contains(&event.uri)) {
                     self.print(&event)?;
                 }
             }
@@ -113,16 +118,16 @@ impl Watcher<'_> {
         Err(Error::Network("the realtime connection has ended".into()).into())
     }
 
-    /// Prints the records since the cursor, and after a gap also what the socket would have told. False if
-    /// the log has nothing on this owner, whose events are then relayed from another server.
-    async fn read_log(&mut self, is_after_gap: bool) -> Result<bool> {
-        let Some(log) = self.log.clone() else { return Ok(false) };
+    /// Prints the records since the cursor, and after a gap also what the socket would have told. The log
+    /// has nothing on an owner whose events are relayed from another server.
+    async fn read_log(&mut self, is_after_gap: bool) -> Result<()> {
+        let Some(log) = self.log.clone() else { return Ok(()) };
         let newest = self.client.send(Request::page(log.clone().order(Order::Desc).limit(1))).await?.prev;
         let head: Option<Time> = newest.map(|cursor| cursor.parse()).transpose()?;
         let start = *self
             .start
             .get_or_insert(head.map_or(Time::from_unix_nanos(0), |head| head + Duration::from_nanos(1)));
-        let Some(head) = head else { return Ok(false) };
+        let Some(head) = head else { return Ok(()) };
 
         let since = start.max(if is_after_gap { self.cursor - OVERLAP } else { self.cursor });
         let mut items = self.client.list(log.since(since).until(head));
@@ -131,6 +136,9 @@ impl Watcher<'_> {
                 && let Some((id, event)) = self.event_for(signed)
                 && self.seen.insert(id)
             {
+                if event.kind == EventKind::Created {
+                    self.printed.insert(event.uri.clone());
+                }
                 if is_after_gap || event.kind == EventKind::Created {
                     self.print(&event)?;
                 } else {
@@ -140,7 +148,7 @@ impl Watcher<'_> {
             }
         }
         self.cursor = head;
-        Ok(true)
+        Ok(())
     }
 
     /// A commit's ccfs URI and its event, if it concerns the prefix. A range delete is one event.
@@ -179,7 +187,7 @@ fn tells_of(live: &Event, logged: &Event) -> bool {
         && (live.uri == logged.uri || is_in_range)
 }
 
-/// The latest commits, by ccfs URI.
+/// The latest of a stream of names.
 #[derive(Default)]
 struct Seen {
     ids: HashSet<String>,

@@ -158,3 +158,71 @@ async fn the_home_of_a_held_entity_is_a_known_server() {
     server.stranger().write(Draft::entity("peer.test")).await;
     assert_eq!(server.guest().get("/api/v2/known-servers").await.json()[0]["domain"], "peer.test");
 }
+
+#[tokio::test]
+async fn a_restored_document_brings_along_what_protects_it_and_what_it_hangs_on() {
+    let server = Server::start().await;
+    let [alice, bob] = server.users().await;
+    let (bot, _) = alice.subkey("k").await;
+    let lobby = format!("cckv://{DOMAIN}/lobby");
+    let locked = || record(&alice.key("diary")).policy(naming("t/restrict-readers", &[]));
+    let post = || record(&alice.key("post")).distribute(&lobby);
+    for draft in [locked(), record(&alice.key("diary/secret")), post()] {
+        bot.write(draft).await;
+    }
+    bob.write(Draft::association(alice.key("post"), "like", json!({}))).await;
+    for draft in [locked(), post()] {
+        bot.write(draft).await;
+    }
+    alice.delete(&alice.key("k")).await.expect(200);
+    let (before, export) = (everything(&alice).await, call(&alice, "GET", "repository", "").await.text());
+    call(&alice, "DELETE", "register", "").await.expect(200);
+    alice.register(json!({})).await.expect(200);
+
+    assert_eq!(call(&bob, "POST", "repository", &export).await.json(), json!([]));
+    assert_eq!(everything(&alice).await.len(), 0);
+    for line in export.lines() {
+        assert_eq!(call(&alice, "POST", "repository", line).await.json(), json!([]));
+        assert_ne!(bob.resolve(&alice.key("diary/secret")).await.status, 200);
+    }
+    assert_eq!(everything(&alice).await, before);
+    assert_eq!(bob.timeline(&lobby).await, [alice.key("post")]);
+    assert_eq!(
+        bob.get(&format!("/api/v2/association-counts?uri={}", alice.key("post"))).await.json(),
+        json!({"like": 1})
+    );
+}
+
+#[tokio::test]
+async fn an_import_undoes_nothing_that_happened_later() {
+    let server = Server::start().await;
+    let [alice, bob, carol] = server.users().await;
+    let old_delete = alice.sign(Draft::delete(alice.key("notes/*")));
+    alice.put(&["notes/new"]).await;
+    call(&alice, "POST", "repository", json!(old_delete)).await.expect(200);
+    alice.resolve(&alice.key("notes/new")).await.expect(200);
+
+    alice.put(&[&format!(".concrnt/blocking/{}", carol.ccid())]).await;
+    let ack = carol.sign(Draft::ack(alice.ccid(), "follow"));
+    call(&carol, "POST", "repository", json!(ack)).await.expect(200);
+    server.commit(&ack.derive_acked().unwrap()).await.expect_error(403, "blocked");
+
+    bob.write(Draft::ack(alice.ccid(), "follow")).await;
+    let export = call(&alice, "GET", "repository", "").await.text();
+    call(&alice, "DELETE", "register", "").await.expect(200);
+    bob.write(Draft::unack(alice.ccid(), "follow")).await;
+    alice.register(json!({})).await.expect(200);
+    assert_eq!(call(&alice, "POST", "repository", export).await.json(), json!([]));
+    assert_eq!(bob.get(&format!("/api/v2/acknowledge-counts?to={}", alice.ccid())).await.json(), json!({}));
+}
+
+#[tokio::test]
+async fn an_export_names_the_other_authors_in_it() {
+    let [alice, bob] = Server::start().await.users().await;
+    alice.put(&["post"]).await;
+    bob.write(Draft::association(alice.key("post"), "like", json!({}))).await;
+    let export = call(&alice, "GET", "repository", "").await.text();
+    let bundled =
+        |line| serde_json::from_str::<SignedDocument>(line).unwrap().references.into_keys().collect();
+    assert_eq!(export.lines().map(bundled).collect::<Vec<Vec<_>>>(), [vec![], vec![], vec![bob.root()]]);
+}

@@ -124,3 +124,17 @@ async fn listings_and_counts_leave_out_what_the_requester_may_not_read() {
     }
     carol.commit(like.variant("v")).await.expect_error(403, "association:create");
 }
+
+#[tokio::test]
+async fn one_user_cannot_take_every_variant() {
+    let [alice, bob, mallory] = Server::start().await.users().await;
+    alice.put(&["post"]).await;
+    let react = |variant: usize| {
+        Draft::association(alice.key("post"), "reaction", json!({})).variant(variant.to_string())
+    };
+    let reactions: Vec<_> = (0..129).map(|variant| commit_message(&mallory.sign(react(variant)))).collect();
+    let mut replies = mallory.batch(&reactions).await;
+    replies.pop().unwrap().expect_error(403, "use one of them");
+    assert!(replies.iter().all(|reply| reply.status == 200));
+    bob.write(react(999)).await;
+}

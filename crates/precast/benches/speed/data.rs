@@ -1,0 +1,242 @@
+//! The documents of the benchmark. They follow from their numbers and one time, so a kept folder can be used again.
+
+use std::time::{Duration, SystemTime};
+
+use precast_protocol::{Cdid, Claims, Draft, SecretKey, SignedDocument, Signer, Time};
+use serde_json::{Value, json};
+
+pub(crate) const DOMAIN: &str = "bench.test";
+pub(crate) const POSTS_PER_OWNER: usize = 1000;
+pub(crate) const SMALL_TIMELINES: usize = 21;
+pub(crate) const WIDE_DESTINATIONS: usize = 400;
+pub(crate) const RARE_SCHEMA: &str = "https://schema.concrnt.world/m/plaintext.json";
+const READERS_PER_LOCK: usize = 10;
+const GAP: Duration = Duration::from_millis(100);
+const BODIES: [&str; 3] = [
+    "Morning walk by the river, and the heron was there again. More tomorrow.",
+    "今日はカレーを作った。写真はあとで 🍛",
+    "Finally fixed the bike! It was the **rear derailleur** all along.\nWho is in for a ride on Sunday?",
+];
+
+pub(crate) struct User {
+    master: Signer,
+    signer: Signer,
+    enactment: Draft,
+    pub(crate) entity: SignedDocument,
+}
+
+pub(crate) struct Data {
+    pub(crate) owners: Vec<User>,
+    /// Has the timelines.
+    pub(crate) host: User,
+    /// Writes one post in 10,000.
+    pub(crate) rare: User,
+    /// When the first post was made.
+    start: Time,
+}
+
+pub(crate) fn now() -> Time {
+    SystemTime::now().into()
+}
+
+impl User {
+    fn new(number: usize, joined_at: Time) -> anyhow::Result<Self> {
+        let [master, subkey] = [1, 2].map(|kind| format!("{kind:032x}{number:032x}").parse::<SecretKey>());
+        let (master, subkey) = (Signer::master(master?), subkey?);
+        let key = format!("cckv://{}/keys/{}", master.ccid(), subkey.address().ckid());
+        Ok(Self {
+            entity: master.sign(&Draft::entity(DOMAIN), joined_at),
+            enactment: Draft::enact(&key, subkey.address()),
+            signer: Signer::subkey(subkey, key.parse()?)?,
+            master,
+        })
+    }
+
+    pub(crate) fn ccid(&self) -> &str {
+        self.master.ccid().as_str()
+    }
+
+    pub(crate) fn root(&self) -> String {
+        format!("cckv://{}", self.ccid())
+    }
+
+    fn profile(&self) -> String {
+        format!("{}/concrnt.world/profiles/main", self.root())
+    }
+
+    pub(crate) fn posts(&self) -> String {
+        format!("{}/posts", self.profile())
+    }
+
+    pub(crate) fn token(&self) -> String {
+        self.signer.token(&Claims::new(
+            &format!("{}@{DOMAIN}", self.root()),
+            Claims::USER,
+            DOMAIN,
+            now() + Duration::from_hours(2),
+        ))
+    }
+
+    /// As the official client commits: with the subkey, and with the Entity Document bundled.
+    fn sign(&self, draft: &Draft, time: Time) -> SignedDocument {
+        let mut signed = self.signer.sign(draft, time);
+        signed.references.insert(self.root(), self.entity.clone());
+        signed
+    }
+
+    fn post_key(&self, number: usize, time: Time) -> String {
+        format!("{}/{}", self.posts(), Cdid::of(&number.to_string(), time))
+    }
+
+    /// A post of this moment.
+    pub(crate) fn new_post(&self, destinations: &[String]) -> SignedDocument {
+        let draft = post(self.post_key(fastrand::usize(..), now()), fastrand::usize(..));
+        self.sign(&destinations.iter().fold(draft, Draft::distribute), now())
+    }
+}
+
+impl Data {
+    pub(crate) fn new(owners: usize, start: Time) -> anyhow::Result<Self> {
+        let user = |number| User::new(number, start - Duration::from_hours(9));
+        Ok(Self {
+            owners: (0..owners).map(user).collect::<anyhow::Result<_>>()?,
+            host: user(owners)?,
+            rare: user(owners + 1)?,
+            start,
+        })
+    }
+
+    pub(crate) fn users(&self) -> impl Iterator<Item = &User> {
+        self.owners.iter().chain([&self.host, &self.rare])
+    }
+
+    /// The nine owners in ten whose posts anyone may read.
+    pub(crate) fn open_owners(&self) -> impl Iterator<Item = &User> {
+        self.owners.iter().enumerate().filter(|(number, _)| !is_locked(*number)).map(|(_, owner)| owner)
+    }
+
+    /// The others, each with those whom its profile's policy lets in.
+    pub(crate) fn locked_owners(&self) -> impl Iterator<Item = (&User, impl Iterator<Item = &User>)> {
+        (0..self.owners.len())
+            .filter(|&number| is_locked(number))
+            .map(|number| (&self.owners[number], self.readers(number)))
+    }
+
+    fn readers(&self, number: usize) -> impl Iterator<Item = &User> {
+        (1..=READERS_PER_LOCK)
+            .map(move |step| &self.owners[(number + step) % self.owners.len()])
+            .filter(move |reader| reader.ccid() != self.owners[number].ccid())
+    }
+
+    pub(crate) fn post_count(&self) -> usize {
+        self.owners.len() * POSTS_PER_OWNER
+    }
+
+    /// A fifth of all posts are in it.
+    pub(crate) fn timeline(&self) -> String {
+        format!("{}/timeline", self.host.profile())
+    }
+
+    /// The first [`SMALL_TIMELINES`] have up to 1,000 rows each, and the rest start empty.
+    pub(crate) fn small_timeline(&self, number: usize) -> String {
+        format!("{}/small-{number:03}", self.host.profile())
+    }
+
+    /// Its first half, named `old-...`, is older than its second.
+    pub(crate) fn archive(&self) -> String {
+        format!("{}/archive", self.host.profile())
+    }
+
+    pub(crate) fn liked_post(&self) -> String {
+        self.post_key(1)
+    }
+
+    pub(crate) fn post_time(&self, number: usize) -> Time {
+        self.start + GAP * number as u32
+    }
+
+    pub(crate) fn post_key(&self, number: usize) -> String {
+        self.author(number).post_key(number, self.post_time(number))
+    }
+
+    pub(crate) fn is_public(&self, number: usize) -> bool {
+        !is_locked(number % self.owners.len())
+    }
+
+    fn author(&self, number: usize) -> &User {
+        if number % 9999 == 7 { &self.rare } else { &self.owners[number % self.owners.len()] }
+    }
+
+    /// Subkeys, profiles and timelines.
+    pub(crate) fn preliminaries(&self) -> Vec<SignedDocument> {
+        let time = self.start - Duration::from_hours(8);
+        let mut documents: Vec<SignedDocument> =
+            self.users().map(|user| user.master.sign(&user.enactment, time)).collect();
+        for (number, owner) in self.owners.iter().enumerate() {
+            let mut profile = Draft::record(owner.profile(), json!({ "username": format!("user {number}") }))
+                .schema(schema("p/main"));
+            if is_locked(number) {
+                let readers = Value::from_iter(self.readers(number).map(User::ccid));
+                profile = profile.policy(policy("restrict-readers", json!({ "entities": readers })));
+            }
+            documents.push(owner.sign(&profile, time));
+        }
+        for key in (0..SMALL_TIMELINES + WIDE_DESTINATIONS)
+            .map(|number| self.small_timeline(number))
+            .chain([self.timeline()])
+        {
+            let timeline = Draft::record(key, json!({ "name": "A timeline" })).schema(schema("t/community"));
+            documents.push(self.host.sign(&timeline.policy(policy("write-public", json!({}))), time));
+        }
+        documents
+    }
+
+    pub(crate) fn post(&self, number: usize) -> SignedDocument {
+        let mut draft = post(self.post_key(number), number);
+        if number % 9999 == 3 && self.is_public(number) {
+            draft = draft.schema(RARE_SCHEMA);
+        }
+        // The shift by round keeps the choice from falling on the same owners each time.
+        let turn = number + number / self.owners.len();
+        if turn.is_multiple_of(5) {
+            draft = draft.distribute(self.timeline());
+        } else if turn % 5 == 1 && number < 5 * 1000 * SMALL_TIMELINES {
+            draft = draft.distribute(self.small_timeline(number / 5 % SMALL_TIMELINES));
+        }
+        self.author(number).sign(&draft, self.post_time(number))
+    }
+
+    /// The archive, as large as the timeline, and a like for every tenth post, all on one of them.
+    pub(crate) fn extras(&self) -> impl Iterator<Item = SignedDocument> {
+        let (size, time) = (self.post_count() / 5, |number: usize| {
+            self.start - Duration::from_hours(7) + GAP * number as u32
+        });
+        let archive = (0..size).map(move |number| {
+            let key =
+                format!("{}/{}-{number:06}", self.archive(), if number < size / 2 { "old" } else { "new" });
+            self.host.sign(&post(key, number), time(number))
+        });
+        let like = move |number: usize| {
+            let like = Draft::association(self.liked_post(), &schema("a/like"), json!({ "number": number }));
+            self.owners[number % self.owners.len()].sign(&like, time(number))
+        };
+        archive.chain((0..self.post_count() / 10).map(like))
+    }
+}
+
+fn is_locked(owner: usize) -> bool {
+    owner % 10 == 9
+}
+
+fn post(key: String, number: usize) -> Draft {
+    Draft::record(key, json!({ "body": BODIES[number % BODIES.len()], "emojis": {} }))
+        .schema(schema("m/markdown"))
+}
+
+fn schema(name: &str) -> String {
+    format!("https://schema.concrnt.world/{name}.json")
+}
+
+fn policy(name: &str, params: Value) -> Value {
+    json!({ "entries": [{ "url": format!("https://policy.concrnt.world/t/{name}.json"), "params": params }] })
+}

@@ -1,0 +1,194 @@
+//! An HTTP/1.1 client that is cheaper than the floor's server. A general one would be what is measured.
+
+use std::{net::SocketAddr, rc::Rc};
+
+use anyhow::{Context, Result, ensure};
+use async_trait::async_trait;
+use bytes::{Buf, Bytes, BytesMut};
+use httparse::Status;
+use memchr::memmem::Finder;
+use precast_protocol::{Page, batch::Boundary};
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::TcpStream,
+};
+
+use crate::load::{Client, Load};
+
+/// One page in this many is parsed as well.
+const PARSED_ONE_IN: usize = 200;
+
+/// A request, and what its answer has to hold besides the status 200.
+pub(crate) struct Call {
+    request: Vec<u8>,
+    marks: Option<(Finder<'static>, usize)>,
+    rows: Option<usize>,
+}
+
+impl Call {
+    pub(crate) fn get(target: &str, token: Option<&str>) -> Self {
+        let authorization =
+            token.map(|token| format!("Authorization: Bearer {token}\r\n")).unwrap_or_default();
+        Self {
+            request: format!("GET {target} HTTP/1.1\r\nHost: bench\r\n{authorization}\r\n").into(),
+            marks: None,
+            rows: None,
+        }
+    }
+
+    pub(crate) fn post(path: &str, content_type: &str, body: &[u8]) -> Self {
+        let head = format!(
+            "POST {path} HTTP/1.1\r\nHost: bench\r\nContent-Type: {content_type}\r\nContent-Length: {}\r\n\r\n",
+            body.len()
+        );
+        Self { request: [head.as_bytes(), body].concat(), marks: None, rows: None }
+    }
+
+    pub(crate) fn commit(body: &str) -> Self {
+        Self::post("/api/v2/commit", "application/json", body.as_bytes()).holding("\"ccfs\":", 1)
+    }
+
+    /// Every part has to succeed.
+    pub(crate) fn batch(calls: impl IntoIterator<Item = Self>) -> Result<Self> {
+        let (boundary, mut body, mut parts) =
+            (Boundary::from_content_type("multipart/mixed; boundary=precast")?, Vec::new(), 0);
+        for call in calls {
+            body.extend(
+                format!("--precast\r\nContent-Type: application/http\r\nContent-ID: {parts}\r\n\r\n").bytes(),
+            );
+            body.extend([&call.request[..], b"\r\n"].concat());
+            parts += 1;
+        }
+        boundary.write_end(&mut body);
+        Ok(Self::post("/api/v2/batch", &boundary.content_type(), &body)
+            .holding("\r\nHTTP/1.1 200 OK\r\n", parts))
+    }
+
+    /// The answer has `mark` at least `count` times.
+    pub(crate) fn holding(self, mark: &str, count: usize) -> Self {
+        Self { marks: Some((Finder::new(mark).into_owned(), count)), ..self }
+    }
+
+    /// The answer is a page of exactly `rows`, each with `mark`.
+    pub(crate) fn listing(self, mark: &str, rows: usize) -> Self {
+        Self { rows: Some(rows), ..self.holding(mark, rows) }
+    }
+
+    fn check(&self, body: &[u8]) -> Result<()> {
+        if let Some((mark, count)) = &self.marks {
+            ensure!(
+                mark.find_iter(body).count() >= *count,
+                "too few of {:?}",
+                String::from_utf8_lossy(mark.needle())
+            );
+        }
+        if let Some(rows) = self.rows.filter(|_| fastrand::usize(..PARSED_ONE_IN) == 0) {
+            ensure!(serde_json::from_slice::<Page>(body)?.items.len() == rows, "not {rows} rows");
+        }
+        Ok(())
+    }
+}
+
+pub(crate) struct Connection {
+    stream: TcpStream,
+    buffer: BytesMut,
+}
+
+impl Connection {
+    pub(crate) async fn open(address: SocketAddr) -> Result<Self> {
+        let stream = TcpStream::connect(address).await?;
+        stream.set_nodelay(true)?;
+        Ok(Self { stream, buffer: BytesMut::new() })
+    }
+
+    /// The body of the checked answer.
+    pub(crate) async fn send(&mut self, call: &Call) -> Result<Bytes> {
+        self.stream.write_all(&call.request).await?;
+        let (status, length) = self.head().await?;
+        let body = match length {
+            Some(length) => self.take(length).await?,
+            None => self.chunks().await?,
+        };
+        let start = |bytes: &[u8]| String::from_utf8_lossy(&bytes[..bytes.len().min(600)]).into_owned();
+        let checked = if status == 200 { call.check(&body) } else { Err(anyhow::anyhow!("status {status}")) };
+        checked.with_context(|| format!("{}\nwas answered with\n{}", start(&call.request), start(&body)))?;
+        Ok(body)
+    }
+
+    async fn head(&mut self) -> Result<(u16, Option<usize>)> {
+        loop {
+            let mut headers = [httparse::EMPTY_HEADER; 16];
+            let mut response = httparse::Response::new(&mut headers);
+            if let Status::Complete(end) = response.parse(&self.buffer)? {
+                let length = response.headers.iter().find(|header| header.name == "content-length");
+                let head = (
+                    response.code.unwrap_or(0),
+                    length.and_then(|it| str::from_utf8(it.value).ok()?.parse().ok()),
+                );
+                self.buffer.advance(end);
+                return Ok(head);
+            }
+            self.fill().await?;
+        }
+    }
+
+    async fn chunks(&mut self) -> Result<Bytes> {
+        let mut body = Vec::new();
+        loop {
+            let Status::Complete((start, length)) =
+                httparse::parse_chunk_size(&self.buffer).ok().context("a bad chunk")?
+            else {
+                self.fill().await?;
+                continue;
+            };
+            body.extend_from_slice(
+                &self.take(start + length as usize + 2).await?[start..][..length as usize],
+            );
+            if length == 0 {
+                return Ok(body.into());
+            }
+        }
+    }
+
+    async fn take(&mut self, length: usize) -> Result<Bytes> {
+        while self.buffer.len() < length {
+            self.fill().await?;
+        }
+        Ok(self.buffer.split_to(length).freeze())
+    }
+
+    async fn fill(&mut self) -> Result<()> {
+        self.buffer.reserve(128 << 10);
+        ensure!(self.stream.read_buf(&mut self.buffer).await? > 0, "the server closed the connection");
+        Ok(())
+    }
+}
+
+/// Where clients get their next call.
+pub(crate) type Calls = Rc<dyn Fn() -> Option<Rc<Call>>>;
+
+pub(crate) fn at_random(calls: impl IntoIterator<Item = Call>) -> Calls {
+    let calls: Vec<Rc<Call>> = calls.into_iter().map(Rc::new).collect();
+    Rc::new(move || fastrand::choice(&calls).cloned())
+}
+
+pub(crate) fn each_once(calls: impl Iterator<Item = Call> + 'static) -> Calls {
+    let calls = std::cell::RefCell::new(calls);
+    Rc::new(move || calls.borrow_mut().next().map(Rc::new))
+}
+
+pub(crate) async fn load(address: SocketAddr, clients: usize, calls: Calls) -> Result<Load> {
+    let mut load = Load(Vec::new());
+    for _ in 0..clients {
+        load.0.push(Box::new((Connection::open(address).await?, calls.clone())));
+    }
+    Ok(load)
+}
+
+#[async_trait(?Send)]
+impl Client for (Connection, Calls) {
+    async fn work(&mut self) -> Result<bool> {
+        let Some(call) = self.1() else { return Ok(false) };
+        self.0.send(&call).await.map(|_| true)
+    }
+}

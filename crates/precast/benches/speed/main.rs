@@ -1,0 +1,85 @@
+//! The benchmark: `cargo bench --bench speed`. `docs/performance.md` describes its data and its method.
+
+mod baseline;
+mod chart;
+#[path = "../../tests/it/harness/cluster.rs"]
+mod cluster;
+mod cores;
+mod data;
+mod floor;
+mod http;
+mod load;
+mod memory;
+mod reads;
+mod server;
+mod stage;
+mod table;
+mod writes;
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::{Parser, ValueEnum};
+
+use crate::{stage::Stage, table::Table};
+
+/// Sets up precast and its yardsticks, measures them, and prints a table.
+#[derive(Parser)]
+struct Options {
+    /// Use a tenth of the data
+    #[arg(long)]
+    quick: bool,
+    /// Measure only these groups of rows
+    #[arg(long, value_delimiter = ',')]
+    only: Vec<Group>,
+    /// Keep the data in this folder, and use what an earlier run left there
+    #[arg(long, value_name = "DIR")]
+    keep: Option<PathBuf>,
+    /// Write the chart to this file
+    #[arg(long, value_name = "FILE")]
+    chart: Option<PathBuf>,
+    /// Be the floor's server
+    #[arg(long, hide = true)]
+    floor: bool,
+    /// Cargo passes this
+    #[arg(long, hide = true)]
+    bench: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum Group {
+    Pages,
+    Shapes,
+    Scale,
+    Social,
+    Batch,
+    Commits,
+    Memory,
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> Result<()> {
+    let options = Options::parse();
+    if options.floor {
+        return floor::serve().await;
+    }
+    let mut stage = Stage::set_up(options.quick, options.keep).await?;
+    let mut table = Table::start();
+    for group in
+        Group::value_variants().iter().filter(|it| options.only.is_empty() || options.only.contains(it))
+    {
+        match group {
+            Group::Pages => reads::pages(&stage, &mut table).await?,
+            Group::Shapes => reads::shapes(&stage, &mut table).await?,
+            Group::Scale => reads::scale(&stage, &mut table).await?,
+            Group::Social => reads::social(&stage, &mut table).await?,
+            Group::Batch => reads::batch(&stage, &mut table).await?,
+            Group::Commits => writes::commits(&stage, &mut table).await?,
+            Group::Memory => memory::footprint(&mut stage, &mut table).await?,
+        }
+    }
+    if let Some(path) = options.chart {
+        std::fs::write(path, chart::draw(&table.charted))?;
+    }
+    Ok(())
+}

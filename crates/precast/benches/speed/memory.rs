@@ -1,0 +1,58 @@
+//! The rows about memory and disk.
+
+use std::time::Duration;
+
+use anyhow::Result;
+
+use crate::{
+    baseline::Listing,
+    http::{Call, Connection},
+    reads,
+    server::Server,
+    stage::Stage,
+    table::Table,
+    writes,
+};
+
+pub(crate) async fn footprint(Stage { large, .. }: &mut Stage, table: &mut Table) -> Result<()> {
+    let mut loads = [
+        large.reading_posts(Listing::Parent, 100).await?,
+        large.load(64, writes::to_timeline(&large.data)).await?,
+    ];
+    let [pages, posts] = loads.each_mut().map(|load| load.run(Duration::from_secs(5)));
+    let loaded = peak_mib(&large.server, async { tokio::try_join!(pages, posts) }).await?;
+
+    large.restart()?;
+    let idle = large.server.anonymous_mib()?;
+    let owners: Vec<_> = large.data.open_owners().collect();
+    let batch = Call::batch(
+        owners.iter().cycle().take(1024).map(|owner| reads::posts(owner, Listing::Parent, 100, None)),
+    )?;
+    let batched = peak_mib(&large.server, Connection::open(large.server.address).await?.send(&batch)).await?;
+
+    table.amount("Anonymous memory, idle", (idle, " MiB"), 20.0);
+    table.amount(
+        "The same after all of the above, under pages of 100 and 64 posting clients",
+        (loaded, " MiB"),
+        150.0,
+    );
+    table.amount(
+        "The same during a batch of 1,024 full pages, more than idle",
+        (batched - idle, " MiB"),
+        50.0,
+    );
+    table.amount("Disk for a row", (large.filled.kib_per_row, " KiB"), 3.0);
+    Ok(())
+}
+
+async fn peak_mib<T>(server: &Server, work: impl Future<Output = Result<T>>) -> Result<f64> {
+    let (mut work, mut peak, mut ticks) =
+        (std::pin::pin!(work), 0.0_f64, tokio::time::interval(Duration::from_millis(2)));
+    loop {
+        peak = peak.max(server.anonymous_mib()?);
+        tokio::select! {
+            done = &mut work => return done.map(|_| peak),
+            _ = ticks.tick() => {}
+        }
+    }
+}

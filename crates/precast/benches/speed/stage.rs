@@ -1,0 +1,182 @@
+//! Sets up what is measured: precast with its data, and the yardsticks.
+
+use std::{
+    fs::{self, Permissions},
+    os::unix::fs::PermissionsExt,
+    path::{Path, PathBuf},
+    process::Command,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Result, bail};
+use precast_protocol::{SignedDocument, Time};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use tempfile::TempDir;
+use tokio::sync::mpsc;
+
+use crate::{
+    baseline::Baseline,
+    cores::Cores,
+    data::{self, DOMAIN, Data},
+    http::{self, Call, Calls, Connection},
+    load::Load,
+    server::Server,
+};
+
+const COMMITS_PER_BATCH: usize = 500;
+/// Reads are measured during 100 commits a second.
+const COMMIT_INTERVAL: Duration = Duration::from_millis(10);
+
+pub(crate) struct Stage {
+    pub(crate) large: Instance,
+    /// A tenth of the owners.
+    pub(crate) small: Instance,
+    pub(crate) baseline: Baseline,
+    pub(crate) floor: Server,
+    _throw_away: TempDir,
+}
+
+/// precast with one set of data.
+pub(crate) struct Instance {
+    pub(crate) server: Server,
+    pub(crate) data: Data,
+    pub(crate) filled: Filled,
+    folder: PathBuf,
+}
+
+/// What is remembered of filling an instance.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Filled {
+    start_nanos: i64,
+    pub(crate) kib_per_row: f64,
+}
+
+impl Stage {
+    pub(crate) async fn set_up(is_quick: bool, keep: Option<PathBuf>) -> Result<Self> {
+        // Not the system's temporary folder, which may be in memory and would make every commit durable for free.
+        let throw_away = tempfile::Builder::new()
+            .prefix("precast-bench-")
+            .permissions(Permissions::from_mode(0o755))
+            .tempdir_in("/var/tmp")?;
+        let (folder, owners) = (keep.unwrap_or(throw_away.path().into()), if is_quick { 100 } else { 1000 });
+        fs::create_dir_all(&folder)?;
+        let small = Instance::set_up(folder.join(format!("precast-{}", owners / 10)), owners / 10).await?;
+        let large = Instance::set_up(folder.join(format!("precast-{owners}")), owners).await?;
+        let baseline = Baseline::set_up(&folder.join(format!("baseline-{owners}")), &large).await?;
+        let floor =
+            Cores::Server.host(|| Server::start(Command::new(std::env::current_exe()?).arg("--floor")))?;
+        Ok(Self { large, small, baseline, floor, _throw_away: throw_away })
+    }
+}
+
+impl Instance {
+    async fn set_up(folder: PathBuf, owners: usize) -> Result<Self> {
+        let note = folder.with_extension("json");
+        if !note.exists() {
+            fs::write(&note, json!(fill(&folder, owners).await?).to_string())?;
+        }
+        let filled: Filled = serde_json::from_slice(&fs::read(note)?)?;
+        let data = Data::new(owners, Time::from_unix_nanos(filled.start_nanos))?;
+        Ok(Self { server: Cores::Server.host(|| serve(&folder))?, data, filled, folder })
+    }
+
+    pub(crate) fn restart(&mut self) -> Result<()> {
+        self.server.kill();
+        Cores::Server.host(|| serve(&self.folder)).map(|server| self.server = server)
+    }
+
+    pub(crate) fn system_token(&self) -> Result<String> {
+        Ok(String::from_utf8(precast("token", &self.folder).output()?.stdout)?.trim().into())
+    }
+
+    pub(crate) async fn load(&self, clients: usize, calls: Calls) -> Result<Load> {
+        http::load(self.server.address, clients, calls).await
+    }
+
+    /// Does `work` while posts are committed.
+    pub(crate) async fn while_posting<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        let (mut connection, mut ticks) =
+            (Connection::open(self.server.address).await?, tokio::time::interval(COMMIT_INTERVAL));
+        let owners: Vec<_> = self.data.open_owners().collect();
+        let posting = async {
+            while let Some(owner) = fastrand::choice(&owners) {
+                ticks.tick().await;
+                connection.send(&commit(&owner.new_post(&[]))).await?;
+            }
+            bail!("there is no owner")
+        };
+        tokio::select! {
+            failure = posting => failure,
+            result = work => result,
+        }
+    }
+}
+
+pub(crate) fn commit(signed: &SignedDocument) -> Call {
+    Call::commit(&json!(signed).to_string())
+}
+
+fn precast(subcommand: &str, folder: &Path) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_precast"));
+    command.arg(subcommand).arg("--data").arg(folder);
+    command
+}
+
+/// The rate limiter runs, with a limit that is never reached.
+fn serve(folder: &Path) -> Result<Server> {
+    let flags = "--offline --listen=127.0.0.1:0 --registration=open --rate-limit=100000000 --rate-limit-burst=100000000";
+    Server::start(precast("serve", folder).args(["--domain", DOMAIN]).args(flags.split(' ')))
+}
+
+/// Commits all the data over HTTP, with both cores.
+async fn fill(folder: &Path, owners: usize) -> Result<Filled> {
+    let (began, start) = (Instant::now(), data::now() - Duration::from_hours(48));
+    let data = Data::new(owners, start)?;
+    eprintln!("Committing the documents of {owners} owners");
+    Cores::Both.enter()?;
+    let server = serve(folder)?;
+    let mut connection = Connection::open(server.address).await?;
+    for user in data.users() {
+        connection
+            .send(&Call::post(
+                "/api/v2/register",
+                "application/json",
+                json!(user.entity).to_string().as_bytes(),
+            ))
+            .await?;
+    }
+    commit_all(&mut connection, owners, start, |data| Box::new(data.preliminaries().into_iter())).await?;
+    commit_all(&mut connection, owners, start, |data| {
+        Box::new((0..data.post_count()).map(|number| data.post(number)))
+    })
+    .await?;
+    // The small timelines' rows and the preliminaries are on disk too, and are not counted.
+    let kib_per_row =
+        folder.join("data.mdb").metadata()?.len() as f64 / 1024.0 / (data.post_count() as f64 * 1.2);
+    commit_all(&mut connection, owners, start, |data| Box::new(data.extras())).await?;
+    eprintln!("That took {:.0?}", began.elapsed());
+    Ok(Filled { start_nanos: start.unix_nanos(), kib_per_row })
+}
+
+type Documents = for<'a> fn(&'a Data) -> Box<dyn Iterator<Item = SignedDocument> + 'a>;
+
+/// Signs on a thread of its own, while the server works on the batch before.
+async fn commit_all(
+    connection: &mut Connection,
+    owners: usize,
+    start: Time,
+    documents: Documents,
+) -> Result<()> {
+    let (data, (sender, mut batches)) = (Data::new(owners, start)?, mpsc::channel(2));
+    std::thread::spawn(move || {
+        let mut commits = documents(&data).map(|signed| commit(&signed)).peekable();
+        while commits.peek().is_some()
+            && sender.blocking_send(Call::batch(commits.by_ref().take(COMMITS_PER_BATCH))).is_ok()
+        {}
+    });
+    while let Some(batch) = batches.recv().await {
+        connection.send(&batch?).await?;
+    }
+    Ok(())
+}

@@ -1,0 +1,80 @@
+//! The rows about committing. Posts are signed beforehand, so that signing is not measured.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use precast_protocol::SignedDocument;
+
+use crate::{
+    data::{Data, SMALL_TIMELINES, WIDE_DESTINATIONS},
+    http::{Call, Calls, each_once},
+    load::{Sample, compare},
+    stage::{Instance, Stage, commit},
+    table::{Table, Target},
+};
+
+const CLIENTS: usize = 64;
+/// More than a measurement uses up.
+const POSTS: usize = 60_000;
+
+fn new_posts(data: &Data, destinations: &[String], count: usize) -> Vec<SignedDocument> {
+    (0..count).map(|_| data.owners[fastrand::usize(..data.owners.len())].new_post(destinations)).collect()
+}
+
+fn one_by_one(posts: &[SignedDocument]) -> Calls {
+    each_once(posts.iter().map(commit).collect::<Vec<_>>().into_iter())
+}
+
+pub(crate) fn to_timeline(data: &Data) -> Calls {
+    one_by_one(&new_posts(data, &[data.timeline()], POSTS))
+}
+
+pub(crate) async fn commits(Stage { large, baseline, .. }: &Stage, table: &mut Table) -> Result<()> {
+    let data = &large.data;
+    let batches = new_posts(data, &[], POSTS)
+        .chunks(100)
+        .map(|posts| Call::batch(posts.iter().map(commit)))
+        .collect::<Result<Vec<_>>>()?;
+    let loads = [
+        large.load(1, each_once(batches.into_iter())).await?,
+        large.load(1, one_by_one(&new_posts(data, &[], POSTS / 3))).await?,
+    ];
+    let [batched, alone] = compare(loads).await?;
+    table.compare(
+        "Batch of 100 commits, durable and in order",
+        &batched,
+        ("One by one", &alone),
+        (100.0 * batched.rate() / alone.rate(), "× the rate"),
+        Target::AtLeast(3.0),
+    );
+
+    let theirs = baseline.posting(CLIENTS, new_posts(data, &[data.timeline()], POSTS / 10)).await?;
+    let [ours, theirs] = compare([large.load(CLIENTS, to_timeline(data)).await?, theirs]).await?;
+    table.over_baseline("Durable verified posts to one timeline, 64 clients", &ours, &theirs, 5.0);
+
+    wide_post(large, table, CLIENTS, Target::AtMost(10.0)).await?;
+    wide_post(large, table, 1, Target::None).await
+}
+
+/// Of the other commits, only those count that were under way during a wide post.
+async fn wide_post(large: &Instance, table: &mut Table, clients: usize, target: Target) -> Result<()> {
+    let (data, duration) = (&large.data, Duration::from_secs(3));
+    let destinations: Vec<String> =
+        (0..WIDE_DESTINATIONS).map(|number| data.small_timeline(SMALL_TIMELINES + number)).collect();
+    let mut wide = large.load(1, one_by_one(&new_posts(data, &destinations, 15))).await?;
+    let mut others = large.load(clients, to_timeline(data)).await?;
+    let usual = others.run(duration).await?;
+    let (mut beside, wide): (Sample, Sample) =
+        tokio::try_join!(others.run(duration), wide.run_paced(duration, duration / 15))?;
+    beside.spans.retain(|span| wide.spans.iter().any(|wide| span.start < wide.end && wide.start < span.end));
+    beside.elapsed = wide.spans.iter().map(|span| span.end - span.start).sum();
+    let work = format!("Commits of {clients} beside a post with 400 destinations");
+    table.compare(
+        &work,
+        &beside,
+        ("Without it", &usual),
+        (beside.percentile_ms(99) / usual.percentile_ms(99), "× the p99"),
+        target,
+    );
+    Ok(())
+}

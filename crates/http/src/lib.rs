@@ -4,6 +4,7 @@
 
 mod batch;
 mod body;
+mod caching;
 mod client_address;
 mod error;
 mod explorer;
@@ -20,7 +21,7 @@ use axum::{
     Router,
     http::{
         Method,
-        header::{LINK, LOCATION, RETRY_AFTER},
+        header::{ETAG, LINK, LOCATION, RETRY_AFTER},
     },
     middleware,
 };
@@ -29,7 +30,11 @@ use precast_node::Node;
 pub use rate_limit::RateLimit;
 pub use serve::serve;
 pub use site::Text;
-use tower_http::cors::{AllowHeaders, Any, CorsLayer};
+use tower_http::{
+    CompressionLevel,
+    compression::CompressionLayer,
+    cors::{AllowHeaders, Any, CorsLayer},
+};
 use url::Url;
 
 /// What an operator decides about the HTTP side.
@@ -73,10 +78,11 @@ pub fn router(node: Node, options: Options) -> Router {
         .allow_origin(Any)
         .allow_methods([Method::GET, Method::POST, Method::PUT, Method::DELETE])
         .allow_headers(AllowHeaders::mirror_request())
-        .expose_headers([LINK, LOCATION, RETRY_AFTER])
+        .expose_headers([ETAG, LINK, LOCATION, RETRY_AFTER])
         .max_age(Duration::from_hours(24));
-    batch::router(app.clone(), routes.clone())
-        .merge(routes)
-        .layer(middleware::from_fn_with_state(app, front::admit))
-        .layer(cors)
+    batch::router(app.clone(), routes.clone()).merge(routes).layer((
+        cors,
+        CompressionLayer::new().quality(CompressionLevel::Fastest),
+        middleware::from_fn_with_state(app, front::admit),
+    ))
 }

@@ -13,7 +13,7 @@ use axum::{
     http::{Method, Request, Response},
     response::IntoResponse,
 };
-use futures_util::{Stream, stream};
+use futures_util::{Stream, StreamExt, stream};
 use precast_node::Requester;
 use precast_protocol::batch::{Boundary, MAX_BYTES, Part};
 use tower::ServiceExt;
@@ -68,6 +68,8 @@ impl Dispatcher {
             tokio::task::yield_now().await;
             Some((Ok(chunk), Some((dispatcher, queue))))
         })
+        // Compression polls a body again after its end.
+        .fuse()
     }
 
     /// Runs one part, or one run of commits.

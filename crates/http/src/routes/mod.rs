@@ -19,14 +19,14 @@ pub(crate) mod resolve;
 use std::{any::Any, sync::Arc};
 
 use axum::{
-    Router,
+    Router, middleware,
     response::IntoResponse,
     routing::{get, post},
 };
 use precast_protocol::Discovery;
 use tower_http::catch_panic::CatchPanicLayer;
 
-use crate::{App, error::ApiError, explorer, site};
+use crate::{App, caching, error::ApiError, explorer, site};
 
 pub(crate) fn router(app: Arc<App>) -> Router {
     Router::new()
@@ -55,8 +55,11 @@ pub(crate) fn router(app: Arc<App>) -> Router {
         .merge(explorer::router())
         .merge(site::router(&app.options.texts))
         .method_not_allowed_fallback(async || ApiError::MethodNotAllowed)
-        .layer(CatchPanicLayer::custom(|_: Box<dyn Any + Send>| {
-            ApiError::Internal("a handler panicked".into()).into_response()
-        }))
+        .layer((
+            middleware::from_fn(caching::validate),
+            CatchPanicLayer::custom(|_: Box<dyn Any + Send>| {
+                ApiError::Internal("a handler panicked".into()).into_response()
+            }),
+        ))
         .with_state(app)
 }

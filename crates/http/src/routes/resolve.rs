@@ -5,10 +5,7 @@ use std::sync::Arc;
 use axum::{
     Extension, Json,
     extract::State,
-    http::{
-        self, HeaderMap, HeaderValue, StatusCode,
-        header::{LOCATION, VARY},
-    },
+    http::{self, HeaderMap, StatusCode, header::LOCATION},
     response::IntoResponse,
 };
 use precast_node::{Requester, Resolved};
@@ -30,23 +27,19 @@ pub(super) async fn get(
     Extension(requester): Extension<Requester>,
     target: http::Uri,
     headers: HeaderMap,
-) -> impl IntoResponse {
-    ([(VARY, HeaderValue::from_static("accept"))], answer(&app, &requester, &target, &headers).await)
-}
-
-async fn answer(app: &App, requester: &Requester, target: &http::Uri, headers: &HeaderMap) -> ApiResult {
-    let uri = uri(Parameters::of(target))?;
-    if chunkline::is_wanted(headers) && matches!(uri.resource, Resource::Record(_)) {
-        return chunkline::manifest(app, &uri.without_hint().to_string()).await;
+) -> ApiResult {
+    let uri = uri(Parameters::of(&target))?;
+    if chunkline::is_wanted(&headers) && matches!(uri.resource, Resource::Record(_)) {
+        return chunkline::manifest(&app, &uri.without_hint().to_string()).await;
     }
-    Ok(match app.node.resolve(requester, &uri).await? {
+    Ok(match app.node.resolve(&requester, &uri).await? {
         Resolved::Document(json) => body::json(json),
         Resolved::Reference { href, json } => {
-            (StatusCode::FOUND, [(LOCATION, location(app, &href))], body::json(json)).into_response()
+            (StatusCode::FOUND, [(LOCATION, location(&app, &href))], body::json(json)).into_response()
         }
         Resolved::ThisServer => {
             // The CIP has the members inside `wellKnown`, and the official client reads them outside.
-            let mut both = discovery::document(app);
+            let mut both = discovery::document(&app);
             both.other.insert("wellKnown".into(), json!(both));
             Json(both).into_response()
         }

@@ -25,7 +25,7 @@ pub(super) async fn get() -> Json<Value> {
             "license": { "name": "MIT", "identifier": "MIT" },
         },
         "security": [{}, { "token": [] }],
-        "paths": Value::from_iter([core_paths(), social_paths(), feed_paths(), account_paths()].into_iter().flat_map(members)),
+        "paths": Value::from_iter([core_paths(), social_paths(), feed_paths(), account_paths()].into_iter().flat_map(members).map(with_revalidation)),
         "components": {
             "securitySchemes": {
                 "token": { "type": "http", "scheme": "bearer", "description": "A CIP-2 token. A bad one reads as a guest." },
@@ -37,6 +37,15 @@ pub(super) async fn get() -> Json<Value> {
 
 fn members(object: Value) -> Map<String, Value> {
     if let Value::Object(members) = object { members } else { Map::new() }
+}
+
+/// Every answer below `/api/` that is read whole has an `ETag`.
+fn with_revalidation((path, mut item): (String, Value)) -> (String, Value) {
+    if path.starts_with("/api/") && path != repository::PATH && item["get"]["responses"]["200"].is_object() {
+        item["get"]["responses"]["304"] =
+            json!({ "description": "The answer has the ETag in If-None-Match." });
+    }
+    (path, item)
 }
 
 fn core_paths() -> Value {

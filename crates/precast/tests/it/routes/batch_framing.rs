@@ -9,7 +9,9 @@ async fn the_response_is_exactly_as_specified() {
     let guest = Server::start().await.guest();
     let reply = guest.raw_batch(part("<a>", QUERY) + &part("b", QUERY) + "--B--").await.expect(200);
     let boundary = reply.header("content-type").unwrap().strip_prefix("multipart/mixed; boundary=").unwrap();
-    let answer = "HTTP/1.1 200 OK\r\ncontent-type: application/json\r\nContent-Length: 36\r\n\r\n\
+    let answer = "HTTP/1.1 200 OK\r\ncontent-type: application/json\r\ncache-control: no-cache\r\n\
+                  vary: authorization, accept, accept-encoding\r\n\
+                  etag: W/\"77c74faabac05a8d2a45a6372da9dba8\"\r\nContent-Length: 36\r\n\r\n\
                   {\"items\":[],\"prev\":null,\"next\":null}";
     assert_eq!(reply.text().replace(boundary, "B"), part("<a>", answer) + &part("b", answer) + "--B--\r\n");
 

@@ -5,12 +5,12 @@ use std::{
     time::Duration,
 };
 
-use precast_protocol::{Ccid, Claims, Owner, Resource, SecretKey, Signer, Time, Token, Uri};
+use precast_protocol::{Address, Ccid, Claims, Owner, Resource, SecretKey, Signer, Subkey, Time, Token, Uri};
 use precast_store::Entity;
 use serde_json::{Value, json};
 
 use crate::{
-    Error, Node, Result,
+    Core, Error, Node, Result,
     view::{Read, View},
 };
 
@@ -61,6 +61,11 @@ impl Requester {
         self.is_system
     }
 
+    /// Whether it sees only what everyone does.
+    pub fn is_guest(&self) -> bool {
+        !self.is_system && self.is("")
+    }
+
     pub(crate) fn is(&self, ccid: &str) -> bool {
         self.facts["ccid"] == ccid
     }
@@ -76,71 +81,121 @@ impl Node {
     /// The requester that a bearer token stands for. A bad token is a guest's (CIP-2 §5.2), so this fails
     /// only when the server does.
     pub async fn authenticate(&self, token: &str) -> Result<Requester> {
-        let checked = match self.parse_token(token) {
-            Ok(token) => self.read(Authentication(&token)).await,
-            Err(error) => Err(error),
-        };
+        let checked = async { self.read(&*self.credential(token)?).await }.await;
         Ok(Error::tolerate(checked)?.unwrap_or_else(|error| {
             tracing::debug!(reason = ?error.to_string(), "token ignored");
             Requester::guest()
         }))
     }
 
-    fn parse_token(&self, text: &str) -> Result<Arc<Token>> {
-        if let Some(token) = self.core.tokens.get(text) {
-            return Ok(token);
+    fn credential(&self, token: &str) -> Result<Arc<Credential>> {
+        if let Some(credential) = self.core.tokens.get(token) {
+            return Ok(credential);
         }
-        let token: Arc<Token> = Arc::new(text.parse()?);
-        self.core.tokens.insert(text.to_owned(), token.clone());
-        Ok(token)
+        let credential = Arc::new(Credential::check(token.parse()?, &self.core)?);
+        self.core.tokens.insert(token.to_owned(), credential.clone());
+        Ok(credential)
     }
 }
 
-struct Authentication<'a>(&'a Token);
+/// A token that has passed the checks that need neither the store nor the time.
+pub(crate) struct Credential {
+    expires_at: Option<Time>,
+    bearer: Bearer,
+}
 
-impl Read for Authentication<'_> {
-    type Answer = Requester;
+enum Bearer {
+    Service {
+        is_system: bool,
+    },
+    /// The subkey is given by the key of its Enact Document, and by the address that signed.
+    User {
+        ccid: Ccid,
+        subkey: Option<(String, Address)>,
+    },
+}
 
-    async fn run(&self, view: &mut View<'_>) -> Result<Requester> {
-        let Token { claims, key, signer, .. } = self.0;
-        if claims.expires_at.is_some_and(|expiry| expiry + LEEWAY < view.now) {
-            return Err(Error::invalid("exp", "the token has expired"));
+impl Credential {
+    fn check(Token { claims, key, signer, .. }: Token, core: &Core) -> Result<Self> {
+        let expires_at = claims.expires_at;
+        if claims.issuer == core.csid {
+            let is_ours = signer == core.key.address() && claims.audience == core.csid;
+            return Ok(Self {
+                expires_at,
+                bearer: Bearer::Service { is_system: is_ours && claims.subject == SYSTEM },
+            });
         }
-        if claims.issuer == view.core.csid {
-            let is_ours = *signer == view.core.key.address() && claims.audience == view.core.csid;
-            return Ok(Requester { is_system: is_ours && claims.subject == SYSTEM, ..Requester::guest() });
-        }
-        if !view.is_this_server(&claims.audience.to_ascii_lowercase()) {
+        if !core.is_this_server(&claims.audience.to_ascii_lowercase()) {
             return Err(Error::invalid("aud", "names another server"));
         }
         if claims.subject != Claims::USER {
             return Err(Error::invalid("sub", "is not concrnt"));
         }
-        let issuer = issuer(&claims.issuer)?;
-        let Some(entity) = view.entity(issuer.as_str()).await? else {
-            return Err(Error::invalid("iss", "is not known here"));
-        };
-        let requester = Requester::entity(issuer.as_str(), entity);
-
-        let expected = match key.as_deref().map(str::parse::<Uri>).transpose()? {
-            Some(uri) if !matches!(&uri.owner, Owner::Entity(owner) if *owner == issuer) => {
+        let ccid = issuer(&claims.issuer)?;
+        let subkey = match key.as_deref().map(str::parse::<Uri>).transpose()? {
+            Some(uri) if !matches!(&uri.owner, Owner::Entity(owner) if *owner == ccid) => {
                 return Err(Error::invalid("kid", "is not the issuer's"));
             }
-            Some(uri) if uri.resource != Resource::Owner => {
-                let subkey = view.subkey(&uri).await?;
-                // CIP-13 §7: only a subkey that is valid now.
-                if subkey.revoked_at.is_some() || view.now + LEEWAY < subkey.enacted_at {
-                    return Err(Error::invalid("kid", "the subkey is not in force"));
-                }
-                subkey.address
-            }
-            _ => issuer.address(),
+            Some(uri) if uri.resource != Resource::Owner => Some((uri.without_hint().to_string(), signer)),
+            _ if signer == ccid.address() => None,
+            _ => return Err(Error::invalid("signature", "not made by the issuer's key")),
         };
-        if *signer != expected {
-            return Err(Error::invalid("signature", "not made by the issuer's key"));
+        Ok(Self { expires_at, bearer: Bearer::User { ccid, subkey } })
+    }
+}
+
+impl Read for &Credential {
+    type Answer = Requester;
+
+    async fn run(&self, view: &mut View<'_>) -> Result<Requester> {
+        if self.expires_at.is_some_and(|expiry| expiry + LEEWAY < view.now) {
+            return Err(Error::invalid("exp", "the token has expired"));
+        }
+        let (ccid, subkey) = match &self.bearer {
+            &Bearer::Service { is_system } => return Ok(Requester { is_system, ..Requester::guest() }),
+            Bearer::User { ccid, subkey } => (ccid.as_str(), subkey),
+        };
+        let (name, generation) = (subkey.as_ref().map_or(ccid, |(key, _)| key), view.generation().await?);
+        let (requester, enacted) = match view.core.requesters.get(generation, name) {
+            Some((_, identity)) => identity,
+            None => {
+                let identity = identify(view, ccid, subkey.as_ref().map(|(key, _)| key.as_str())).await?;
+                if view.names_us(ccid).await? {
+                    view.core.requesters.insert(
+                        generation,
+                        name.into(),
+                        identity.clone(),
+                        1024 + 2 * name.len(),
+                    );
+                }
+                identity
+            }
+        };
+        if let Some(((_, signer), subkey)) = subkey.as_ref().zip(enacted) {
+            if view.now + LEEWAY < subkey.enacted_at {
+                return Err(Error::invalid("kid", "the subkey is not in force yet"));
+            }
+            if *signer != subkey.address {
+                return Err(Error::invalid("signature", "not made by the subkey"));
+            }
         }
         Ok(requester)
     }
+}
+
+/// An entity, with the subkey that it uses.
+pub(crate) type Identity = (Requester, Option<Arc<Subkey>>);
+
+async fn identify(view: &mut View<'_>, ccid: &str, subkey: Option<&str>) -> Result<Identity> {
+    let entity = view.entity(ccid).await?.ok_or_else(|| Error::invalid("iss", "is not known here"))?;
+    let requester = Requester::entity(ccid, entity);
+    let Some(key) = subkey else { return Ok((requester, None)) };
+    let subkey = view.subkey(key).await?;
+    // CIP-13 §7: only a subkey that is valid now.
+    if subkey.revoked_at.is_some() {
+        return Err(Error::invalid("kid", "the subkey is revoked"));
+    }
+    Ok((requester, Some(subkey)))
 }
 
 /// The official client writes `cckv://<ccid>@<home server>` where the CIP has a bare CCID.

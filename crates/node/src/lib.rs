@@ -14,6 +14,7 @@ mod commit;
 mod cursor;
 mod error;
 mod invite;
+mod kept;
 mod listing;
 mod outbound;
 mod query;
@@ -40,7 +41,7 @@ pub use error::{Error, Result};
 pub use invite::invite;
 pub use listing::{Next, Page, Window};
 pub use outbound::Outbound;
-use precast_protocol::{Cdid, SecretKey, Subkey, Token};
+use precast_protocol::{Cdid, SecretKey, Subkey};
 use precast_store::Store;
 pub use query::{Query, Selection};
 pub use realtime::Subscription;
@@ -59,7 +60,7 @@ pub struct Node {
 /// What readers and the writer's thread share.
 ///
 /// Other processes write to the store too, so nothing here may go stale with it: tokens and subkeys are
-/// cached by their content, and whether one is in force is read from the store each time.
+/// cached by their content, and what is read from the store by its generation.
 struct Core {
     settings: Settings,
     key: SecretKey,
@@ -70,11 +71,21 @@ struct Core {
     /// The `globals` of CIP-12 §4.2.6.
     globals: serde_json::Value,
     cursors: cursor::Cipher,
-    tokens: moka::sync::Cache<String, Arc<Token>>,
+    tokens: moka::sync::Cache<String, Arc<auth::Credential>, foldhash::quality::RandomState>,
     subkeys: moka::sync::Cache<Cdid, Arc<Subkey>>,
+    /// Local users, by the key of their subkey or else by CCID.
+    requesters: kept::Kept<auth::Identity>,
+    layers: kept::Kept<Option<Arc<access::Layer>>>,
     policies: remote::Policies,
     servers: remote::Servers,
     subscribers: realtime::Subscribers,
+}
+
+impl Core {
+    /// Whether `owner` is this server itself, by domain or CSID.
+    fn is_this_server(&self, owner: &str) -> bool {
+        owner == self.settings.domain.as_str() || owner == self.csid
+    }
 }
 
 impl Node {

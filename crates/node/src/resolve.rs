@@ -36,7 +36,7 @@ impl Read for (&Requester, &Uri) {
 
     async fn run(&self, view: &mut View<'_>) -> Result<Resolved> {
         let (requester, uri) = *self;
-        if uri.resource == Resource::Owner && view.is_this_server(&uri.owner.to_string()) {
+        if uri.resource == Resource::Owner && view.core.is_this_server(&uri.owner.to_string()) {
             return Ok(Resolved::ThisServer);
         }
         let Some(entry) = view.held(std::slice::from_ref(uri)).await?.remove(0) else {

@@ -8,6 +8,7 @@ use serde_json::json;
 use crate::{
     Clock, Core, Error, Node, Outbound, Result, Settings,
     cursor::Cipher,
+    kept::Kept,
     realtime,
     view::View,
     writer::{Decision, Write, Writer},
@@ -35,7 +36,9 @@ impl Node {
         let core = Arc::new(Core {
             globals: json!({ "fqdn": settings.domain.as_str(), "csid": csid }),
             cursors: Cipher::new(&key),
-            tokens: Cache::new(MAX_CACHED_KEYS),
+            tokens: Cache::builder().max_capacity(MAX_CACHED_KEYS).build_with_hasher(Default::default()),
+            requesters: Kept::new(),
+            layers: Kept::new(),
             subkeys: Cache::new(MAX_CACHED_KEYS),
             policies: Default::default(),
             servers: Default::default(),

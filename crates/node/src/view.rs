@@ -1,6 +1,8 @@
 //! One look at the world: a snapshot of the store, the time, and what has been fetched from elsewhere.
 
-use std::{collections::HashMap, sync::Arc};
+use std::sync::Arc;
+
+use foldhash::HashMap;
 
 use precast_protocol::{Owner, Resource, SignedDocument, Subkey, Time, Uri};
 use precast_store::{Entity, Entry, Name, Role, Shelf, Snapshot};
@@ -15,6 +17,8 @@ pub(crate) struct View<'a> {
     pub(crate) core: &'a Core,
     pub(crate) snapshot: Box<dyn Snapshot + 'a>,
     pub(crate) now: Time,
+    /// The snapshot's generation, once it has been read.
+    generation: Option<Option<u64>>,
     pub(crate) lookups: &'a mut Lookups,
     pub(crate) guards: Guards,
     pub(crate) answers: Answers,
@@ -49,11 +53,20 @@ impl<'a> View<'a> {
             core,
             snapshot,
             now: core.clock.now(),
+            generation: None,
             lookups,
             guards: Guards::default(),
             answers: Answers::default(),
-            entities: HashMap::new(),
+            entities: HashMap::default(),
         }
+    }
+
+    pub(crate) async fn generation(&mut self) -> Result<Option<u64>> {
+        let generation = match self.generation {
+            Some(known) => known,
+            None => self.snapshot.generation().await?,
+        };
+        Ok(*self.generation.insert(generation))
     }
 
     pub(crate) async fn entity(&mut self, ccid: &str) -> Result<Option<&Entity>> {
@@ -67,14 +80,10 @@ impl<'a> View<'a> {
         Ok(self.entities[ccid].as_ref())
     }
 
-    /// Whether `owner` is this server itself, by domain or CSID.
-    pub(crate) fn is_this_server(&self, owner: &str) -> bool {
-        owner == self.core.settings.domain.as_str() || owner == self.core.csid
-    }
-
     /// Whether this is the authoritative server of a namespace (CIP-3 §3.1).
     pub(crate) async fn manages(&mut self, owner: &str) -> Result<bool> {
-        Ok(self.is_this_server(owner) || (self.names_us(owner).await? && self.is_registered(owner).await?))
+        Ok(self.core.is_this_server(owner)
+            || (self.names_us(owner).await? && self.is_registered(owner).await?))
     }
 
     /// Whether an entity's document gives this server as its home. It still does after the account is closed.
@@ -108,13 +117,12 @@ impl<'a> View<'a> {
             .collect())
     }
 
-    /// The subkey whose Enact Document is at `uri`, as its owner's home server has it (CIP-13 §6).
-    pub(crate) async fn subkey(&mut self, uri: &Uri) -> Result<Arc<Subkey>> {
-        let key = uri.without_hint().to_string();
-        if !self.names_us(precast_protocol::key::owner(&key)).await? {
+    /// The subkey whose Enact Document is at `key`, as its owner's home server has it (CIP-13 §6).
+    pub(crate) async fn subkey(&mut self, key: &str) -> Result<Arc<Subkey>> {
+        if !self.names_us(precast_protocol::key::owner(key)).await? {
             return Err(Error::invalid("proof.key", "only subkeys of this server's users can be verified"));
         }
-        let Some(entry) = self.snapshot.entry(Name::Record(&key)).await? else {
+        let Some(entry) = self.snapshot.entry(Name::Record(key)).await? else {
             return Err(Error::invalid(
                 "proof.key",
                 "there is no Enact Document there; enact the subkey first",
@@ -132,6 +140,6 @@ impl<'a> View<'a> {
 }
 
 pub(crate) fn signed_document(entry: &Entry) -> Result<SignedDocument> {
-    serde_json::from_str(&entry.signed)
+    serde_json::from_slice(&entry.signed)
         .map_err(|error| Error::internal(format!("entry {}: {error}", entry.cdid)))
 }

@@ -1,7 +1,7 @@
 use std::fmt;
 
 /// What a requester is trying to do (CIP-12 §4.3).
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[expect(missing_docs, reason = "the names are the CIP's own")]
 pub enum Action {
     RecordCreate,

@@ -1,6 +1,6 @@
 //! What `Load` and `ConcrntCall` can see (CIP-12 §4.2.5 and §4.2.6).
 
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
 
 use serde_json::Value;
 
@@ -22,12 +22,14 @@ pub struct Subject<'a> {
     pub(crate) author: Option<&'a str>,
     parse: &'a dyn Fn() -> Value,
     parsed: OnceCell<Value>,
+    /// Whether anything has looked at more than the owner of its key.
+    pub(crate) is_singled_out: Cell<bool>,
 }
 
 impl<'a> Subject<'a> {
     /// `parse` gives the whole document, and is called at most once.
     pub fn new(key: Option<&'a str>, author: Option<&'a str>, parse: &'a dyn Fn() -> Value) -> Self {
-        Self { key, author, parse, parsed: OnceCell::new() }
+        Self { key, author, parse, parsed: OnceCell::new(), is_singled_out: Cell::new(false) }
     }
 
     pub(crate) fn whole(&self) -> &Value {

@@ -134,7 +134,7 @@ impl<'a> Scope<'a> {
                 Operand::Bool(_) | Operand::Number(_) => return None,
             },
             (Operator::Load, [path]) => return self.load(self.text(path)?),
-            (Operator::CcUriOwner, [uri]) => return self.owner(self.text(uri)?).map(Operand::Text),
+            (Operator::CcUriOwner, [uri]) => return self.owner(uri).map(Operand::Text),
             (Operator::ConcrntCall, [resolver, api, pairs @ ..]) => return self.call(resolver, api, pairs),
             _ => return None,
         };
@@ -160,6 +160,9 @@ impl<'a> Scope<'a> {
     }
 
     fn load(&self, path: &str) -> Option<Operand<'a>> {
+        if path.starts_with("self") {
+            self.subject.is_singled_out.set(true);
+        }
         match (path, self.subject.key, self.subject.author) {
             ("self.key", Some(known), _) | ("self.author", _, Some(known)) => {
                 return Some(Operand::Text(known));
@@ -177,11 +180,14 @@ impl<'a> Scope<'a> {
         names.try_fold(root, |value, name| value.get(name)).map(Operand::from)
     }
 
-    fn owner(&self, uri: &'a str) -> Option<&'a str> {
-        // The subject's key was checked when it was committed.
-        if self.subject.key == Some(uri) {
-            return Some(key::owner(uri));
+    fn owner(&self, uri: &'a Rule) -> Option<&'a str> {
+        // The subject's key was checked when it was committed, and its siblings have the same owner.
+        if let (Rule::Apply(Operator::Load, path), Some(key)) = (uri, self.subject.key)
+            && matches!(&path[..], [Rule::Const(path)] if path == "self.key")
+        {
+            return Some(key::owner(key));
         }
+        let uri = self.text(uri)?;
         self.spend(32)?;
         let length = uri.parse::<Uri>().ok()?.owner.to_string().len();
         key::owner(uri).get(..length)

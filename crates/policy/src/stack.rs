@@ -19,7 +19,7 @@ const MAX_REASONS: usize = 8;
 #[derive(Debug)]
 pub struct Unit {
     /// The entry.
-    pub attachment: Attachment,
+    pub attachment: Arc<Attachment>,
     /// `None` makes this an errored unit (§5.3.4).
     pub policy: Option<Arc<Policy>>,
 }
@@ -68,6 +68,11 @@ impl<'a> Evaluation<'a> {
     /// Whether further layers can change nothing (§6.3), so that they need not even be loaded.
     pub fn is_settled(&self) -> bool {
         self.conclusion.is_strong() || self.steps_left.get() == 0
+    }
+
+    /// Whether nothing so far has told the subject from the other keys below its parent.
+    pub fn holds_for_siblings(&self) -> bool {
+        !self.subject.is_singled_out.get()
     }
 
     /// Adds the policies of the record at `source`.
@@ -138,6 +143,9 @@ impl<'a> Evaluation<'a> {
         for statement in &policy.statements[self.action as usize] {
             if scope.spend(statement.key.cost()).is_none() {
                 break;
+            }
+            if matches!(statement.key, Pattern::Absolute(_)) {
+                self.subject.is_singled_out.set(true);
             }
             let applies = statement.key.matches(source, self.uri)
                 || (locks_source && statement.key == Pattern::BelowSource && self.uri == source);

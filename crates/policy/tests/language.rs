@@ -48,7 +48,7 @@ fn permits(action: Action, uri: &str, units: Vec<Unit>) -> bool {
 
 fn attach(entry: Value, policy: Option<Policy>) -> Unit {
     let attachment = Attachment::parse_all(&json!({"entries": [entry]}).to_string()).unwrap().remove(0);
-    Unit { attachment, policy: policy.map(Arc::new) }
+    Unit { attachment: attachment.into(), policy: policy.map(Arc::new) }
 }
 
 fn compile(policy: Value) -> Option<Policy> {

@@ -3,7 +3,7 @@
 //! These types are the LMDB format as well: postcard writes fields and variants by position. Add a variant
 //! only at the end, and change nothing else without a new format version.
 
-use precast_protocol::{Cdid, Time, key};
+use precast_protocol::{Cdid, Time, key, schema};
 use serde::{Deserialize, Serialize};
 
 use crate::Position;
@@ -31,8 +31,10 @@ pub struct Entry {
     pub schema: String,
     /// What is particular to its kind.
     pub role: Role,
-    /// The JSON object of `document` and `proof`, ready to be copied into a response.
-    pub signed: String,
+    /// The JSON object of `document` and `proof`, ready to be copied into a response. Bytes, since
+    /// checking each row for UTF-8 again would cost more than copying it.
+    #[serde(with = "serde_bytes")]
+    pub signed: Vec<u8>,
 }
 
 /// Whether an entry is still in force. Every entry stays in the log, which is the guard against replay.
@@ -208,6 +210,15 @@ impl Entry {
     /// Its Reference, if it is one.
     pub fn reference(&self) -> Option<&Reference> {
         self.record()?.reference.as_ref()
+    }
+
+    /// Whether it has a say in who a requester is, or in what others may do.
+    pub fn governs(&self) -> bool {
+        match &self.role {
+            Role::Entity(_) => true,
+            Role::Record(record) => record.policy.is_some() || self.schema == schema::SUBKEY,
+            _ => false,
+        }
     }
 
     /// Whether it can still be resolved.

@@ -27,7 +27,7 @@ fn record(key: &str, nanos: i64, schema: &str, author: &str, salt: usize) -> Ent
         author: author.into(),
         schema: schema.into(),
         role: Role::Record(record),
-        signed: format!("{{\"salt\":{salt}}}"),
+        signed: format!("{{\"salt\":{salt}}}").into(),
     }
 }
 
@@ -311,5 +311,39 @@ fn associations_and_acks_are_listed_and_counted_while_they_are_current() {
             Some(entries[7].cdid)
         );
         assert_eq!(cdid_of(store, Name::Association([3; 32])).await, None);
+    });
+}
+
+#[test]
+fn the_generation_rises_with_what_governs_or_is_above_something_and_not_with_a_post() {
+    with_each_store(async |store| {
+        let at = |path: &str| record(&format!("cckv://o/{path}"), 1, "", "me", 0);
+        let retire = |entry: &Entry| Effect::Retire(entry.cdid, Standing::Deleted);
+        let mut locked = at("a/locked");
+        if let Role::Record(record) = &mut locked.role {
+            record.policy = Some("{}".into());
+        }
+        let subkey = Entry { schema: precast_protocol::schema::SUBKEY.into(), ..at("a/key") };
+        let entity =
+            Entry { role: Role::Entity(Entity { domain: "a.test".into(), alias: None }), ..at("entity") };
+        let generation = async || store.snapshot().await.unwrap().generation().await.unwrap().unwrap();
+        for (effect, rises) in [
+            (log(&at("a/1")), true),
+            (log(&at("a/2")), false),
+            (retire(&at("a/2")), false),
+            (log(&at("a")), true),
+            (retire(&at("a")), true),
+            (log(&at("a/1/below")), true),
+            (log(&locked), true),
+            (retire(&locked), true),
+            (log(&subkey), true),
+            (retire(&subkey), true),
+            (log(&entity), true),
+        ] {
+            let before = generation().await;
+            write(store, std::slice::from_ref(&effect)).await;
+            assert_eq!(generation().await > before, rises, "{effect:?}");
+        }
+        assert_eq!(store.begin().await.unwrap().snapshot().unwrap().generation().await.unwrap(), None);
     });
 }

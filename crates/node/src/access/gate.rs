@@ -144,7 +144,7 @@ impl Readable {
 
     /// Leaves the object open.
     fn write_signed(&self, out: &mut Vec<u8>) {
-        out.extend_from_slice(self.entry.signed.strip_suffix('}').unwrap_or_default().as_bytes());
+        out.extend_from_slice(self.entry.signed.strip_suffix(b"}").unwrap_or_default());
     }
 
     fn write_ccfs(&self, out: &mut Vec<u8>) {

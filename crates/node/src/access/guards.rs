@@ -1,12 +1,14 @@
 //! Loads the policies that stacks are made of (CIP-12 §5.3). Each key is read once for a view, however many
-//! rows lie below it, and an ordinary page takes three reads of the store at most.
+//! rows lie below it, and most are kept for later views. An ordinary page takes three reads of the store at most.
 
-use std::collections::{HashMap, HashSet};
+use std::{iter::repeat, sync::Arc};
 
+use foldhash::{HashMap, HashSet};
 use precast_policy::{Attachment, Unit};
 use precast_protocol::key;
 use precast_store::{Entry, Name, Record};
 
+use super::Case;
 use crate::{Error, Result, view::View};
 
 /// Bounds how many whole entries are in memory just for their policies.
@@ -19,12 +21,19 @@ const MAX_WEIGHT_BYTES: usize = 16 << 20;
 pub(crate) type Units = Option<Vec<Unit>>;
 
 /// What the record at a key adds to the stacks that pass through it.
-pub(super) struct Guard {
-    pub(super) units: Units,
+pub(crate) struct Layer {
+    attachments: Vec<Arc<Attachment>>,
     pub(super) distributes: Vec<String>,
+    weight_bytes: usize,
 }
 
-type GuardsByKey = HashMap<String, Option<Guard>>;
+/// A layer with the policies that its URLs give just now.
+pub(super) struct Guard {
+    pub(super) units: Units,
+    pub(super) layer: Arc<Layer>,
+}
+
+type GuardsByKey = HashMap<Arc<str>, Option<Guard>>;
 
 #[derive(Default)]
 pub(crate) struct Guards {
@@ -45,38 +54,61 @@ impl Guards {
     }
 }
 
+/// Why a key is read.
+#[derive(Clone, Copy, PartialEq)]
+enum Part {
+    /// It is above a current record, so the store's generation covers it whatever it holds.
+    AboveRow,
+    Other,
+    Deleted,
+}
+
 impl View<'_> {
-    /// Loads everything above and beside the given keys, each with the record that is its own layer. If that
-    /// weighs too much, it forgets all that it has loaded and gives `false`.
-    pub(super) async fn load_guards(&mut self, targets: &[(&str, Option<&Record>)]) -> Result<bool> {
+    /// Loads everything above and beside the cases. If that weighs too much, it forgets all that it has loaded and
+    /// gives `false`.
+    pub(super) async fn load_guards(&mut self, cases: &[&Case<'_>]) -> Result<bool> {
         // What earlier judgements left behind must not count against this one.
         let has_leftovers = self.guards.weight_bytes > 0;
-        Ok(self.add_guards(targets).await? || (has_leftovers && self.add_guards(targets).await?))
+        Ok(self.add_guards(cases).await? || (has_leftovers && self.add_guards(cases).await?))
     }
 
-    async fn add_guards(&mut self, targets: &[(&str, Option<&Record>)]) -> Result<bool> {
+    async fn add_guards(&mut self, cases: &[&Case<'_>]) -> Result<bool> {
         let mut guards = std::mem::take(&mut self.guards);
         let Guards { current, deleted, weight_bytes } = &mut guards;
-        let ancestors: HashSet<&str> = targets.iter().flat_map(|(uri, _)| key::ancestors(uri)).collect();
+
+        let part = |case: &Case<'_>| if case.is_on_current_record() { Part::AboveRow } else { Part::Other };
+        let ancestors: Vec<(&str, Part)> =
+            cases.iter().flat_map(|case| key::ancestors(case.uri).zip(repeat(part(case)))).collect();
+        if !self.read_guards(&ancestors, current, weight_bytes).await? {
+            return Ok(false);
+        }
+
+        let above = ancestors.iter().filter_map(|(key, _)| Some((*key, &current[*key].as_ref()?.layer)));
+        let senders: HashMap<&str, Arc<Layer>> = above
+            .filter(|(_, layer)| !layer.distributes.is_empty())
+            .map(|(key, layer)| (key, layer.clone()))
+            .collect();
+        let own = cases.iter().filter_map(|case| case.own).flat_map(|record| &record.distributes);
+        let destinations: HashSet<&str> =
+            own.chain(senders.values().flat_map(|layer| &layer.distributes)).map(String::as_str).collect();
+
         if !self
-            .read_guards(ancestors.iter().copied(), |key| Name::Record(key), current, weight_bytes)
+            .read_guards(
+                &Vec::from_iter(destinations.iter().map(|key| (*key, Part::Other))),
+                current,
+                weight_bytes,
+            )
             .await?
         {
             return Ok(false);
         }
-        let inherited =
-            ancestors.iter().filter_map(|key| current[*key].as_ref()).flat_map(|guard| &guard.distributes);
-        let inherited: Vec<String> = inherited.cloned().collect();
-        let own = targets.iter().filter_map(|(_, own)| *own).flat_map(|record| &record.distributes);
-        let destinations: HashSet<&str> = own.chain(&inherited).map(String::as_str).collect();
-        if !self
-            .read_guards(destinations.iter().copied(), |key| Name::Record(key), current, weight_bytes)
-            .await?
-        {
-            return Ok(false);
-        }
-        let gone: Vec<&str> = destinations.into_iter().filter(|key| current[*key].is_none()).collect();
-        if !self.read_guards(gone, |key| Name::Deleted(key), deleted, weight_bytes).await? {
+
+        let gone: Vec<(&str, Part)> = destinations
+            .into_iter()
+            .filter(|key| current[*key].is_none() && !deleted.contains_key(*key))
+            .zip(repeat(Part::Deleted))
+            .collect();
+        if !self.read_guards(&gone, deleted, weight_bytes).await? {
             return Ok(false);
         }
         self.guards = guards;
@@ -85,26 +117,55 @@ impl View<'_> {
 
     async fn read_guards(
         &mut self,
-        keys: impl IntoIterator<Item = &str>,
-        name: fn(&str) -> Name<'_>,
+        keys: &[(&str, Part)],
         guards: &mut GuardsByKey,
         weight_bytes: &mut usize,
     ) -> Result<bool> {
-        let unread: Vec<&str> = keys.into_iter().filter(|key| !guards.contains_key(*key)).collect();
-        for keys in unread.chunks(KEYS_PER_READ) {
-            let names: Vec<Name<'_>> = keys.iter().map(|key| name(key)).collect();
-            for (key, entry) in keys.iter().zip(self.snapshot.entries(&names).await?) {
-                *weight_bytes += weigh(key, entry.as_ref());
-                if *weight_bytes > MAX_WEIGHT_BYTES {
+        let (generation, mut unread) = (self.generation().await?, HashMap::default());
+        let mut add =
+            |view: &mut Self, guards: &mut GuardsByKey, key: Arc<str>, layer: Option<Arc<Layer>>| {
+                *weight_bytes += weigh(&key, layer.as_deref());
+                guards.insert(
+                    key,
+                    layer.map(|layer| Guard { units: view.resolve_units(&layer.attachments), layer }),
+                );
+                *weight_bytes <= MAX_WEIGHT_BYTES
+            };
+        for &(key, part) in keys {
+            if guards.contains_key(key) {
+                continue;
+            }
+            match self.core.layers.get(generation.filter(|_| part != Part::Deleted), key) {
+                Some((key, layer)) => {
+                    if !add(self, guards, key, layer) {
+                        return Ok(false);
+                    }
+                }
+                None => drop(unread.insert(key, part)),
+            }
+        }
+        for keys in Vec::from_iter(unread).chunks(KEYS_PER_READ) {
+            let names: Vec<Name<'_>> = keys
+                .iter()
+                .map(
+                    |&(key, part)| if part == Part::Deleted { Name::Deleted(key) } else { Name::Record(key) },
+                )
+                .collect();
+            for (&(key, part), entry) in keys.iter().zip(self.snapshot.entries(&names).await?) {
+                let (key, layer): (Arc<str>, _) = (key.into(), entry.as_ref().map(Layer::of).transpose()?);
+                if part == Part::AboveRow
+                    || (part == Part::Other && entry.is_some_and(|entry| entry.governs()))
+                {
+                    self.core.layers.insert(
+                        generation,
+                        key.clone(),
+                        layer.clone(),
+                        weigh(&key, layer.as_deref()),
+                    );
+                }
+                if !add(self, guards, key, layer) {
                     return Ok(false);
                 }
-                let guard = match entry.as_ref().and_then(Entry::record) {
-                    Some(record) => {
-                        Some(Guard { units: self.units(record)?, distributes: record.distributes.clone() })
-                    }
-                    None => None,
-                };
-                guards.insert(key.to_string(), guard);
             }
         }
         Ok(true)
@@ -112,25 +173,54 @@ impl View<'_> {
 
     /// The policies that a record carries.
     pub(crate) fn units(&mut self, record: &Record) -> Result<Units> {
-        let Some(policy) = &record.policy else { return Ok(Some(Vec::new())) };
-        let attachments = Attachment::parse_all(policy)
-            .map_err(|error| Error::internal(format!("the stored policy of {:?} {error}", record.key)))?;
+        Ok(self.resolve_units(&attachments(&record.key, record.policy.as_deref())?))
+    }
+
+    fn resolve_units(&mut self, attachments: &[Arc<Attachment>]) -> Units {
         // Every URL is asked for before any is found missing, so that one round fetches them all.
         let policies: Vec<_> = attachments.iter().map(|attachment| self.policy(attachment.url())).collect();
-        let units = attachments.into_iter().zip(policies);
-        Ok(units.map(|(attachment, policy)| Some(Unit { attachment, policy: policy? })).collect())
+        attachments
+            .iter()
+            .zip(policies)
+            .map(|(attachment, policy)| Some(Unit { attachment: attachment.clone(), policy: policy? }))
+            .collect()
     }
 }
 
-/// About what it takes to read an entry and keep its policy parsed. A JSON object of a few bytes takes a whole
-/// node of a B-tree.
-fn weigh(key: &str, entry: Option<&Entry>) -> usize {
-    let policy =
-        entry.and_then(Entry::record).and_then(|record| record.policy.as_deref()).unwrap_or_default();
-    let parsed = policy.bytes().map(|byte| match byte {
-        b'{' => 640,
-        b'[' | b',' => 64,
-        _ => 1,
-    });
-    128 + key.len() + entry.map_or(0, |entry| entry.signed.len()) + parsed.sum::<usize>()
+impl Layer {
+    fn of(entry: &Entry) -> Result<Arc<Self>> {
+        let record =
+            entry.record().ok_or_else(|| Error::internal("a key holds something that is no record"))?;
+        Self::new(&record.key, record.policy.as_deref(), record.distributes.clone(), entry.signed.len())
+    }
+
+    fn new(
+        key: &str,
+        policy: Option<&str>,
+        distributes: Vec<String>,
+        read_bytes: usize,
+    ) -> Result<Arc<Self>> {
+        // A JSON object of a few bytes takes a whole node of a B-tree.
+        let parsed = policy.unwrap_or_default().bytes().map(|byte| match byte {
+            b'{' => 640,
+            b'[' | b',' => 64,
+            _ => 1,
+        });
+        Ok(Arc::new(Self {
+            attachments: attachments(key, policy)?,
+            distributes,
+            weight_bytes: read_bytes + parsed.sum::<usize>(),
+        }))
+    }
+}
+
+fn attachments(key: &str, policy: Option<&str>) -> Result<Vec<Arc<Attachment>>> {
+    let parsed = policy.map_or(Ok(Vec::new()), Attachment::parse_all);
+    let parsed = parsed.map_err(|error| Error::internal(format!("the stored policy of {key:?} {error}")))?;
+    Ok(parsed.into_iter().map(Arc::new).collect())
+}
+
+/// About what it takes to read an entry and keep its policy parsed.
+fn weigh(key: &str, layer: Option<&Layer>) -> usize {
+    128 + key.len() + layer.map_or(0, |layer| layer.weight_bytes)
 }

@@ -1,13 +1,15 @@
 //! Decides actions by their stacks (CIP-12 §5.3 and §6).
 
 use std::{
+    hash::Hash,
     sync::atomic::{AtomicBool, Ordering::Relaxed},
     time::{Duration, Instant},
 };
 
+use foldhash::HashMap;
 use precast_policy::{Action, Context, Evaluation, Subject, Unit, Verdict};
 use precast_protocol::{Key, key, parse_strict_json};
-use precast_store::{Entry, Record};
+use precast_store::{Entry, Record, Standing};
 use serde_json::{Value, json};
 
 use super::guards::{Guards, Units};
@@ -45,11 +47,28 @@ pub(crate) enum Acted<'a> {
     Probe(&'a AtomicBool),
 }
 
+struct Ruling {
+    verdict: Verdict,
+    /// Whether it holds for the case's whole family.
+    is_general: bool,
+}
+
 impl<'a> Case<'a> {
     /// An action on a stored record.
     pub(crate) fn stored(action: Action, entry: &'a Entry) -> Option<Self> {
         let record = entry.record()?;
         Some(Self { action, uri: &record.key, own: Some(record), acted: Acted::Stored(entry) })
+    }
+
+    pub(super) fn is_on_current_record(&self) -> bool {
+        matches!(self.acted, Acted::Stored(entry) if entry.standing == Standing::Current && entry.record().is_some())
+    }
+
+    /// Cases that agree on this have the same stack.
+    fn family(&self) -> impl Eq + Hash + use<'a> {
+        let policy = self.own.and_then(|own| own.policy.as_deref());
+        let place = if policy.is_some() { Some(self.uri) } else { key::parent(self.uri) };
+        (self.action, place, policy, self.own.map_or(&[][..], |own| &own.distributes))
     }
 
     /// The `key` and `author` of `self`, as far as they are known without parsing it.
@@ -95,22 +114,47 @@ pub(crate) fn refusal(verdict: Verdict, action: Action, uri: &str) -> Result<()>
 }
 
 impl View<'_> {
-    /// The verdict on each case.
+    /// The verdict on each case. The rows of a page mostly share a stack, and the first then stands for the rest.
     pub(crate) async fn judge(&mut self, requester: &Requester, cases: &[Case<'_>]) -> Result<Vec<Verdict>> {
+        let (mut families, mut firsts) = (HashMap::default(), Vec::new());
+        let enrol = |index: usize| {
+            *families.entry(cases[index].family()).or_insert_with(|| {
+                firsts.push(index);
+                firsts.len() - 1
+            })
+        };
+        let family_of: Vec<usize> = (0..cases.len()).map(enrol).collect();
+        let rulings = self.rule(requester, firsts.iter().map(|&index| &cases[index]).collect()).await?;
+
+        let settled = |index: usize| {
+            let family = family_of[index];
+            (rulings[family].is_general || firsts[family] == index).then(|| rulings[family].verdict.clone())
+        };
+        let verdicts: Vec<Option<Verdict>> = (0..cases.len()).map(settled).collect();
+        let rest = cases.iter().zip(&verdicts).filter(|(_, verdict)| verdict.is_none());
+        let mut rest = self.rule(requester, rest.map(|(case, _)| case).collect()).await?.into_iter();
+        Ok(verdicts
+            .into_iter()
+            .filter_map(|verdict| verdict.or_else(|| Some(rest.next()?.verdict)))
+            .collect())
+    }
+
+    /// Evaluates each case by itself.
+    async fn rule(&mut self, requester: &Requester, cases: Vec<&Case<'_>>) -> Result<Vec<Ruling>> {
         // The global policy settles most of what owners and authors do, and then no stack is loaded.
-        let mut verdicts: Vec<Option<Verdict>> =
+        let mut rulings: Vec<Option<Ruling>> =
             cases.iter().map(|case| self.evaluate(requester, case, None)).collect();
-        let open = cases.iter().zip(&verdicts).filter(|(_, verdict)| verdict.is_none());
-        let targets: Vec<_> = open.map(|(case, _)| (case.uri, case.own)).collect();
-        let are_loaded = self.load_guards(&targets).await?;
+        let open = cases.iter().zip(&rulings).filter(|(_, ruling)| ruling.is_none());
+        let targets: Vec<&Case<'_>> = open.map(|(case, _)| *case).collect();
+        let are_loaded = targets.is_empty() || self.load_guards(&targets).await?;
 
         let mut slice_start = Instant::now();
-        for (case, verdict) in cases.iter().zip(&mut verdicts).filter(|(_, verdict)| verdict.is_none()) {
+        for (case, ruling) in cases.iter().zip(&mut rulings).filter(|(_, ruling)| ruling.is_none()) {
             // One row with an outsize stack must not hide the others on its page, so each gets a try alone.
             let may_retry =
                 matches!(case.action, Action::RecordRead | Action::AssociationRead) && targets.len() > 1;
-            if are_loaded || (may_retry && self.load_guards(&[(case.uri, case.own)]).await?) {
-                *verdict = self.conclude(requester, case).await?;
+            if are_loaded || (may_retry && self.load_guards(&[case]).await?) {
+                *ruling = self.conclude(requester, case).await?;
             }
             if !are_loaded {
                 self.guards = Guards::default();
@@ -120,9 +164,13 @@ impl View<'_> {
                 slice_start = Instant::now();
             }
         }
-        let unloaded =
-            || Verdict::Refused(vec!["its policies are too large, or could not be fetched in time".into()]);
-        Ok(verdicts.into_iter().map(|verdict| verdict.unwrap_or_else(unloaded)).collect())
+        let unloaded = || Ruling {
+            verdict: Verdict::Refused(vec![
+                "its policies are too large, or could not be fetched in time".into(),
+            ]),
+            is_general: false,
+        };
+        Ok(rulings.into_iter().map(|ruling| ruling.unwrap_or_else(unloaded)).collect())
     }
 
     /// Fails unless the one case is permitted.
@@ -131,19 +179,19 @@ impl View<'_> {
     }
 
     /// Evaluates a case whose stack is loaded, again after each `ConcrntCall` that it turns out to need.
-    async fn conclude(&mut self, requester: &Requester, case: &Case<'_>) -> Result<Option<Verdict>> {
+    async fn conclude(&mut self, requester: &Requester, case: &Case<'_>) -> Result<Option<Ruling>> {
         let own = case.own.map_or(Ok(Some(Vec::new())), |own| self.units(own))?;
         for _ in 0..=MAX_CALLS {
-            let verdict = self.evaluate(requester, case, Some(&own));
+            let ruling = self.evaluate(requester, case, Some(&own));
             if !self.answer_next_call().await? {
-                return Ok(verdict);
+                return Ok(ruling);
             }
         }
         Ok(None)
     }
 
     /// Without `own`, only the global policy is consulted. `None` means that more has to be loaded.
-    fn evaluate(&self, requester: &Requester, case: &Case<'_>, own: Option<&Units>) -> Option<Verdict> {
+    fn evaluate(&self, requester: &Requester, case: &Case<'_>, own: Option<&Units>) -> Option<Ruling> {
         let parse = || case.parse();
         let (key, author) = case.known();
         let subject = Subject::new(key, author, &parse);
@@ -151,7 +199,8 @@ impl View<'_> {
             Context { requester: requester.facts(), globals: &self.core.globals, calls: &self.answers };
         let mut evaluation = Evaluation::new(case.action, case.uri, &subject, context);
         let is_complete = own.and_then(|own| add_layers(&mut evaluation, &self.guards, case, own)).is_some();
-        (is_complete || evaluation.is_settled()).then(|| evaluation.verdict())
+        (is_complete || evaluation.is_settled())
+            .then(|| Ruling { is_general: evaluation.holds_for_siblings(), verdict: evaluation.verdict() })
     }
 }
 
@@ -162,7 +211,7 @@ fn add_layers<'a>(
     case: &Case<'a>,
     own: &'a Units,
 ) -> Option<()> {
-    let above = guards.above(case.uri).map(|(key, guard)| (key, &guard.distributes[..], &guard.units));
+    let above = guards.above(case.uri).map(|(key, guard)| (key, &guard.layer.distributes[..], &guard.units));
     for (key, distributes, units) in
         above.chain(case.own.map(|record| (case.uri, &record.distributes[..], own)))
     {

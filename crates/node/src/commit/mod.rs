@@ -211,7 +211,7 @@ async fn check_not_blocked(view: &mut View<'_>, owner: &str, author: &str) -> Re
     let block = format!("cckv://{owner}/.concrnt/blocking/{author}");
     // Anyone may write in the server's namespace, so a record there blocks nobody.
     if owner != author
-        && !view.is_this_server(owner)
+        && !view.core.is_this_server(owner)
         && view.snapshot.entry(Name::Record(&block)).await?.is_some()
     {
         return Err(Error::Refused(format!("{owner} has blocked the author")));

@@ -1,6 +1,6 @@
 //! Signatures (CIP-1 §7.2, CIP-13 §6). Recovering one needs no store; judging a subkey's does.
 
-use precast_protocol::{Address, Document, Proof, SignedDocument};
+use precast_protocol::{Address, Document, Proof, SignedDocument, Uri};
 
 use super::Submission;
 use crate::{
@@ -58,6 +58,6 @@ async fn verify_subkey(
     signer: Address,
 ) -> Result<()> {
     let Proof::Subkey { key, .. } = &signed.proof else { return Ok(()) };
-    let uri = key.parse().map_err(|error| Error::invalid("proof.key", error))?;
-    Ok(view.subkey(&uri).await?.vouch_for(document, signer)?)
+    let uri: Uri = key.parse().map_err(|error| Error::invalid("proof.key", error))?;
+    Ok(view.subkey(&uri.without_hint().to_string()).await?.vouch_for(document, signer)?)
 }

@@ -104,7 +104,7 @@ impl Place {
             stored.and_then(|stored| Case::stored(Action::RecordUpdate, stored)).unwrap_or(create),
         )
         .await?;
-        if stored.is_none() && view.is_this_server(owner) {
+        if stored.is_none() && view.core.is_this_server(owner) {
             check_shared_namespace(view, &record.key, &submission.document, deleted).await?;
         }
         subkey::check_replacement(submission, stored, deleted)?;

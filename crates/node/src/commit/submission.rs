@@ -85,7 +85,7 @@ impl Submission {
             author: self.document.author.to_string(),
             schema: self.document.schema.clone(),
             role,
-            signed: serde_json::to_string(&kept).expect("it was JSON when it came"),
+            signed: serde_json::to_vec(&kept).expect("it was JSON when it came"),
         }
     }
 }

@@ -8,7 +8,6 @@ use serde_json::{Value, json};
 pub(crate) const DOMAIN: &str = "bench.test";
 pub(crate) const POSTS_PER_OWNER: usize = 1000;
 pub(crate) const SMALL_TIMELINES: usize = 21;
-pub(crate) const WIDE_DESTINATIONS: usize = 400;
 pub(crate) const RARE_SCHEMA: &str = "https://schema.concrnt.world/m/plaintext.json";
 const READERS_PER_LOCK: usize = 10;
 const GAP: Duration = Duration::from_millis(100);
@@ -137,7 +136,7 @@ impl Data {
         format!("{}/timeline", self.host.profile())
     }
 
-    /// The first [`SMALL_TIMELINES`] have up to 1,000 rows each, and the rest start empty.
+    /// Each has up to 1,000 rows.
     pub(crate) fn small_timeline(&self, number: usize) -> String {
         format!("{}/small-{number:03}", self.host.profile())
     }
@@ -181,14 +180,15 @@ impl Data {
             }
             documents.push(owner.sign(&profile, time));
         }
-        for key in (0..SMALL_TIMELINES + WIDE_DESTINATIONS)
-            .map(|number| self.small_timeline(number))
-            .chain([self.timeline()])
-        {
-            let timeline = Draft::record(key, json!({ "name": "A timeline" })).schema(schema("t/community"));
-            documents.push(self.host.sign(&timeline.policy(policy("write-public", json!({}))), time));
+        for key in (0..SMALL_TIMELINES).map(|number| self.small_timeline(number)).chain([self.timeline()]) {
+            documents.push(self.new_timeline(key, time));
         }
         documents
+    }
+
+    pub(crate) fn new_timeline(&self, key: String, time: Time) -> SignedDocument {
+        let timeline = Draft::record(key, json!({ "name": "A timeline" })).schema(schema("t/community"));
+        self.host.sign(&timeline.policy(policy("write-public", json!({}))), time)
     }
 
     pub(crate) fn post(&self, number: usize) -> SignedDocument {

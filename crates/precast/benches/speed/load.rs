@@ -12,7 +12,7 @@ use futures_util::{TryStreamExt, stream::FuturesUnordered};
 /// Loads that are compared take turns, so that a noisy moment falls on them alike.
 const TURNS: usize = 5;
 const TURN: Duration = Duration::from_millis(500);
-const WARM_UP: Duration = Duration::from_millis(300);
+const WARM_UP: Duration = Duration::from_millis(800);
 /// Enough to keep a core busy, and the size of the Go reference server's pool.
 pub(crate) const CLIENTS: usize = 16;
 

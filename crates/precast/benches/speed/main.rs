@@ -68,6 +68,8 @@ async fn main() -> Result<()> {
     for group in
         Group::value_variants().iter().filter(|it| options.only.is_empty() || options.only.contains(it))
     {
+        stage.large.warm_up()?;
+        stage.small.warm_up()?;
         match group {
             Group::Pages => reads::pages(&stage, &mut table).await?,
             Group::Shapes => reads::shapes(&stage, &mut table).await?,

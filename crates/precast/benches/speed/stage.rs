@@ -1,7 +1,8 @@
 //! Sets up what is measured: precast with its data, and the yardsticks.
 
 use std::{
-    fs::{self, Permissions},
+    fs::{self, File, Permissions},
+    io,
     os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
     process::Command,
@@ -79,6 +80,11 @@ impl Instance {
         let filled: Filled = serde_json::from_slice(&fs::read(note)?)?;
         let data = Data::new(owners, Time::from_unix_nanos(filled.start_nanos))?;
         Ok(Self { server: Cores::Server.host(|| serve(&folder))?, data, filled, folder })
+    }
+
+    /// Some hosts drop cached pages after a minute without use, and the rows are meant to be in memory.
+    pub(crate) fn warm_up(&self) -> Result<()> {
+        Ok(io::copy(&mut File::open(self.folder.join("data.mdb"))?, &mut io::sink()).map(drop)?)
     }
 
     pub(crate) fn restart(&mut self) -> Result<()> {

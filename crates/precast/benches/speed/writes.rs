@@ -6,16 +6,17 @@ use anyhow::Result;
 use precast_protocol::SignedDocument;
 
 use crate::{
-    data::{Data, SMALL_TIMELINES, WIDE_DESTINATIONS},
-    http::{Call, Calls, each_once},
+    data::{Data, now},
+    http::{Call, Calls, Connection, each_once},
     load::{Sample, compare},
     stage::{Instance, Stage, commit},
     table::{Table, Target},
 };
 
 const CLIENTS: usize = 64;
+const WIDE_DESTINATIONS: usize = 400;
 /// More than a measurement uses up.
-const POSTS: usize = 60_000;
+const POSTS: usize = 30_000;
 
 fn new_posts(data: &Data, destinations: &[String], count: usize) -> Vec<SignedDocument> {
     (0..count).map(|_| data.owners[fastrand::usize(..data.owners.len())].new_post(destinations)).collect()
@@ -60,7 +61,9 @@ pub(crate) async fn commits(Stage { large, baseline, .. }: &Stage, table: &mut T
 async fn wide_post(large: &Instance, table: &mut Table, clients: usize, target: Target) -> Result<()> {
     let (data, duration) = (&large.data, Duration::from_secs(3));
     let destinations: Vec<String> =
-        (0..WIDE_DESTINATIONS).map(|number| data.small_timeline(SMALL_TIMELINES + number)).collect();
+        (0..WIDE_DESTINATIONS).map(|number| format!("{}/inboxes/{number}", data.host.root())).collect();
+    let inboxes = destinations.iter().map(|key| commit(&data.new_timeline(key.clone(), now())));
+    Connection::open(large.server.address).await?.send(&Call::batch(inboxes)?).await?;
     let mut wide = large.load(1, one_by_one(&new_posts(data, &destinations, 15))).await?;
     let mut others = large.load(clients, to_timeline(data)).await?;
     let usual = others.run(duration).await?;

@@ -153,7 +153,7 @@ impl<'a> Search for ByTime<'a> {
                         continue;
                     }
                     if let Some(check) = check {
-                        steps += SEEK_STEPS;
+                        steps += 2 * SEEK_STEPS;
                         if !check.passes(&reader.entry(posting.receipt)?) {
                             continue;
                         }

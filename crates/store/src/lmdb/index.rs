@@ -24,6 +24,9 @@ impl Writer<'_> {
     }
 
     pub(super) fn index(&mut self, edit: Edit, entry: &Entry, posting: Posting) -> Result<()> {
+        if entry.governs() {
+            self.raise_generation()?;
+        }
         let facets = [Facet::All, Facet::Schema(posting.schema), Facet::Author(posting.author)];
         match (&entry.role, entry.standing) {
             (Role::Entity(_), Standing::Current) => {

@@ -73,11 +73,18 @@ pub(super) const ROOT: Id = 0;
 pub(super) enum Counter {
     Format = 0,
     LastId = 1,
+    Generation = 2,
 }
 
 impl Counter {
     pub(super) fn get(self, counters: Table<'_>, txn: &RoTxn<'_>) -> Result<u64> {
         counters.get(txn, &[self as u8])?.map_or(Ok(0), decode)
+    }
+
+    /// Gives the new value.
+    pub(super) fn raise(self, counters: Table<'_>, txn: &mut RwTxn<'_>) -> Result<u64> {
+        let value = self.get(counters, txn)? + 1;
+        self.set(counters, txn, value).map(|()| value)
     }
 
     pub(super) fn set(self, counters: Table<'_>, txn: &mut RwTxn<'_>, value: u64) -> Result<()> {

@@ -80,7 +80,7 @@ impl Lmdb {
 impl Store for Lmdb {
     async fn snapshot(&self) -> Result<Box<dyn Snapshot + '_>> {
         let permit = self.snapshots.acquire().await.ok();
-        Ok(Box::new(LmdbSnapshot { txn: self.env.read_txn()?, tables: &self.tables, _permit: permit }))
+        Ok(Box::new(LmdbSnapshot { txn: self.env.read_txn()?, tables: &self.tables, permit }))
     }
 
     fn begin(&self) -> Begun<'_> {

@@ -7,7 +7,7 @@ use tokio::sync::SemaphorePermit;
 
 use super::{
     by_key, by_time,
-    layout::{Counted, END, Facet, List, Posting, Tables, Tally, cdid_in, decode, encode, note_key},
+    layout::{Counted, Counter, END, Facet, List, Posting, Tables, Tally, cdid_in, decode, encode, note_key},
     reader::{ALL_TIME, Reader},
 };
 use crate::{Child, Count, Entry, KeyListing, Listing, Name, Position, Reach, Result, Set, Shelf, Snapshot};
@@ -16,7 +16,8 @@ use crate::{Child, Count, Entry, KeyListing, Listing, Name, Position, Reach, Res
 pub(super) struct LmdbSnapshot<'a> {
     pub(super) txn: RoTxn<'a, WithoutTls>,
     pub(super) tables: &'a Tables,
-    pub(super) _permit: Option<SemaphorePermit<'a>>,
+    /// `None` within a transaction.
+    pub(super) permit: Option<SemaphorePermit<'a>>,
 }
 
 impl LmdbSnapshot<'_> {
@@ -36,6 +37,10 @@ impl LmdbSnapshot<'_> {
 
 #[async_trait]
 impl Snapshot for LmdbSnapshot<'_> {
+    async fn generation(&mut self) -> Result<Option<u64>> {
+        self.permit.as_ref().map(|_| Counter::Generation.get(self.tables.counters, &self.txn)).transpose()
+    }
+
     async fn entries(&mut self, names: &[Name<'_>]) -> Result<Vec<Option<Entry>>> {
         let reader = self.reader();
         names

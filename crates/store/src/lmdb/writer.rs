@@ -21,7 +21,7 @@ pub(super) struct Writer<'a> {
 #[async_trait(?Send)]
 impl Transaction for Writer<'_> {
     fn snapshot(&mut self) -> Result<Box<dyn Snapshot + '_>> {
-        Ok(Box::new(LmdbSnapshot { txn: self.txn.nested_read_txn()?, tables: self.tables, _permit: None }))
+        Ok(Box::new(LmdbSnapshot { txn: self.txn.nested_read_txn()?, tables: self.tables, permit: None }))
     }
 
     async fn apply(&mut self, effects: &[Effect], now: Time) -> Result<()> {
@@ -82,9 +82,12 @@ impl Writer<'_> {
 
     /// Stores a fresh id under `key`.
     pub(super) fn new_id(&mut self, table: Table<'static>, key: &[u8]) -> Result<Id> {
-        let id = Counter::LastId.get(self.tables.counters, &self.txn)? + 1;
-        Counter::LastId.set(self.tables.counters, &mut self.txn, id)?;
+        let id = Counter::LastId.raise(self.tables.counters, &mut self.txn)?;
         self.put(table, key, &id).map(|()| id)
+    }
+
+    pub(super) fn raise_generation(&mut self) -> Result<()> {
+        Counter::Generation.raise(self.tables.counters, &mut self.txn).map(drop)
     }
 
     pub(super) fn reader(&self) -> Reader<'_> {

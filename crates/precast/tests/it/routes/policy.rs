@@ -168,3 +168,63 @@ async fn a_stack_too_heavy_to_load_refuses_its_own_row_and_no_other() {
     server.guest().resolve(&alice.key("posts/heavy")).await.expect(403);
     alice.resolve(&alice.key("posts/heavy")).await.expect(200);
 }
+
+#[tokio::test]
+async fn siblings_that_a_policy_tells_apart_get_verdicts_of_their_own() {
+    let (server, mock, _) = with_policy_host("policy.test").await;
+    let alice = server.user().await;
+    let load = |path: &str| json!({"op": "Load", "const": path});
+    let is = |rule: Value, text: String| json!({"op": "Eq", "const": text, "args": [rule]});
+    let mut by_pattern = always("record:read", "deny");
+    by_pattern["versions"]["2025-12-23"]["statements"][0]["key"] = json!("cckv://*/2");
+    let computed_path = json!({"op": "Load", "args": [load("params.path")]});
+    let refusing = |condition: Value| policy_document("record:read", "deny", condition);
+    for (name, policy) in [
+        ("pattern", by_pattern),
+        ("key", refusing(is(load("self.key"), alice.key("key/2")))),
+        ("value", refusing(is(load("self.value.body"), format!("the text of {}", alice.key("value/2"))))),
+        ("computed", refusing(is(computed_path, alice.key("computed/2")))),
+    ] {
+        mock.set(&format!("/{name}"), policy);
+        let mut attached = at(&format!("/{name}"));
+        attached["entries"][0]["params"] = json!({"path": "self.key"});
+        alice.write(record(&alice.key(name)).policy(attached)).await;
+        let [first, second, third] = [1, 2, 3].map(|number| format!("{name}/{number}"));
+        alice.put(&[&first, &second, &third]).await;
+        // The second page starts with the refused row.
+        let page = async |more: &str| {
+            server.guest().query(&format!("parent={}&orderby=key{more}", alice.key(name))).await.paths()
+        };
+        assert_eq!(page("").await, [&third[..], &first], "{name}");
+        assert_eq!(page(&format!("&until={}", alice.key(&second))).await, [first], "{name}");
+    }
+}
+
+#[tokio::test]
+async fn what_was_read_of_a_stack_or_a_subkey_never_outlives_a_change_by_another_process() {
+    let server = Server::start().await;
+    let [alice, bob] = server.users().await;
+    let elsewhere = server.restarted(Config::default()).await;
+    let (guest, club) = (elsewhere.guest(), bob.key("club"));
+    let status = async |path: &str| guest.resolve(&alice.key(path)).await.status;
+    bob.write(record(&club).policy(naming("t/restrict-readers", &[&bob]))).await;
+
+    // An ancestor that appears; one that comes while nothing is below it; and a destination that changes.
+    alice.put(&["a/1", "b/1"]).await;
+    assert_eq!((status("a/1").await, status("b/1").await), (200, 200));
+    alice.write(record(&alice.key("a")).distribute(&club)).await;
+    assert_eq!((status("a/1").await, status("b/1").await), (403, 200));
+    alice.delete(&alice.key("b/1")).await.expect(200);
+    alice.write(record(&alice.key("b")).distribute(&club)).await;
+    alice.put(&["b/2"]).await;
+    assert_eq!(status("b/2").await, 403);
+    bob.write(record(&club)).await;
+    assert_eq!(status("b/2").await, 200);
+
+    alice.write(record(&alice.key("diary")).policy(private())).await;
+    let (device, enactment) = alice.subkey("keys/1").await;
+    let device = User { server: elsewhere.clone(), ..device };
+    device.resolve(&alice.key("diary")).await.expect(200);
+    alice.write(precast_protocol::Draft::revoke(alice.key("keys/1"), &enactment)).await;
+    device.resolve(&alice.key("diary")).await.expect(403);
+}

@@ -15,7 +15,6 @@ use url::{Position, Url};
 
 use crate::{
     Client, Error, Request, Result,
-    client::request,
     request::{Message, Reader},
 };
 
@@ -170,14 +169,7 @@ impl Client {
     async fn send_piece(&self, url: &Url, piece: &[Addressed<'_>]) -> Result<Vec<Result<Response<Bytes>>>> {
         let (boundary, mut body) = (Boundary::random(), Vec::new());
         for Addressed { index, message, url } in piece {
-            let content_type = message.body.as_ref().map(|_| Message::CONTENT_TYPE);
-            let target = &url[Position::BeforePath..Position::AfterQuery];
-            let inner = request(
-                message.method.clone(),
-                target,
-                content_type,
-                message.body.clone().unwrap_or_default(),
-            )?;
+            let inner = message.to_request(&url[Position::BeforePath..Position::AfterQuery])?;
             boundary.write_request(&mut body, index.to_string().as_bytes(), &inner);
         }
         boundary.write_end(&mut body);

@@ -14,7 +14,7 @@ use url::Url;
 use crate::{
     Error, Result,
     account::Account,
-    transport::{Transport, json},
+    transport::{Egress, MAX_RESPONSE_BYTES, Transport, json},
     verify::Known,
 };
 
@@ -108,7 +108,12 @@ impl Builder {
         let http = http.build().map_err(|error| Error::Invalid(format!("no HTTP client: {error:?}")))?;
         Ok(Client(Arc::new(Inner {
             origin,
-            transport: Transport { http, timeout: self.timeout, retries: self.retries },
+            transport: Transport {
+                egress: Arc::new(move |url| Ok((http.clone(), url))),
+                max_response_bytes: MAX_RESPONSE_BYTES,
+                timeout: self.timeout,
+                retries: self.retries,
+            },
             account: self.signer.map(|signer| Account::new(signer, self.entity)).transpose()?,
             max_batch_parts: self.max_batch_parts,
             known: Mutex::default(),
@@ -137,6 +142,27 @@ impl Client {
             routes: Vec::new(),
             clock: Arc::new(|| SystemTime::now().into()),
         }
+    }
+
+    /// A guest of a server that has been discovered already, which never retries. This is for precast's own
+    /// server, and is no part of the library's stable interface.
+    #[doc(hidden)]
+    pub fn of_peer(
+        discovery: Discovery,
+        egress: Egress,
+        timeout: Duration,
+        max_response_bytes: usize,
+    ) -> Result<Self> {
+        Ok(Self(Arc::new(Inner {
+            origin: parse_server(&format!("https://{}", discovery.domain))?,
+            transport: Transport { egress, max_response_bytes, timeout, retries: 0 },
+            account: None,
+            max_batch_parts: MAX_PARTS,
+            known: Mutex::default(),
+            clock: Arc::new(|| SystemTime::now().into()),
+            routes: Vec::new(),
+            discovery: discovery.into(),
+        })))
     }
 
     /// What the server says of itself (CIP-0 §9.1). It is fetched once.
@@ -210,7 +236,6 @@ impl Client {
         self.0.transport.exchange(self.authorised(method, url, body).await?, is_repeatable).await
     }
 
-    /// A request with the token, if it is for the server that the token was made for.
     pub(crate) async fn authorised(
         &self,
         method: Method,
@@ -218,7 +243,15 @@ impl Client {
         body: Option<(&str, Bytes)>,
     ) -> Result<http::Request<Bytes>> {
         let (content_type, body) = body.unzip();
-        let mut request = request(method, url, content_type, body.unwrap_or_default())?;
+        self.authorise(request(method, url, content_type, body.unwrap_or_default())?, url).await
+    }
+
+    /// Adds the token, if `url` is on the server that the token was made for.
+    pub(crate) async fn authorise(
+        &self,
+        mut request: http::Request<Bytes>,
+        url: &Url,
+    ) -> Result<http::Request<Bytes>> {
         if url.origin() == self.0.origin.origin()
             && let Some(token) = self.token().await?
         {

@@ -11,6 +11,7 @@
 
 mod account;
 mod batch;
+mod chunkline;
 mod client;
 mod endpoint;
 mod error;
@@ -25,12 +26,16 @@ mod transport;
 mod verify;
 
 pub use batch::{Answers, Batch, Ticket};
+pub use chunkline::Manifest;
 pub use client::{Builder, Client};
 pub use error::{Error, Result};
 pub use listing::Listing;
 pub use precast_protocol as protocol;
 pub use query::Query;
+pub use realtime::Realtime;
 pub use repository::Refusal;
 pub use request::Request;
 pub use resolve::Verified;
 pub use social::{Acks, Associations, Counts, Log};
+#[doc(hidden)]
+pub use transport::Egress;

@@ -1,10 +1,10 @@
 use bytes::Bytes;
-use http::{Method, Response};
+use http::{HeaderValue, Method, Response, header::ACCEPT};
 use precast_protocol::{Page, SignedDocument, Uri, endpoint};
 use serde::Serialize;
 use url::Url;
 
-use crate::{Client, Error, Listing, Result, endpoint::Variables, transport::json};
+use crate::{Client, Error, Listing, Result, client::request, endpoint::Variables, transport::json};
 
 pub(crate) type Reader<T> = fn(Response<Bytes>) -> Result<T>;
 
@@ -23,12 +23,15 @@ pub(crate) struct Message {
     pub(crate) method: Method,
     target: Target,
     pub(crate) body: Option<Bytes>,
+    pub(crate) accept: Option<&'static str>,
 }
 
 #[derive(Clone, Debug)]
-enum Target {
+pub(crate) enum Target {
     Endpoint(&'static str, Variables),
     Resolve(String),
+    /// A URI reference in the answer to resolving this URI.
+    Beside(String, String),
     Path(String),
 }
 
@@ -39,10 +42,7 @@ impl Request<SignedDocument> {
             Ok(reference) if response.status().is_redirection() => Ok(reference),
             _ => json(response),
         };
-        Self {
-            message: Message { method: Method::GET, target: Target::Resolve(uri.into()), body: None },
-            read,
-        }
+        Self::new(Method::GET, Target::Resolve(uri.into()), None, read)
     }
 
     /// Commits a signed document (CIP-3).
@@ -62,20 +62,17 @@ impl Request<Page> {
 impl Request<Response<Bytes>> {
     /// Any request to a path of the server, with a body that is sent as JSON. Every status is an answer.
     pub fn raw(method: Method, path: impl Into<String>, body: Option<Bytes>) -> Self {
-        Self { message: Message { method, target: Target::Path(path.into()), body }, read: Ok }
+        Self::new(method, Target::Path(path.into()), body, Ok)
     }
 }
 
 impl<T> Request<T> {
+    pub(crate) fn new(method: Method, target: Target, body: Option<Bytes>, read: Reader<T>) -> Self {
+        Self { message: Message { method, target, body, accept: None }, read }
+    }
+
     pub(crate) fn get(endpoint: &'static str, variables: Variables, read: Reader<T>) -> Self {
-        Self {
-            message: Message {
-                method: Method::GET,
-                target: Target::Endpoint(endpoint, variables),
-                body: None,
-            },
-            read,
-        }
+        Self::new(Method::GET, Target::Endpoint(endpoint, variables), None, read)
     }
 
     pub(crate) fn with_json(
@@ -85,7 +82,7 @@ impl<T> Request<T> {
         read: Reader<T>,
     ) -> Self {
         let body = Some(serde_json::to_vec(body).expect("request bodies have only string keys").into());
-        Self { message: Message { method, target: Target::Endpoint(endpoint, Vec::new()), body }, read }
+        Self::new(method, Target::Endpoint(endpoint, Vec::new()), body, read)
     }
 }
 
@@ -96,8 +93,6 @@ impl<T> Clone for Request<T> {
 }
 
 impl Message {
-    pub(crate) const CONTENT_TYPE: &str = "application/json";
-
     /// A commit that comes twice is a no-op (CIP-3 §3.4).
     pub(crate) fn is_repeatable(&self) -> bool {
         self.method.is_idempotent() || matches!(self.target, Target::Endpoint(endpoint::COMMIT, _))
@@ -107,6 +102,10 @@ impl Message {
         match &self.target {
             Target::Endpoint(name, variables) => client.endpoint(name, variables).await,
             Target::Resolve(uri) => client.resolve_url(&uri.parse::<Uri>().map_err(Error::invalid)?).await,
+            Target::Beside(uri, reference) => {
+                let base = client.resolve_url(&uri.parse::<Uri>().map_err(Error::invalid)?).await?;
+                Ok(client.locate(base.join(reference).map_err(Error::malformed)?).await)
+            }
             Target::Path(path) if path.starts_with('/') => {
                 // Joining would read `//host` as another server, and `#` as the end.
                 let origin = client.0.origin.origin().ascii_serialization();
@@ -116,9 +115,17 @@ impl Message {
         }
     }
 
+    pub(crate) fn to_request(&self, target: &str) -> Result<http::Request<Bytes>> {
+        let content_type = self.body.as_ref().map(|_| "application/json");
+        let mut request =
+            request(self.method.clone(), target, content_type, self.body.clone().unwrap_or_default())?;
+        request.headers_mut().extend(self.accept.map(|accept| (ACCEPT, HeaderValue::from_static(accept))));
+        Ok(request)
+    }
+
     pub(crate) async fn send(&self, client: &Client, url: &Url) -> Result<Response<Bytes>> {
-        let body = self.body.clone().map(|body| (Self::CONTENT_TYPE, body));
-        client.exchange(self.method.clone(), url, body, self.is_repeatable()).await
+        let request = client.authorise(self.to_request(url.as_str())?, url).await?;
+        client.0.transport.exchange(request, self.is_repeatable()).await
     }
 }
 

@@ -50,6 +50,11 @@ impl Client {
         Ok(self.follow(uri, Stop::AtReference).await?.remove(0).1)
     }
 
+    /// The URL at which this server answers for a URI.
+    pub async fn address_of(&self, uri: &str) -> Result<String> {
+        Ok(self.resolve_url(&uri.parse().map_err(Error::invalid)?).await?.into())
+    }
+
     /// The References on the way, and then the document, each with the URI that led to it.
     async fn follow(&self, uri: &str, stop: Stop) -> Result<Vec<(Uri, SignedDocument)>> {
         let mut uri: Uri = uri.parse().map_err(Error::invalid)?;

@@ -2,24 +2,32 @@
 
 use std::{
     error::Error as _,
+    sync::Arc,
     time::{Duration, SystemTime},
 };
 
 use bytes::Bytes;
 use http::{Request, Response, StatusCode, header::RETRY_AFTER};
 
+use url::Url;
+
 use crate::{Error, Result};
 
 /// A batch of 1,024 full pages of ordinary posts has about 120 MiB.
-const MAX_RESPONSE_BYTES: usize = 512 << 20;
+pub(crate) const MAX_RESPONSE_BYTES: usize = 512 << 20;
 const FIRST_BACKOFF: Duration = Duration::from_millis(200);
 
 /// A server that asks for more patience than this gets its answer passed on instead.
 const MAX_WAIT: Duration = Duration::from_secs(60);
 
-#[derive(Clone, Debug)]
+/// Chooses the HTTP client for a URL, and the URL to give it. Its error means that nothing was sent.
+#[doc(hidden)]
+pub type Egress = Arc<dyn Fn(Url) -> Result<(reqwest::Client, Url)> + Send + Sync>;
+
+#[derive(Clone)]
 pub(crate) struct Transport {
-    pub(crate) http: reqwest::Client,
+    pub(crate) egress: Egress,
+    pub(crate) max_response_bytes: usize,
     pub(crate) timeout: Duration,
     pub(crate) retries: u32,
 }
@@ -60,11 +68,11 @@ impl Transport {
     /// Sends a request once, and waits only for the head of its answer.
     pub(crate) async fn open(&self, request: Request<Bytes>) -> Result<reqwest::Response> {
         let host = host_of(request.uri());
-        let request = reqwest::Request::try_from(request).map_err(Error::invalid)?;
-        self.in_time(&host, async {
-            self.http.execute(request).await.map_err(|error| unreachable(&host, &error))
-        })
-        .await
+        let mut request = reqwest::Request::try_from(request).map_err(Error::invalid)?;
+        let (http, url) = (self.egress)(request.url().clone())?;
+        *request.url_mut() = url;
+        self.in_time(&host, async { http.execute(request).await.map_err(|error| unreachable(&host, &error)) })
+            .await
     }
 
     pub(crate) async fn chunk(&self, answer: &mut reqwest::Response) -> Result<Option<Bytes>> {
@@ -75,8 +83,8 @@ impl Transport {
     pub(crate) async fn read(&self, mut answer: reqwest::Response) -> Result<Response<Bytes>> {
         let mut body = Vec::new();
         while let Some(chunk) = self.chunk(&mut answer).await? {
-            if body.len() + chunk.len() > MAX_RESPONSE_BYTES {
-                return Err(Error::Malformed(format!("it has more than {MAX_RESPONSE_BYTES} bytes")));
+            if body.len() + chunk.len() > self.max_response_bytes {
+                return Err(Error::Malformed(format!("it has more than {} bytes", self.max_response_bytes)));
             }
             body.extend_from_slice(&chunk);
         }

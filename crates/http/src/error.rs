@@ -8,6 +8,7 @@ use axum::{
     http::{StatusCode, header::RETRY_AFTER},
     response::{IntoResponse, Response},
 };
+use precast_node::{FAILURE_KNOWN_FOR, PEER_UNAVAILABLE};
 use serde_json::json;
 
 #[derive(Debug)]
@@ -19,7 +20,9 @@ pub(crate) enum ApiError {
     MethodNotAllowed,
     TooLarge(String),
     Misdirected(String),
-    RateLimited(Duration),
+    RateLimited(String, Duration),
+    /// A 429 too, since that is the one 4xx after which other servers deliver again (CIP-7 §4.2.1).
+    PeerUnavailable(String),
     /// The text is for the log alone.
     Internal(String),
 }
@@ -51,11 +54,10 @@ impl ApiError {
             ),
             Self::TooLarge(message) => (StatusCode::PAYLOAD_TOO_LARGE, "too-large", message),
             Self::Misdirected(message) => (StatusCode::MISDIRECTED_REQUEST, "misdirected", message),
-            Self::RateLimited(_) => (
-                StatusCode::TOO_MANY_REQUESTS,
-                "rate-limited",
-                "too many requests; wait for Retry-After".into(),
-            ),
+            Self::RateLimited(message, _) => {
+                (StatusCode::TOO_MANY_REQUESTS, "rate-limited", format!("{message}; wait for Retry-After"))
+            }
+            Self::PeerUnavailable(message) => (StatusCode::TOO_MANY_REQUESTS, PEER_UNAVAILABLE, message),
             Self::Internal(cause) => {
                 tracing::error!(?cause, "request failed");
                 (
@@ -77,6 +79,8 @@ impl From<precast_node::Error> for ApiError {
             Error::NotFound(message) => Self::NotFound(message),
             Error::NotRegistered => Self::NotRegistered,
             Error::Misdirected(message) => Self::Misdirected(message),
+            Error::Unavailable(message) => Self::PeerUnavailable(message),
+            Error::Limited(message, wait) => Self::RateLimited(message, wait),
             Error::Internal(cause) => Self::Internal(cause.to_string()),
         }
     }
@@ -90,8 +94,11 @@ impl From<precast_protocol::Error> for ApiError {
 
 impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
-        let retry_after =
-            if let Self::RateLimited(wait) = self { Some([(RETRY_AFTER, wait.as_secs() + 1)]) } else { None };
+        let retry_after = match self {
+            Self::RateLimited(_, wait) => Some([(RETRY_AFTER, wait.as_secs() + 1)]),
+            Self::PeerUnavailable(_) => Some([(RETRY_AFTER, FAILURE_KNOWN_FOR.as_secs())]),
+            _ => None,
+        };
         let (status, code, message) = self.explain();
         (status, retry_after, Json(json!({ "error": message, "code": code }))).into_response()
     }

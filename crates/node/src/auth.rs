@@ -5,7 +5,9 @@ use std::{
     time::Duration,
 };
 
-use precast_protocol::{Address, Ccid, Claims, Owner, Resource, SecretKey, Signer, Subkey, Time, Token, Uri};
+use precast_protocol::{
+    Address, Ccid, Claims, Host, Owner, Resource, SecretKey, Signer, Subkey, Time, Token, Uri,
+};
 use precast_store::Entity;
 use serde_json::{Value, json};
 
@@ -24,6 +26,8 @@ const SYSTEM: &str = "system";
 pub struct Requester {
     facts: Arc<Value>,
     is_system: bool,
+    /// The server that its token gave as its home.
+    hint: Option<Arc<Host>>,
 }
 
 /// Signs a token for the system account (CIP-2 §6) of the server whose key this is.
@@ -40,7 +44,7 @@ impl Requester {
     /// Whoever brings no valid token.
     pub fn guest() -> Self {
         static GUEST: LazyLock<Arc<Value>> = LazyLock::new(|| Arc::new(json!({ "ccid": "", "domain": "" })));
-        Self { facts: GUEST.clone(), is_system: false }
+        Self { facts: GUEST.clone(), is_system: false, hint: None }
     }
 
     pub(crate) fn entity(ccid: &str, entity: &Entity) -> Self {
@@ -48,7 +52,7 @@ impl Requester {
         if let Some(alias) = &entity.alias {
             facts["alias"] = alias.as_str().into();
         }
-        Self { facts: Arc::new(facts), is_system: false }
+        Self { facts: Arc::new(facts), is_system: false, hint: None }
     }
 
     /// The `requester` of CIP-12 §4.2.6.
@@ -59,6 +63,10 @@ impl Requester {
     /// The system account reads the whole log and imports anything. To policies it is a guest.
     pub fn is_system(&self) -> bool {
         self.is_system
+    }
+
+    pub(crate) fn hint(&self) -> Option<&Host> {
+        self.hint.as_deref()
     }
 
     /// Whether it sees only what everyone does.
@@ -111,6 +119,7 @@ enum Bearer {
     /// The subkey is given by the key of its Enact Document, and by the address that signed.
     User {
         ccid: Ccid,
+        hint: Option<Arc<Host>>,
         subkey: Option<(String, Address)>,
     },
 }
@@ -131,7 +140,7 @@ impl Credential {
         if claims.subject != Claims::USER {
             return Err(Error::invalid("sub", "is not concrnt"));
         }
-        let ccid = issuer(&claims.issuer)?;
+        let (ccid, hint) = issuer(&claims.issuer)?;
         let subkey = match key.as_deref().map(str::parse::<Uri>).transpose()? {
             Some(uri) if !matches!(&uri.owner, Owner::Entity(owner) if *owner == ccid) => {
                 return Err(Error::invalid("kid", "is not the issuer's"));
@@ -140,7 +149,7 @@ impl Credential {
             _ if signer == ccid.address() => None,
             _ => return Err(Error::invalid("signature", "not made by the issuer's key")),
         };
-        Ok(Self { expires_at, bearer: Bearer::User { ccid, subkey } })
+        Ok(Self { expires_at, bearer: Bearer::User { ccid, hint: hint.map(Arc::new), subkey } })
     }
 }
 
@@ -151,10 +160,20 @@ impl Read for &Credential {
         if self.expires_at.is_some_and(|expiry| expiry + LEEWAY < view.now) {
             return Err(Error::invalid("exp", "the token has expired"));
         }
-        let (ccid, subkey) = match &self.bearer {
+        let (ccid, hint, subkey) = match &self.bearer {
             &Bearer::Service { is_system } => return Ok(Requester { is_system, ..Requester::guest() }),
-            Bearer::User { ccid, subkey } => (ccid.as_str(), subkey),
+            Bearer::User { ccid, hint, subkey } => (ccid.as_str(), hint, subkey),
         };
+        // CIP-0 §8.5. A hint that differs from the home we know of may be news of a move.
+        if let Some(hint) = hint
+            && **hint != view.core.settings.domain
+            && !view.names_us(ccid).await?
+            && view.entity(ccid).await?.is_none_or(|entity| entity.domain != hint.as_str())
+            && let Err(error) = view.seek_entity(ccid, hint)
+            && view.entity(ccid).await?.is_none()
+        {
+            return Err(error.within("iss"));
+        }
         let (name, generation) = (subkey.as_ref().map_or(ccid, |(key, _)| key), view.generation().await?);
         let (requester, enacted) = match view.core.requesters.get(generation, name) {
             Some((_, identity)) => identity,
@@ -179,7 +198,7 @@ impl Read for &Credential {
                 return Err(Error::invalid("signature", "not made by the subkey"));
             }
         }
-        Ok(requester)
+        Ok(Requester { hint: hint.clone(), ..requester })
     }
 }
 
@@ -199,12 +218,12 @@ async fn identify(view: &mut View<'_>, ccid: &str, subkey: Option<&str>) -> Resu
 }
 
 /// The official client writes `cckv://<ccid>@<home server>` where the CIP has a bare CCID.
-fn issuer(text: &str) -> Result<Ccid> {
+fn issuer(text: &str) -> Result<(Ccid, Option<Host>)> {
     if !text.starts_with("cckv://") {
-        return Ok(text.parse()?);
+        return Ok((text.parse()?, None));
     }
     match text.parse()? {
-        Uri { owner: Owner::Entity(ccid), resource: Resource::Owner, .. } => Ok(ccid),
+        Uri { owner: Owner::Entity(ccid), resource: Resource::Owner, hint, .. } => Ok((ccid, hint)),
         _ => Err(Error::invalid("iss", "names no entity")),
     }
 }

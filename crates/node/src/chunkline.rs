@@ -15,6 +15,8 @@ pub const CHUNK_SECONDS: i64 = 600;
 
 /// §4.2 has no paging. This is 80 entries a second for the whole span.
 const MAX_ENTRIES_PER_CHUNK: usize = 50_000;
+/// As on the Go reference server. A reader of a quiet feed would otherwise need a round trip for each entry.
+const MIN_ENTRIES_PER_BODY: usize = 32;
 const ENTRIES_PER_READ: usize = 500;
 
 /// §7.1: as long as the Go reference server caches a chunk.
@@ -72,7 +74,7 @@ impl Node {
             .ok_or_else(|| Error::NotFound(format!("{timeline} has no entry up to chunk {chunk}")))
     }
 
-    /// The entries of one chunk, newest first (§4.2).
+    /// The entries of one chunk, newest first, filled up with those before it (§4.2).
     pub async fn chunk(&self, timeline: &str, chunk: i64) -> Result<Vec<FeedEntry>> {
         let mut snapshot = self.core.store.snapshot().await?;
         let mut feed = Vec::new();
@@ -85,6 +87,12 @@ impl Node {
             feed.extend(entries.iter().map(|entry| FeedEntry::new(identity(entry), entry.effective_at)));
             next = listing.after(&entries);
             tokio::task::consume_budget().await;
+        }
+        if feed.len() < MIN_ENTRIES_PER_BODY {
+            let older = snapshot
+                .list(&up_to(timeline, chunk.saturating_sub(1), MIN_ENTRIES_PER_BODY - feed.len()))
+                .await?;
+            feed.extend(older.iter().map(|entry| FeedEntry::new(identity(entry), entry.effective_at)));
         }
         Ok(feed)
     }

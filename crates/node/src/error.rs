@@ -1,4 +1,7 @@
-use std::{fmt::Display, sync::Arc};
+use std::{fmt::Display, sync::Arc, time::Duration};
+
+/// The code that [`Error::Unavailable`] has on the wire. Peers tell it from a rate limit by this.
+pub const PEER_UNAVAILABLE: &str = "peer-unavailable";
 
 /// Why a request was not carried out. All but the last are worded for the client.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -18,6 +21,12 @@ pub enum Error {
     /// It belongs to another server (CIP-3 §3.1).
     #[error("{0}")]
     Misdirected(String),
+    /// It depends on another host, which gives no usable answer just now.
+    #[error("{0}")]
+    Unavailable(String),
+    /// Too many like it have come. It may be tried again after this long.
+    #[error("{0}")]
+    Limited(String, Duration),
     /// The server failed. The text is for the log.
     #[error("{0}")]
     Internal(Arc<str>),
@@ -30,6 +39,15 @@ impl Error {
     /// Blames one member or parameter of the request.
     pub(crate) fn invalid(name: &str, problem: impl Display) -> Self {
         Self::Invalid(format!("{name}: {problem}"))
+    }
+
+    /// Says what failed with it. Whether trying again can help stays as it is.
+    pub(crate) fn within(self, name: &str) -> Self {
+        match self {
+            Self::Unavailable(problem) => Self::Unavailable(format!("{name}: {problem}")),
+            Self::Limited(..) | Self::Internal(_) => self,
+            other => Self::invalid(name, other),
+        }
     }
 
     pub(crate) fn internal(problem: impl Display) -> Self {

@@ -1,7 +1,7 @@
 //! What a Concrnt server does, apart from HTTP: it takes commits, and answers reads under policy.
 //!
 //! Internal to precast. The store is private to this crate, and a stored document leaves it only through
-//! `access::gate`, which is bound to a requester.
+//! `access::gate`, which is bound to a requester, or for a server that its author has signed it over to.
 
 mod abuse;
 mod access;
@@ -9,9 +9,11 @@ mod account;
 mod acks;
 mod associations;
 mod auth;
+mod budget;
 mod chunkline;
 mod commit;
 mod cursor;
+mod delivery;
 mod error;
 mod invite;
 mod kept;
@@ -35,19 +37,22 @@ use std::sync::Arc;
 pub use acks::{Acks, Side};
 pub use associations::{Associations, Counts};
 pub use auth::{Requester, system_token};
+pub use budget::Budget;
 pub use chunkline::CHUNK_SECONDS;
 pub use cursor::Cursor;
-pub use error::{Error, Result};
+pub use delivery::{GivenUp, PeerReport};
+pub use error::{Error, PEER_UNAVAILABLE, Result};
 pub use invite::invite;
 pub use listing::{Next, Page, Window};
-pub use outbound::Outbound;
+pub use outbound::{Outbound, SERVER_AGENT};
 use precast_protocol::{Cdid, SecretKey, Subkey};
 use precast_store::Store;
 pub use query::{Query, Selection};
 pub use realtime::Subscription;
+pub use remote::FAILURE_KNOWN_FOR;
 pub use repository::ImportFailure;
 pub use resolve::Resolved;
-pub use settings::{Clock, Registration, Settings};
+pub use settings::{Clock, PeerLimits, Rate, Registration, Settings};
 pub use startup::StartError;
 
 /// A running server. Clones share it.
@@ -67,7 +72,7 @@ struct Core {
     csid: String,
     store: Arc<dyn Store>,
     clock: Clock,
-    outbound: Outbound,
+    outbound: Arc<Outbound>,
     /// The `globals` of CIP-12 §4.2.6.
     globals: serde_json::Value,
     cursors: cursor::Cipher,
@@ -76,9 +81,24 @@ struct Core {
     /// Local users, by the key of their subkey or else by CCID.
     requesters: kept::Kept<auth::Identity>,
     layers: kept::Kept<Option<Arc<access::Layer>>>,
-    policies: remote::Policies,
-    servers: remote::Servers,
+    memo: remote::Memo,
+    ingress: commit::Ingress,
+    doorbell: delivery::Doorbell,
+    relays: realtime::Relays,
     subscribers: realtime::Subscribers,
+}
+
+/// For background tasks, which end with the last [`Node`].
+#[derive(Clone)]
+struct WeakNode {
+    core: Arc<Core>,
+    writer: writer::WeakWriter,
+}
+
+impl WeakNode {
+    fn upgrade(&self) -> Option<Node> {
+        Some(Node { core: self.core.clone(), writer: self.writer.upgrade()? })
+    }
 }
 
 impl Core {
@@ -89,6 +109,10 @@ impl Core {
 }
 
 impl Node {
+    fn downgrade(&self) -> WeakNode {
+        WeakNode { core: self.core.clone(), writer: self.writer.downgrade() }
+    }
+
     /// What the server was started with.
     pub fn settings(&self) -> &Settings {
         &self.core.settings

@@ -1,10 +1,14 @@
 //! Resolve (CIP-0 §9.3).
 
-use precast_protocol::{Resource, Uri};
+use std::sync::Arc;
+
+use precast_protocol::{Discovery, Owner, Resource, Uri};
 
 use crate::{
     Error, Node, Requester, Result,
     access::Gate,
+    outbound::Errand,
+    remote::Home,
     view::{Read, View},
 };
 
@@ -22,12 +26,28 @@ pub enum Resolved {
     },
     /// The server that was asked.
     ThisServer,
+    /// Another server.
+    Peer(Arc<Discovery>),
 }
 
 impl Node {
-    /// What `uri` names, if `requester` may read it.
+    /// What `uri` names, if `requester` may read it. An entity or a server that is not known here is looked up.
     pub async fn resolve(&self, requester: &Requester, uri: &Uri) -> Result<Resolved> {
         self.read((requester, uri)).await
+    }
+
+    /// The URL at which another server answers for `href`, if that is its home and can be found (CIP-6 §4).
+    pub async fn address_elsewhere(&self, href: &str) -> Result<Option<String>> {
+        let Ok(uri) = href.parse::<Uri>() else { return Ok(None) };
+        let Home::Peer(peer) = self.home(&uri.owner.to_string(), uri.hint.as_ref()).await? else {
+            return Ok(None);
+        };
+        let Ok(client) = self.client_of(&peer, Errand::Lookup).await else { return Ok(None) };
+        Ok(client
+            .address_of(&uri.without_hint().to_string())
+            .await
+            .ok()
+            .filter(|url| url.starts_with("https://")))
     }
 }
 
@@ -35,12 +55,25 @@ impl Read for (&Requester, &Uri) {
     type Answer = Resolved;
 
     async fn run(&self, view: &mut View<'_>) -> Result<Resolved> {
-        let (requester, uri) = *self;
-        if uri.resource == Resource::Owner && view.core.is_this_server(&uri.owner.to_string()) {
-            return Ok(Resolved::ThisServer);
+        let (requester, uri) = (self.0, view.without_alias(self.1)?);
+        if uri.resource == Resource::Owner {
+            match (view.home(&uri.owner.to_string(), uri.hint.as_ref()).await?, &uri.owner) {
+                (_, Owner::Entity(_)) | (Home::Unknown, _) => {}
+                (Home::Here, _) => return Ok(Resolved::ThisServer),
+                (Home::Peer(peer), _) => {
+                    return view
+                        .server(&peer)
+                        .map(Resolved::Peer)
+                        .map_err(|error| Error::NotFound(error.to_string()));
+                }
+            }
         }
-        let Some(entry) = view.held(std::slice::from_ref(uri)).await?.remove(0) else {
-            return Err(Error::NotFound(format!("this server holds nothing at {uri}")));
+        let Some(entry) = view.held(std::slice::from_ref(&uri)).await?.remove(0) else {
+            let advice = match view.home(&uri.owner.to_string(), None).await? {
+                Home::Peer(peer) => format!("; ask {peer}"),
+                _ => String::new(),
+            };
+            return Err(Error::NotFound(format!("this server holds nothing at {uri}{advice}")));
         };
         // The check comes before a Reference's redirect, which would give its target away.
         let Some(document) = (Gate { view, requester }).admit_one(entry).await? else {

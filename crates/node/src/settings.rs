@@ -11,6 +11,26 @@ pub struct Settings {
     pub layer: String,
     /// Who may sign up.
     pub registration: Registration,
+    /// What is taken from users of other servers. `None` takes any amount.
+    pub peer_limits: Option<PeerLimits>,
+}
+
+/// How much is taken from the users of one other server.
+#[derive(Clone, Copy, Debug)]
+pub struct PeerLimits {
+    /// Their commits, and the deliveries that those cause.
+    pub commits: Rate,
+    /// Authors that are not known here yet. All servers together get five times this.
+    pub newcomers: Rate,
+}
+
+/// A sustained rate, and how much may come at once.
+#[derive(Clone, Copy, Debug)]
+pub struct Rate {
+    /// The sustained rate.
+    pub per_second: u32,
+    /// How many may come at once.
+    pub burst: u32,
 }
 
 /// Who may sign up.

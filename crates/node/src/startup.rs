@@ -6,7 +6,8 @@ use precast_store::{Effect, Shelf, Store};
 use serde_json::json;
 
 use crate::{
-    Clock, Core, Error, Node, Outbound, Result, Settings,
+    Clock, Core, Error, Node, Outbound, Registration, Result, Settings,
+    commit::Ingress,
     cursor::Cipher,
     kept::Kept,
     realtime,
@@ -40,21 +41,35 @@ impl Node {
             requesters: Kept::new(),
             layers: Kept::new(),
             subkeys: Cache::new(MAX_CACHED_KEYS),
-            policies: Default::default(),
-            servers: Default::default(),
+            memo: Default::default(),
+            ingress: Ingress::new(settings.peer_limits),
+            doorbell: Default::default(),
+            relays: Default::default(),
             subscribers: Default::default(),
             settings,
             key,
             csid,
             store,
             clock,
-            outbound,
+            outbound: Arc::new(outbound),
         });
         let (events, queued_events) = realtime::queue();
         let node = Self { writer: Writer::start(core.clone(), events).map_err(StartError)?, core };
         realtime::announce_in_background(&node, queued_events);
         node.write_one(Write::Start).await.map_err(StartError)?;
         Ok(node)
+    }
+
+    /// Opens the store of a server that may be running, for an operator's command. It calls no other host.
+    pub async fn attach(key: SecretKey, store: Arc<dyn Store>) -> Result<Self> {
+        let domain = store.snapshot().await?.note(Shelf::Setting, "domain").await?;
+        let domain =
+            domain.ok_or_else(|| Error::NotFound("no server has run on this store".into()))?.parse()?;
+        let settings =
+            Settings { domain, layer: String::new(), registration: Registration::Close, peer_limits: None };
+        let started =
+            Self::start(settings, key, store, Clock::system(), Outbound::new(Default::default(), true));
+        started.await.map_err(|StartError(error)| error)
     }
 }
 

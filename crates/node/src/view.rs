@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use precast_protocol::{Owner, Resource, SignedDocument, Subkey, Time, Uri};
 use precast_store::{Entity, Entry, Name, Role, Shelf, Snapshot};
@@ -10,7 +10,7 @@ use precast_store::{Entity, Entry, Name, Role, Shelf, Snapshot};
 use crate::{
     Core, Error, Node, Result,
     access::{Answers, Guards},
-    remote::Lookups,
+    remote::{Home, Lookups},
 };
 
 pub(crate) struct View<'a> {
@@ -36,7 +36,10 @@ pub(crate) trait Read: Sync {
 impl Node {
     /// Answers from one snapshot, which is never held while waiting on the network.
     pub(crate) async fn read<R: Read>(&self, read: R) -> Result<R::Answer> {
-        let mut lookups = Lookups::default();
+        self.read_within(Lookups::default(), read).await
+    }
+
+    pub(crate) async fn read_within<R: Read>(&self, mut lookups: Lookups, read: R) -> Result<R::Answer> {
         loop {
             let snapshot = self.core.store.snapshot().await?;
             let answer = read.run(&mut View::new(&self.core, snapshot, &mut lookups)).await;
@@ -70,14 +73,26 @@ impl<'a> View<'a> {
     }
 
     pub(crate) async fn entity(&mut self, ccid: &str) -> Result<Option<&Entity>> {
-        if !self.entities.contains_key(ccid) {
-            let entity = match self.snapshot.entry(Name::Entity(ccid)).await? {
+        self.load_entities(&[ccid]).await?;
+        Ok(self.entities[ccid].as_ref())
+    }
+
+    /// Reads at once what would otherwise be read one by one.
+    pub(crate) async fn load_entities(&mut self, ccids: &[&str]) -> Result<()> {
+        let unread: HashSet<&str> =
+            ccids.iter().copied().filter(|ccid| !self.entities.contains_key(*ccid)).collect();
+        if unread.is_empty() {
+            return Ok(());
+        }
+        let names: Vec<Name<'_>> = unread.iter().copied().map(Name::Entity).collect();
+        for (ccid, entry) in unread.iter().zip(self.snapshot.entries(&names).await?) {
+            let entity = match entry {
                 Some(Entry { role: Role::Entity(entity), .. }) => Some(entity),
                 _ => None,
             };
-            self.entities.insert(ccid.to_owned(), entity);
+            self.entities.insert(ccid.to_string(), entity);
         }
-        Ok(self.entities[ccid].as_ref())
+        Ok(())
     }
 
     /// Whether this is the authoritative server of a namespace (CIP-3 §3.1).
@@ -119,8 +134,14 @@ impl<'a> View<'a> {
 
     /// The subkey whose Enact Document is at `key`, as its owner's home server has it (CIP-13 §6).
     pub(crate) async fn subkey(&mut self, key: &str) -> Result<Arc<Subkey>> {
-        if !self.names_us(precast_protocol::key::owner(key)).await? {
-            return Err(Error::invalid("proof.key", "only subkeys of this server's users can be verified"));
+        match self.home(precast_protocol::key::owner(key), None).await? {
+            Home::Here => {}
+            Home::Peer(home) => {
+                return self.foreign_subkey(home, key).map_err(|error| error.within("proof.key"));
+            }
+            Home::Unknown => {
+                return Err(Error::invalid("proof.key", "its owner's home server is not known here"));
+            }
         }
         let Some(entry) = self.snapshot.entry(Name::Record(key)).await? else {
             return Err(Error::invalid(

@@ -7,7 +7,7 @@
 //! Whatever queues up during one fsync shares the next. The transaction never waits on the network: a write
 //! that needs something fetched is handed back undecided, and comes again.
 
-use std::{panic::AssertUnwindSafe, sync::Arc};
+use std::{collections::HashSet, panic::AssertUnwindSafe, sync::Arc};
 
 use futures_util::FutureExt;
 use precast_store::{Effect, Transaction};
@@ -21,6 +21,7 @@ use crate::{
     access::Readable,
     account,
     commit::{self, Route, Submission},
+    delivery,
     realtime::Announcement,
     register::{self, Application},
     remote::Lookups,
@@ -70,6 +71,10 @@ impl Decision {
         Self { effects, ..Self::default() }
     }
 
+    pub(crate) fn announce(events: Vec<Announcement>) -> Self {
+        Self { events, ..Self::default() }
+    }
+
     /// Makes another decision part of this one.
     pub(crate) fn absorb(&mut self, other: Self) {
         self.effects.extend(other.effects);
@@ -88,6 +93,14 @@ struct Run {
     writes: Vec<Write>,
     outcomes: Vec<Result<Outcome>>,
     lookups: Lookups,
+}
+
+/// What others are told once a transaction is on disk.
+#[derive(Default)]
+struct News {
+    announcements: Vec<Announcement>,
+    /// The peers that something is now owed to.
+    lanes: HashSet<String>,
 }
 
 type Job = (Run, oneshot::Sender<Run>);
@@ -124,6 +137,7 @@ impl Node {
 }
 
 /// A handle that does not keep the writer's thread alive.
+#[derive(Clone)]
 pub(crate) struct WeakWriter(mpsc::WeakSender<Job>);
 
 impl WeakWriter {
@@ -152,7 +166,8 @@ async fn serve(core: &Core, mut queue: mpsc::Receiver<Job>, events: mpsc::Sender
         // Each job, and how many of its outcomes are from earlier transactions.
         let mut group = vec![(first.0.outcomes.len(), first)];
         let committed = caught(transact(core, &mut group, &mut queue)).await;
-        let committed = committed.map(|announcements| {
+        let committed = committed.map(|News { announcements, lanes }| {
+            core.doorbell.ring(lanes);
             if !announcements.is_empty()
                 && core.subscribers.are_present()
                 && events.try_send(announcements).is_err()
@@ -175,12 +190,12 @@ async fn transact(
     core: &Core,
     group: &mut Vec<(usize, Job)>,
     queue: &mut mpsc::Receiver<Job>,
-) -> Result<Vec<Announcement>> {
+) -> Result<News> {
     let mut transaction = core.store.begin().await?;
-    let (mut writes, mut events) = (0, Vec::new());
+    let (mut writes, mut news) = (0, News::default());
     while let Some((_, (run, _))) = group.last_mut() {
         writes += run.writes.len();
-        advance(core, &mut *transaction, run, &mut events).await?;
+        advance(core, &mut *transaction, run, &mut news).await?;
         let Some(next) = (writes < MAX_WRITES_PER_TRANSACTION).then(|| queue.try_recv().ok()).flatten()
         else {
             break;
@@ -188,7 +203,7 @@ async fn transact(
         group.push((next.0.outcomes.len(), next));
     }
     transaction.commit().await?;
-    Ok(events)
+    Ok(news)
 }
 
 /// Decides and applies a run's writes, up to the first that needs something fetched.
@@ -196,7 +211,7 @@ async fn advance(
     core: &Core,
     transaction: &mut (dyn Transaction + '_),
     run: &mut Run,
-    events: &mut Vec<Announcement>,
+    news: &mut News,
 ) -> Result<()> {
     while let Some(write) = run.writes.get(run.outcomes.len()) {
         let mut view = View::new(core, transaction.snapshot()?, &mut run.lookups);
@@ -208,7 +223,9 @@ async fn advance(
         run.lookups.renew_patience();
         if let Ok(decision) = &mut decision {
             transaction.apply(&decision.effects, now).await?;
-            events.append(&mut decision.events);
+            news.announcements.append(&mut decision.events);
+            news.lanes
+                .extend(decision.effects.iter().filter_map(delivery::lane_filled_by).map(str::to_owned));
         }
         run.outcomes.push(
             decision.map(|Decision { effects, deleted, .. }| Outcome {

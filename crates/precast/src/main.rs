@@ -1,6 +1,7 @@
 //! The `precast` executable: flags, settings and wiring.
 
 mod client;
+mod output;
 mod server;
 mod terminal;
 mod text_file;
@@ -35,6 +36,7 @@ enum Command {
     Serve(Box<server::Serve>),
     Invite(server::Invite),
     Token(server::Token),
+    Peers(server::Peers),
     #[command(flatten)]
     Client(client::Command),
     /// Print a script that completes commands and flags in a shell.
@@ -68,6 +70,7 @@ async fn run(cli: Cli) -> Result<()> {
         Command::Serve(serve) => serve.run().await,
         Command::Invite(invite) => invite.run(),
         Command::Token(token) => token.run(),
+        Command::Peers(peers) => peers.run(&cli.connection).await,
         Command::Client(command) => command.run(&cli.connection).await,
         Command::Completions { shell } => {
             let mut script = Vec::new();

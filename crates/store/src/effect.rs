@@ -36,4 +36,14 @@ pub enum Shelf {
     Server = 4,
     /// An abuse report, by a name that sorts by time.
     Abuse = 5,
+    /// A delivery that is owed to a peer, by the peer and when it is due.
+    Outbox = 6,
+    /// A delivery that was given up, by the peer and when that was.
+    GivenUp = 7,
+    /// How delivering to a peer has gone, by its name.
+    Peer = 8,
+    /// The last known `policy` of another server's timeline, by its key.
+    Destination = 9,
+    /// Another server's domain, by its CSID.
+    Csid = 10,
 }

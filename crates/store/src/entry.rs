@@ -97,7 +97,7 @@ pub struct Ack {
 }
 
 /// The two parties to an ack.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Side {
     /// The author, who holds `ack` and `unack`.
     From,

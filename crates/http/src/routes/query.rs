@@ -55,7 +55,7 @@ pub(crate) fn parse(parameters: Parameters<'_>) -> ApiResult<Query> {
 }
 
 /// Neither a hint nor a final `/` changes which key is meant.
-pub(super) fn parse_parent(text: &str) -> Result<String, String> {
+fn parse_parent(text: &str) -> Result<String, String> {
     if !text.starts_with(SCHEME) {
         return Err(format!("must be a URI that starts with {SCHEME}"));
     }

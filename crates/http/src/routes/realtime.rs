@@ -8,7 +8,8 @@ use axum::extract::{
         CloseFrame, Message, WebSocket, WebSocketUpgrade, close_code, rejection::WebSocketUpgradeRejection,
     },
 };
-use precast_node::Subscription;
+use axum::http::{HeaderMap, header::USER_AGENT};
+use precast_node::{SERVER_AGENT, Subscription};
 use serde_json::{Value, json};
 use tokio::time::{Instant, MissedTickBehavior, interval_at, timeout};
 
@@ -29,19 +30,22 @@ const READ_BUFFER_BYTES: usize = 1024;
 
 pub(super) async fn get(
     State(app): State<Arc<App>>,
+    headers: HeaderMap,
     upgrade: Result<WebSocketUpgrade, WebSocketUpgradeRejection>,
 ) -> ApiResult {
     let upgrade =
         upgrade.map_err(|problem| ApiError::Invalid(format!("this route is a WebSocket: {problem}")))?;
-    let subscription = app.node.subscribe()?;
+    let is_server =
+        headers.get(USER_AGENT).is_some_and(|agent| agent.as_bytes().starts_with(SERVER_AGENT.as_bytes()));
+    let subscription = app.node.subscribe(is_server)?;
     let upgrade = upgrade
         .read_buffer_size(READ_BUFFER_BYTES)
         .max_message_size(MAX_REQUEST_BYTES)
         .max_frame_size(MAX_REQUEST_BYTES);
-    Ok(upgrade.on_upgrade(|socket| serve(socket, subscription)))
+    Ok(upgrade.on_upgrade(|socket| serve(app, socket, subscription)))
 }
 
-async fn serve(mut socket: WebSocket, mut subscription: Subscription) {
+async fn serve(app: Arc<App>, mut socket: WebSocket, mut subscription: Subscription) {
     let mut pings = interval_at(Instant::now() + PING_INTERVAL, PING_INTERVAL);
     pings.set_missed_tick_behavior(MissedTickBehavior::Delay);
     let mut has_answered = true;
@@ -54,7 +58,7 @@ async fn serve(mut socket: WebSocket, mut subscription: Subscription) {
             incoming = socket.recv() => {
                 let Some(Ok(message)) = incoming else { return };
                 has_answered = true;
-                let Some(reply) = obey(&subscription, &message) else { continue };
+                let Some(reply) = obey(&app, &mut subscription, &message).await else { continue };
                 reply
             }
             _ = pings.tick() => match std::mem::take(&mut has_answered) {
@@ -70,14 +74,25 @@ async fn serve(mut socket: WebSocket, mut subscription: Subscription) {
 }
 
 /// §3.1: anything but a new list is ignored. The official client says `listen`, and `unlisten` with what remains.
-fn obey(subscription: &Subscription, message: &Message) -> Option<Message> {
+async fn obey(app: &App, subscription: &mut Subscription, message: &Message) -> Option<Message> {
     let Message::Text(text) = message else { return None };
     let request: Value = serde_json::from_str(text).ok()?;
     if !matches!(request["type"].as_str()?, "subscribe" | "listen" | "unlisten") {
         return None;
     }
-    let prefixes =
-        subscription.listen(request["prefixes"].as_array().into_iter().flatten().filter_map(Value::as_str));
+    let prefixes: Vec<&str> =
+        request["prefixes"].as_array().into_iter().flatten().filter_map(Value::as_str).collect();
+    let Ok(prefixes) = app
+        .node
+        .listen(subscription, &prefixes)
+        .await
+        .inspect_err(|error| tracing::error!(%error, "not subscribed"))
+    else {
+        return Some(Message::Close(Some(CloseFrame {
+            code: close_code::ERROR,
+            reason: "the server failed".into(),
+        })));
+    };
     // The official client reads `source` in every frame.
     Some(Message::text(json!({ "type": "subscribed", "prefixes": prefixes, "source": "" }).to_string()))
 }

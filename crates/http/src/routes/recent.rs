@@ -1,11 +1,11 @@
 //! `GET /api/v2/timeline/recent`, as the official client calls it.
 
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use axum::{Json, extract::State, http};
-use precast_protocol::{FeedEntry, Time};
+use precast_protocol::{FeedEntry, Time, Uri, key::SCHEME};
 
-use super::{paging::parse_limit, query::parse_parent};
+use super::paging::parse_limit;
 use crate::{
     App,
     error::{ApiError, ApiResult},
@@ -18,13 +18,14 @@ pub(super) const PATH: &str = "/api/v2/timeline/recent";
 const DEFAULT_LIMIT: usize = 16;
 const MAX_LIMIT: usize = 64;
 const MAX_TIMELINES: usize = 1024;
+/// Longer than any key with its owner and a hint.
+const MAX_URI_BYTES: usize = 2048;
 
 pub(super) async fn get(State(app): State<Arc<App>>, target: http::Uri) -> ApiResult<Json<Vec<FeedEntry>>> {
     let parameters = Parameters::of(&target);
     let uris = parameters.text("uris")?.unwrap_or_default();
     // The list comes from a user's own records, and one odd entry must not cost the whole feed.
-    let timelines: BTreeSet<String> =
-        uris.split(',').filter_map(|uri| parse_parent(uri.trim_start()).ok()).collect();
+    let timelines: Vec<Uri> = uris.split(',').filter_map(|uri| parse_timeline(uri.trim_start())).collect();
     if timelines.len() > MAX_TIMELINES {
         return Err(ApiError::invalid("uris", format!("more than {MAX_TIMELINES} timelines")));
     }
@@ -33,7 +34,16 @@ pub(super) async fn get(State(app): State<Arc<App>>, target: http::Uri) -> ApiRe
     let until = parameters.parse_with("until", parse_millis)?.map(|until| until - Duration::from_nanos(1));
     let limit =
         parameters.parse_with("limit", parse_limit)?.map_or(DEFAULT_LIMIT, |limit| limit.min(MAX_LIMIT));
-    Ok(Json(app.node.recent(&Vec::from_iter(timelines), since, until, limit).await?))
+    Ok(Json(app.node.recent(&timelines, since, until, limit).await?))
+}
+
+/// A final `/` changes nothing.
+fn parse_timeline(text: &str) -> Option<Uri> {
+    text.strip_suffix('/')
+        .unwrap_or(text)
+        .parse()
+        .ok()
+        .filter(|_| text.starts_with(SCHEME) && text.len() <= MAX_URI_BYTES)
 }
 
 fn parse_millis(text: &str) -> Result<Time, &'static str> {

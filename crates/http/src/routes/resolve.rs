@@ -6,10 +6,10 @@ use axum::{
     Extension, Json,
     extract::State,
     http::{self, HeaderMap, StatusCode, header::LOCATION},
-    response::IntoResponse,
+    response::{IntoResponse, Response},
 };
 use precast_node::{Requester, Resolved};
-use precast_protocol::{Ccid, Owner, Resource, Uri};
+use precast_protocol::{Ccid, Discovery, Owner, Resource, Uri};
 use serde_json::json;
 use url::Url;
 
@@ -35,15 +35,23 @@ pub(super) async fn get(
     Ok(match app.node.resolve(&requester, &uri).await? {
         Resolved::Document(json) => body::json(json),
         Resolved::Reference { href, json } => {
-            (StatusCode::FOUND, [(LOCATION, location(&app, &href))], body::json(json)).into_response()
+            let elsewhere = app.node.address_elsewhere(&href).await?;
+            (
+                StatusCode::FOUND,
+                [(LOCATION, elsewhere.unwrap_or_else(|| location(&app, &href)))],
+                body::json(json),
+            )
+                .into_response()
         }
-        Resolved::ThisServer => {
-            // The CIP has the members inside `wellKnown`, and the official client reads them outside.
-            let mut both = discovery::document(&app);
-            both.other.insert("wellKnown".into(), json!(both));
-            Json(both).into_response()
-        }
+        Resolved::ThisServer => server(discovery::document(&app)),
+        Resolved::Peer(discovery) => server((*discovery).clone()),
     })
+}
+
+/// The CIP has the members inside `wellKnown`, and the official client reads them outside.
+fn server(mut discovery: Discovery) -> Response {
+    discovery.other.insert("wellKnown".into(), json!(discovery));
+    Json(discovery).into_response()
 }
 
 pub(crate) fn uri(parameters: Parameters<'_>) -> ApiResult<Uri> {

@@ -9,7 +9,7 @@ use precast_protocol::key;
 use precast_store::{Entry, Name, Record};
 
 use super::Case;
-use crate::{Error, Result, view::View};
+use crate::{Error, Result, remote::Home, view::View};
 
 /// Bounds how many whole entries are in memory just for their policies.
 const KEYS_PER_READ: usize = 256;
@@ -38,8 +38,9 @@ type GuardsByKey = HashMap<Arc<str>, Option<Guard>>;
 #[derive(Default)]
 pub(crate) struct Guards {
     current: GuardsByKey,
-    /// A deleted destination goes on governing what was sent to it.
-    deleted: GuardsByKey,
+    /// The destinations that are not held here: deleted ones, which go on governing what was sent to them, and
+    /// those on other servers.
+    absent: GuardsByKey,
     weight_bytes: usize,
 }
 
@@ -50,7 +51,7 @@ impl Guards {
     }
 
     pub(super) fn destination(&self, key: &str) -> Option<&Guard> {
-        self.current[key].as_ref().or_else(|| self.deleted[key].as_ref())
+        self.current[key].as_ref().or_else(|| self.absent[key].as_ref())
     }
 }
 
@@ -74,7 +75,7 @@ impl View<'_> {
 
     async fn add_guards(&mut self, cases: &[&Case<'_>]) -> Result<bool> {
         let mut guards = std::mem::take(&mut self.guards);
-        let Guards { current, deleted, weight_bytes } = &mut guards;
+        let Guards { current, absent, weight_bytes } = &mut guards;
 
         let part = |case: &Case<'_>| if case.is_on_current_record() { Part::AboveRow } else { Part::Other };
         let ancestors: Vec<(&str, Part)> =
@@ -105,13 +106,40 @@ impl View<'_> {
 
         let gone: Vec<(&str, Part)> = destinations
             .into_iter()
-            .filter(|key| current[*key].is_none() && !deleted.contains_key(*key))
+            .filter(|key| current[*key].is_none() && !absent.contains_key(*key))
             .zip(repeat(Part::Deleted))
             .collect();
-        if !self.read_guards(&gone, deleted, weight_bytes).await? {
+        if !(self.read_guards(&gone, absent, weight_bytes).await?
+            && self.add_foreign_guards(&gone, absent, weight_bytes).await?)
+        {
             return Ok(false);
         }
         self.guards = guards;
+        Ok(true)
+    }
+
+    /// One whose policy has never been seen adds nothing, like an errored unit without defaults (§5.3.4).
+    async fn add_foreign_guards(
+        &mut self,
+        keys: &[(&str, Part)],
+        guards: &mut GuardsByKey,
+        weight_bytes: &mut usize,
+    ) -> Result<bool> {
+        self.load_entities(&keys.iter().map(|(key, _)| key::owner(key)).collect::<Vec<_>>()).await?;
+        for &(key, _) in keys {
+            let Home::Peer(home) = self.home(key::owner(key), None).await? else { continue };
+            let policy = match self.foreign_policy(home, key) {
+                Some(None) => continue,
+                known => known.flatten(),
+            };
+            let layer = Layer::new(key, policy.as_deref(), Vec::new(), 0)?;
+            *weight_bytes += layer.weight_bytes;
+            if *weight_bytes > MAX_WEIGHT_BYTES {
+                return Ok(false);
+            }
+            let units = policy.and_then(|_| self.resolve_units(&layer.attachments));
+            guards.insert(key.into(), Some(Guard { units, layer }));
+        }
         Ok(true)
     }
 

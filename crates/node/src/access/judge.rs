@@ -12,7 +12,10 @@ use precast_protocol::{Key, key, parse_strict_json};
 use precast_store::{Entry, Record, Standing};
 use serde_json::{Value, json};
 
-use super::guards::{Guards, Units};
+use super::{
+    calls::Progress,
+    guards::{Guards, Units},
+};
 use crate::{
     Error, Requester, Result,
     commit::Submission,
@@ -183,8 +186,10 @@ impl View<'_> {
         let own = case.own.map_or(Ok(Some(Vec::new())), |own| self.units(own))?;
         for _ in 0..=MAX_CALLS {
             let ruling = self.evaluate(requester, case, Some(&own));
-            if !self.answer_next_call().await? {
-                return Ok(ruling);
+            match self.answer_next_call().await? {
+                Progress::Complete => return Ok(ruling),
+                Progress::Answered => {}
+                Progress::Waiting => break,
             }
         }
         Ok(None)

@@ -5,9 +5,9 @@ use precast_store::{Ack, Effect, Entry, Name, Role, Set, Side, Standing};
 
 use super::{
     Commit, Operation, Submission, check_countable, check_managed, check_not_blocked,
-    distribution::distribute, proof,
+    distribution::distribute, entity, proof,
 };
-use crate::{Error, Result, view::View, writer::Decision};
+use crate::{Error, Result, delivery::Parcel, view::View, writer::Decision};
 
 pub(super) fn parse(document: &Document) -> Result<Ack> {
     let Some(Ok(Uri { owner: Owner::Entity(to), resource: Resource::Owner, .. })) =
@@ -24,7 +24,7 @@ pub(super) fn parse(document: &Document) -> Result<Ack> {
     Ok(Ack { side, to: to.to_string(), is_on, distributes: destinations.map(Key::to_string).collect() })
 }
 
-/// The author's side, and with it the other side if that lives here too (§5).
+/// The author's side, and with it the other side or its delivery (§5).
 pub(super) async fn decide(view: &mut View<'_>, commit: Commit<'_>, ack: &Ack) -> Result<Decision> {
     let (submission, from) = (commit.submission, commit.submission.document.author.as_str());
     proof::verify(view, submission).await?;
@@ -37,12 +37,21 @@ pub(super) async fn decide(view: &mut View<'_>, commit: Commit<'_>, ack: &Ack) -
         return Ok(Decision::default());
     };
     let distribution = distribute(view, commit, &entry, replaced.as_ref()).await?;
-    let mut decision = log((entry, replaced));
+    let mut decision = log((entry.clone(), replaced));
     // §5: after an import, the other side's copy comes from that side's own.
     if commit.route.is_live() && view.manages(&ack.to).await? {
         let acked = Submission::new(submission.signed.derive_acked()?)?;
         let Operation::Acked(ack, _) = &acked.operation else { unreachable!("an ack derives an acked") };
         decision.absorb(succeed(view, &acked, ack).await?.map(log).unwrap_or_default());
+    } else if commit.route.is_live()
+        && let Some(lane) = view.lane_of(&ack.to).await?
+    {
+        let parcel = Parcel::made(submission.signed.derive_acked()?, &entry, view.now)?;
+        decision.effects.push(parcel.bundling(commit.introduction(view).await?).post(
+            &lane,
+            Some(&ack.to),
+            view.now,
+        ));
     }
     decision.absorb(distribution);
     Ok(decision)
@@ -55,8 +64,12 @@ pub(super) async fn decide_acked(
     ack: &Ack,
     original: &Submission,
 ) -> Result<Decision> {
-    proof::verify(view, original).await?;
     check_managed(view, &ack.to).await?;
+    // The author need not be known, unless a subkey has to be found.
+    let adoption = Error::tolerate(entity::adopt(view, submission).await)?;
+    if let Err(error) = proof::verify(view, original).await {
+        return Err(adoption.err().filter(|cause| matches!(cause, Error::Unavailable(_))).unwrap_or(error));
+    }
     let Document { author, schema, created_at, cdid, .. } = &original.document;
     if view.manages(author.as_str()).await? {
         let state = Name::Ack { side: Side::From, from: author.as_str(), to: &ack.to, schema };
@@ -68,7 +81,10 @@ pub(super) async fn decide_acked(
             _ => {}
         }
     }
-    Ok(succeed(view, submission, ack).await?.map(log).unwrap_or_default())
+    let Some(state) = succeed(view, submission, ack).await? else { return Ok(Decision::default()) };
+    let mut decision = Decision::apply(adoption.unwrap_or_default());
+    decision.absorb(log(state));
+    Ok(decision)
 }
 
 /// The new state and the one that it replaces, unless that one is as late (§4).

@@ -6,10 +6,13 @@ use precast_store::{Association, Effect, Name, Role, Set};
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
-use super::{Commit, check_countable, check_managed, check_not_blocked, distribution::distribute, proof};
+use super::{
+    Commit, check_countable, check_managed, check_not_blocked, distribution::distribute, hearsay, proof,
+};
 use crate::{
     Error, Result,
     access::{Acted, Case},
+    delivery::Parcel,
     realtime::Announcement,
     view::View,
     writer::Decision,
@@ -37,7 +40,9 @@ pub(super) async fn decide(
 ) -> Result<Decision> {
     let (submission, uri) = (commit.submission, association.target.as_str());
     proof::verify(view, submission).await?;
-    check_managed(view, key::owner(uri)).await?;
+    if let Err(error) = check_managed(view, key::owner(uri)).await {
+        return hearsay::associated(view, commit, uri).await?.ok_or(error);
+    }
     check_not_blocked(view, key::owner(uri), submission.document.author.as_str()).await?;
     let mut found =
         view.snapshot.entries(&[Name::Record(uri), Name::Association(association.identity)]).await?;
@@ -61,7 +66,18 @@ pub(super) async fn decide(
     let entry = submission.entry(Role::Association(association.clone()));
     let (events, distribution) =
         (Announcement::associated(&entry, &target, view.now), distribute(view, commit, &entry, None).await?);
+    // §3.2: a timeline's own server tells its subscribers.
+    let mut notices = Vec::new();
+    for (lane, owner) in
+        view.lanes_of(if commit.route.is_live() { target.distributes() } else { &[] }).await?
+    {
+        let parcel = Parcel::logged(&entry)
+            .bundling(commit.introduction(view).await?)
+            .bundling([(uri.to_owned(), target.cdid)]);
+        notices.push(parcel.post(&lane, owner, view.now));
+    }
     let mut decision = Decision { events, ..Decision::apply(vec![Effect::Log(Box::new(entry))]) };
+    decision.effects.extend(notices);
     decision.absorb(distribution);
     Ok(decision)
 }

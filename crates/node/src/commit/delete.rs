@@ -3,7 +3,10 @@
 use precast_protocol::{Cdid, Document, Key, Resource, Uri, key};
 use precast_store::{Effect, Entry, Name, Reach, Role, Standing};
 
-use super::{Commit, Removal, check_not_blocked, proof, record::version_time, subkey};
+use super::{
+    Commit, Removal, check_not_blocked, hearsay, proof, propagation::Propagation, record::version_time,
+    subkey,
+};
 use crate::{
     Error, Result,
     access::{Access, Gate, refusal},
@@ -40,6 +43,18 @@ impl Target {
         key.parse().map(|key| Self::Keys(key, reach)).map_err(|error| invalid(&error))
     }
 
+    /// §4.1 and §6.1.
+    pub(super) fn covers(&self, document: &Document) -> bool {
+        match (self, &document.key) {
+            (Self::Version(uri), _) => document.is_named_by(uri),
+            (Self::Keys(range, reaches), Some(key)) => reaches.iter().any(|reach| match reach {
+                Reach::Key => key == range,
+                Reach::Below => key::ancestors(key.as_str()).any(|above| above == range.as_str()),
+            }),
+            (Self::Keys(..), None) => false,
+        }
+    }
+
     async fn list(&self, view: &mut View<'_>) -> Result<Vec<Cdid>> {
         let mut versions = Vec::new();
         match self {
@@ -67,10 +82,10 @@ pub(super) async fn decide(view: &mut View<'_>, commit: Commit<'_>, target: &Tar
     let Commit { submission, author, .. } = commit;
     proof::verify(view, submission).await?;
     let owner = submission.document.owner();
-    // §6.1: for another server's document it is a success that is not logged.
     if !view.manages(owner).await? {
-        return Ok(Decision::default());
+        return hearsay::sweep(view, commit, target).await;
     }
+    let mut propagation = Propagation::new(commit, target);
     let mut removal = Removal::new(author, Standing::Deleted);
     let mut first: Option<Entry> = None;
     for cdids in target.list(view).await?.chunks(DOCUMENTS_PER_READ) {
@@ -81,16 +96,19 @@ pub(super) async fn decide(view: &mut View<'_>, commit: Commit<'_>, target: &Tar
             .retain(|entry| commit.route.is_live() || version_time(entry) <= submission.document.created_at);
         authorise(view, commit, &entries).await?;
         removal.remove(view, &entries).await?;
+        propagation.add(view, &entries).await?;
         first =
             first.into_iter().chain(entries).min_by(|left, right| answer_rank(left).cmp(&answer_rank(right)));
     }
     let Some(first) = first else {
         return Err(Error::NotFound(format!("there is nothing to delete at {}", submission.document.value)));
     };
-    let log = Effect::Log(Box::new(submission.entry(Role::Delete { owner: owner.to_owned() })));
+    let entry = submission.entry(Role::Delete { owner: owner.to_owned() });
+    let parcels = propagation.finish(view, &entry).await?;
     // A moderator may delete what it may not read, and is then answered with its own document.
     let deleted = Gate { view, requester: author }.admit_one(first).await?;
-    let mut decision = Decision { deleted, ..Decision::apply(vec![log]) };
+    let mut decision = Decision { deleted, ..Decision::apply(vec![Effect::Log(Box::new(entry))]) };
+    decision.effects.extend(parcels);
     decision.absorb(removal.finish());
     Ok(decision)
 }

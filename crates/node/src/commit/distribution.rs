@@ -1,4 +1,5 @@
-//! Distribution (CIP-7 §4) to the timelines on this server, as part of the document's own commit.
+//! Distribution (CIP-7 §4) as part of the document's own commit: into the timelines on this server, and into
+//! the outbox for the others.
 
 use std::time::Duration;
 
@@ -6,7 +7,7 @@ use precast_protocol::{Key, SignedDocument};
 use precast_store::{Entry, Standing};
 
 use super::{Commit, Operation, Removal, Submission, record::Place, reference::Target};
-use crate::{Error, Result, view::View, writer::Decision};
+use crate::{Error, Result, delivery::Parcel, remote::Home, view::View, writer::Decision};
 
 /// Puts a Reference to `entry` into each of its destinations, and takes away those to the document that it
 /// replaces wherever they would now be wrong.
@@ -27,19 +28,37 @@ pub(super) async fn distribute(
             .await?;
     }
     let mut decision = removal.finish();
-    for destination in commit
-        .submission
-        .document
-        .distributes
-        .iter()
-        .filter(|_| commit.route.is_live() && !destinations.is_empty())
-    {
+    if destinations.is_empty() || !commit.route.is_live() {
+        return Ok(decision);
+    }
+    let mut introduction = None;
+    for destination in &commit.submission.document.distributes {
         if view.manages(destination.owner()).await? {
             match Error::tolerate(deliver(view, commit, entry, &href, destination).await)? {
                 Ok(delivery) => decision.absorb(delivery),
                 Err(refusal) => {
                     tracing::debug!(destination = ?destination.as_str(), reason = ?refusal.to_string(), "not delivered")
                 }
+            }
+        } else if let Some(lane) = view.lane_of(destination.owner()).await?
+            && let Ok(key) = destination.reference_key(&href)
+        {
+            if introduction.is_none() {
+                introduction = commit.introduction(view).await?;
+            }
+            let reference = SignedDocument::generated_reference(
+                &key,
+                &href,
+                &commit.submission.document.author,
+                view.now,
+            );
+            let parcel = Parcel::made(reference, entry, view.now)?
+                .bundling(introduction.clone())
+                .bundling([(href.clone(), entry.cdid)]);
+            decision.effects.push(parcel.post(&lane, Some(destination.owner()), view.now));
+            if let (Some(_), Home::Peer(home)) = (entry.record(), view.home(destination.owner(), None).await?)
+            {
+                view.prefetch_policy(home, destination.as_str());
             }
         }
     }

@@ -1,7 +1,7 @@
 //! Entity Documents (CIP-0 §8), committed alone or bundled with another commit.
 
 use precast_protocol::{Document, Host, Proof, SignedDocument, schema};
-use precast_store::{Effect, Entity, Name, Role, Shelf, Standing};
+use precast_store::{Effect, Entity, Name, Role, Standing};
 
 use super::{Operation, Submission, check_not_ahead};
 use crate::{Error, Requester, Result, view::View};
@@ -24,6 +24,18 @@ pub(super) fn parse(signed: &SignedDocument, document: &Document) -> Result<Enti
     Ok(Entity { domain: host("domain")?, alias: has_alias.then(|| host("alias")).transpose()? })
 }
 
+/// A person sends this, and a domain that cannot be reached is most likely mistyped.
+pub(super) async fn decide_alone(
+    view: &mut View<'_>,
+    submission: &Submission,
+    entity: &Entity,
+) -> Result<Vec<Effect>> {
+    decide(view, submission, entity, false).await.map_err(|error| match error {
+        Error::Unavailable(problem) => Error::Invalid(problem),
+        other => other,
+    })
+}
+
 /// The effects of accepting an Entity Document: none if a newer one is held.
 pub(crate) async fn decide(
     view: &mut View<'_>,
@@ -39,16 +51,14 @@ pub(crate) async fn decide(
     }
     let mut effects = vec![Effect::Log(Box::new(submission.entry(Role::Entity(entity.clone()))))];
     if entity.domain != view.core.settings.domain.as_str() {
-        let server = view
-            .server(&entity.domain.parse()?)
-            .map_err(|problem| Error::invalid("value.domain", problem))?;
-        let text = Some(serde_json::to_string(&*server).map_err(Error::internal)?);
-        effects.push(Effect::Note { shelf: Shelf::Server, name: entity.domain.clone(), text });
+        effects.extend(
+            view.meet_server(&entity.domain.parse()?).await.map_err(|error| error.within("value.domain"))?,
+        );
     } else if !is_registering && !view.is_registered(author.as_str()).await? {
         return Err(Error::Refused("the author is not registered here; send the entity to register".into()));
     }
-    if entity.alias.is_some() {
-        return Err(Error::invalid("value.alias", "this server does not verify aliases (CIP-0 §8.3)"));
+    if let Some(alias) = &entity.alias {
+        view.check_alias(&alias.parse()?, author.as_str()).map_err(|error| error.within("value.alias"))?;
     }
     view.entities.insert(author.to_string(), Some(entity.clone()));
     // CIP-1 §5.7: a replaced entity is always kept.
@@ -57,28 +67,37 @@ pub(crate) async fn decide(
 }
 
 /// The author as policy sees it, with the effects of adopting a newer Entity Document that came along.
-pub(super) async fn author(view: &mut View<'_>, submission: &Submission) -> Result<(Requester, Vec<Effect>)> {
+pub(super) async fn author(
+    view: &mut View<'_>,
+    submission: &Submission,
+    hint: Option<&Host>,
+) -> Result<(Requester, Vec<Effect>)> {
     let ccid = submission.document.author.as_str();
-    let adoption = match submission.signed.references.get(&format!("cckv://{ccid}")) {
-        Some(bundled) => Error::tolerate(adopt(view, ccid, bundled).await)?,
-        None => Ok(Vec::new()),
-    };
+    let mut adoption = Error::tolerate(adopt(view, submission).await)?;
+    if let Some(hint) = hint
+        && view.entity(ccid).await?.is_none()
+    {
+        adoption = view.seek_entity(ccid, hint).and(adoption);
+    }
     if view.names_us(ccid).await? && !view.is_registered(ccid).await? {
         return Err(Error::Refused("the author has closed its account here; register again".into()));
     }
     match (view.entity(ccid).await?, adoption) {
         // A bundled document that fails is no fault of the commit's.
         (Some(entity), adoption) => Ok((Requester::entity(ccid, entity), adoption.unwrap_or_default())),
-        (None, Err(error)) => {
-            Err(Error::invalid("author", format!("unknown here, and its bundled entity fails: {error}")))
-        }
+        (None, Err(error)) => Err(error.within("author: unknown here, and its bundled entity fails")),
         (None, Ok(_)) => {
             Err(Error::invalid("author", "unknown here; register, or bundle its Entity Document"))
         }
     }
 }
 
-async fn adopt(view: &mut View<'_>, ccid: &str, bundled: &SignedDocument) -> Result<Vec<Effect>> {
+/// The effects of taking over the author's Entity Document from `references`.
+pub(super) async fn adopt(view: &mut View<'_>, submission: &Submission) -> Result<Vec<Effect>> {
+    let ccid = submission.document.author.as_str();
+    let Some(bundled) = submission.signed.references.get(&format!("cckv://{ccid}")) else {
+        return Ok(Vec::new());
+    };
     // Nearly every commit bundles the entity that is held already, which then needs no signature check.
     let document = bundled.parse()?;
     let stored = view.snapshot.entry(Name::Entity(ccid)).await?;

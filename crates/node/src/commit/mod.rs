@@ -5,7 +5,10 @@ mod association;
 mod delete;
 mod distribution;
 mod entity;
+mod hearsay;
+mod ingress;
 mod proof;
+mod propagation;
 mod record;
 mod reference;
 mod removal;
@@ -16,8 +19,9 @@ mod submission;
 use std::{sync::Arc, time::Duration};
 
 pub(crate) use entity::decide as decide_entity;
-use precast_protocol::{Document, Kind, Order, Time};
-use precast_store::{Filter, Listing, Name, Role, Set, Standing};
+pub(crate) use ingress::Ingress;
+use precast_protocol::{Cdid, Document, Host, Kind, Order, Time};
+use precast_store::{Effect, Filter, Listing, Name, Role, Set, Standing};
 pub(crate) use removal::Removal;
 pub(crate) use submission::{Operation, Submission};
 
@@ -29,7 +33,7 @@ use crate::{
 
 /// §3.4: the reference values.
 const MAX_AHEAD: Duration = Duration::from_hours(12);
-const BACKDATE_WINDOW: Duration = Duration::from_hours(7 * 24);
+pub(crate) const BACKDATE_WINDOW: Duration = Duration::from_hours(7 * 24);
 
 /// Counts are answered whole, so their groups have a ceiling. A popular post has a hundred kinds of reaction.
 const MAX_COUNTED_GROUPS: usize = 4096;
@@ -52,6 +56,11 @@ impl Route {
 
     fn is_import_by(&self, ccid: &str) -> bool {
         matches!(self, Self::Import(importer) if importer.is_system() || importer.is(ccid))
+    }
+
+    /// An importer's old server knows everyone who has written to it.
+    fn hint(&self) -> Option<&Host> {
+        if let Self::Import(importer) = self { importer.hint() } else { None }
     }
 
     fn is_live(&self) -> bool {
@@ -114,6 +123,12 @@ pub(crate) async fn decide(view: &mut View<'_>, submission: &Submission, route: 
         if signed_document(&logged)?.document != submission.signed.document {
             return Err(Error::invalid("document", "a different document has this CDID"));
         }
+        // The Go reference server sends one delete once for each of its targets.
+        if let (Operation::Delete(target), true) = (&submission.operation, route.is_live())
+            && !view.manages(logged.owner()).await?
+        {
+            return hearsay::sweep_again(view, submission, target).await;
+        }
         if !(logged.standing == Standing::Withdrawn && route.is_import_by(logged.owner())) {
             return Ok(Decision::default());
         }
@@ -125,11 +140,13 @@ pub(crate) async fn decide(view: &mut View<'_>, submission: &Submission, route: 
     check_not_ahead("createdAt", document.created_at, view.now)?;
     let mut decision = match &submission.operation {
         // These two are exempt from the backdate window, and need no known author (CIP-10 §5.2).
-        Operation::Entity(entity) => Decision::apply(entity::decide(view, submission, entity, false).await?),
+        Operation::Entity(entity) => Decision::apply(entity::decide_alone(view, submission, entity).await?),
         Operation::Acked(ack, original) => ack::decide_acked(view, submission, ack, original).await?,
         _ => decide_authored(view, submission, route).await?,
     };
-    if !route.is_live() {
+    if route.is_live() {
+        ingress::charge(view, submission, &decision).await?;
+    } else {
         decision.events.clear();
     }
     Ok(decision)
@@ -142,8 +159,11 @@ async fn decide_authored(view: &mut View<'_>, submission: &Submission, route: &R
             format!("more than 7 days before the server's time, {}", view.now),
         ));
     }
-    let (author, adoption) = entity::author(view, submission).await?;
-    let commit = Commit { submission, author: &author, route };
+    let (author, adoption) = entity::author(view, submission, route.hint()).await?;
+    let adopted = adoption
+        .iter()
+        .find_map(|effect| if let Effect::Log(entity) = effect { Some(entity.cdid) } else { None });
+    let commit = Commit { submission, author: &author, adopted, route };
     let mut decision = match &submission.operation {
         Operation::Record(record) => record::decide(view, commit, record).await?,
         Operation::Delete(target) => delete::decide(view, commit, target).await?,
@@ -162,7 +182,21 @@ async fn decide_authored(view: &mut View<'_>, submission: &Submission, route: &R
 struct Commit<'a> {
     submission: &'a Submission,
     author: &'a Requester,
+    /// The author's Entity Document, if that is logged only with this commit.
+    adopted: Option<Cdid>,
     route: &'a Route,
+}
+
+impl Commit<'_> {
+    /// What a delivery bundles so that its receiver knows the author (CIP-0 §8.5).
+    async fn introduction(&self, view: &mut View<'_>) -> Result<Option<(String, Cdid)>> {
+        let author = self.submission.document.author.as_str();
+        let cdid = match self.adopted {
+            Some(adopted) => Some(adopted),
+            None => view.snapshot.entry(Name::Entity(author)).await?.map(|entity| entity.cdid),
+        };
+        Ok(cdid.map(|cdid| (format!("cckv://{author}"), cdid)))
+    }
 }
 
 async fn check_managed(view: &mut View<'_>, owner: &str) -> Result<()> {

@@ -1,6 +1,6 @@
 //! Signatures (CIP-1 §7.2, CIP-13 §6). Recovering one needs no store; judging a subkey's does.
 
-use precast_protocol::{Address, Document, Proof, SignedDocument, Uri};
+use precast_protocol::{Address, Document, Owner, Proof, SignedDocument, Uri};
 
 use super::Submission;
 use crate::{
@@ -59,5 +59,9 @@ async fn verify_subkey(
 ) -> Result<()> {
     let Proof::Subkey { key, .. } = &signed.proof else { return Ok(()) };
     let uri: Uri = key.parse().map_err(|error| Error::invalid("proof.key", error))?;
+    // Checked before anything is fetched from there.
+    if uri.owner != Owner::Entity(document.author.clone()) {
+        return Err(Error::invalid("proof.key", "not a subkey of the author"));
+    }
     Ok(view.subkey(&uri.without_hint().to_string()).await?.vouch_for(document, signer)?)
 }

@@ -7,7 +7,7 @@ use precast_store::{Effect, Entry, Name, Record, Role, Standing};
 use super::{
     Commit, check_managed, check_not_blocked,
     distribution::distribute,
-    proof,
+    hearsay, proof,
     reference::{self, Target},
     subkey,
 };
@@ -56,7 +56,9 @@ pub(super) async fn decide(view: &mut View<'_>, commit: Commit<'_>, record: &Rec
     // Its policies are fetched now, so that a copy is stored before their host can go down.
     view.units(record)?;
     let distribution = distribute(view, commit, &entry, place.stored.as_ref()).await?;
+    let target = hearsay::target_for_subscribers(view, commit, &entry).await?;
     let mut decision = place.fill(entry);
+    decision.events[0].foreign = target;
     decision.absorb(distribution);
     Ok(decision)
 }

@@ -83,9 +83,15 @@ pub(super) async fn verify_generated(view: &mut View<'_>, commit: Commit<'_>) ->
     let held = if is_restored { view.held(&[href.parse()?]).await?.remove(0) } else { None };
     let target = match (&held, signed.references.get(href)) {
         (Some(held), _) => signed_document(held)?.parse()?,
-        (None, Some(bundled)) => Error::tolerate(proof::verify_bundled(view, bundled).await)?
-            .map_err(|error| Error::invalid("references", format!("the target fails: {error}")))?,
-        (None, None) => return Err(Error::invalid("references", "lacks the target")),
+        (None, Some(bundled)) => proof::verify_bundled(view, bundled)
+            .await
+            .map_err(|error| error.within("references: the target fails"))?,
+        // §5.1 step 3. An export of the Go reference server bundles nothing.
+        (None, None) => {
+            let fetched = view.foreign_document(href, commit.route.hint()).await;
+            let fetched = fetched.map_err(|error| error.within("references: lacks the target"))?;
+            proof::verify_bundled(view, &fetched).await.map_err(|error| error.within("the target fails"))?
+        }
     };
 
     // Parsing has found the other five: kind, key, schema, author and createdAt.

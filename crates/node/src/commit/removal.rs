@@ -53,22 +53,22 @@ impl<'a> Removal<'a> {
         if !self.sweeps || target.distributes().is_empty() || target.standing != Standing::Current {
             return Ok(());
         }
-        let href = target.href();
-        // An import from the older protocol keys its rows by the post's own CDID.
-        let names = [Cdid::hash_based(&href), target.cdid.to_string()];
-        let destinations = target.distributes().iter().filter(|destination| is_swept(destination));
-        let keys: Vec<String> = destinations
-            .flat_map(|destination| names.iter().map(move |name| format!("{destination}/{name}")))
+        let destinations = target
+            .distributes()
+            .iter()
+            .filter(|destination| is_swept(destination))
+            .map(String::as_str)
             .collect();
-        let found =
-            view.snapshot.entries(&keys.iter().map(|key| Name::Record(key)).collect::<Vec<_>>()).await?;
-        let rows: Vec<&Entry> =
-            found.iter().flatten().filter(|row| row.generated_href() == Some(&href)).collect();
-        for (row, verdict) in rows.iter().zip(view.judge_stored(self.requester, Access::Delete, &rows).await?)
-        {
-            if verdict == Verdict::Permitted {
-                Box::pin(self.take(view, row)).await?;
-            }
+        let rows = rows_for(view, &target.href(), target.cdid, destinations).await?;
+        self.take_rows(view, &rows).await
+    }
+
+    /// Removes those of a timeline's rows that the requester may delete.
+    pub(super) async fn take_rows(&mut self, view: &mut View<'_>, rows: &[Entry]) -> Result<()> {
+        let verdicts =
+            view.judge_stored(self.requester, Access::Delete, &rows.iter().collect::<Vec<_>>()).await?;
+        for (row, _) in rows.iter().zip(verdicts).filter(|(_, verdict)| *verdict == Verdict::Permitted) {
+            Box::pin(self.take(view, row)).await?;
         }
         Ok(())
     }
@@ -104,4 +104,21 @@ impl<'a> Removal<'a> {
     pub(crate) fn finish(self) -> Decision {
         self.decision
     }
+}
+
+/// The generated References to a document in these timelines.
+pub(super) async fn rows_for(
+    view: &mut View<'_>,
+    href: &str,
+    cdid: Cdid,
+    destinations: Vec<&str>,
+) -> Result<Vec<Entry>> {
+    // An import from the older protocol keys its rows by the post's own CDID.
+    let names = [Cdid::hash_based(href), cdid.to_string()];
+    let keys: Vec<String> = destinations
+        .iter()
+        .flat_map(|destination| names.iter().map(move |name| format!("{destination}/{name}")))
+        .collect();
+    let found = view.snapshot.entries(&keys.iter().map(|key| Name::Record(key)).collect::<Vec<_>>()).await?;
+    Ok(found.into_iter().flatten().filter(|row| row.generated_href() == Some(href)).collect())
 }

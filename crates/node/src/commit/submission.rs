@@ -45,7 +45,7 @@ impl Submission {
         Self::new(SignedDocument::deserialize(body).map_err(|error| Error::invalid("body", error))?)
     }
 
-    pub(super) fn new(signed: SignedDocument) -> Result<Self> {
+    pub(crate) fn new(signed: SignedDocument) -> Result<Self> {
         let document = signed.parse()?;
         let signer = match signed.proof {
             Proof::Reference { .. } if document.is_reference() => None,

@@ -1,28 +1,56 @@
 //! The one way out to other hosts. Strangers choose the URLs, so every hop is checked (CIP-12 §8).
 
+mod dns;
 mod guard;
 
-use std::{collections::HashMap, sync::OnceLock, time::Duration};
+use std::{
+    collections::HashMap,
+    net::SocketAddr,
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
-use precast_protocol::Host;
+use hickory_resolver::TokioResolver;
+use precast_protocol::{Discovery, Host};
 use reqwest::{Client, ClientBuilder, Response, StatusCode, header::LOCATION, redirect};
-use tokio::sync::Semaphore;
 use url::{Position, Url};
 
+use crate::Budget;
+
 /// Well inside the ten seconds that the official client waits for us.
-const TIMEOUT: Duration = Duration::from_secs(5);
+pub(crate) const LOOKUP_TIMEOUT: Duration = Duration::from_secs(3);
+/// A peer may have lookups of its own to make before it answers.
+const DELIVERY_TIMEOUT: Duration = Duration::from_secs(15);
 const MAX_REDIRECTS: usize = 5;
-/// Keeps requests from using up the process's file descriptors.
-const MAX_REQUESTS_AT_ONCE: usize = 256;
+/// For one host. A batch counts once.
+const LOOKUPS_PER_SECOND: u32 = 50;
+const LOOKUP_BURST: u32 = 500;
+
+/// A batch of 256 ordinary chunks has half of this.
+const MAX_PEER_ANSWER_BYTES: usize = 4 << 20;
+
+/// How the `User-Agent` of a precast server starts.
+pub const SERVER_AGENT: &str = "precast-server/";
 
 /// An HTTP client that speaks only https, and only to public addresses, unless the operator gave a route.
 pub struct Outbound {
     routes: HashMap<Host, Url>,
     is_offline: bool,
-    slots: Semaphore,
+    name_server: Option<SocketAddr>,
+    lookups: Budget<String>,
     /// Built on first use, since that reads the system's certificates.
     guarded: OnceLock<reqwest::Result<Client>>,
     routed: OnceLock<reqwest::Result<Client>>,
+    resolver: OnceLock<Option<TokioResolver>>,
+}
+
+/// Why a host is called.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Errand {
+    /// Any stranger can cause one, so each host has a budget for them.
+    Lookup,
+    /// These go to a peer one at a time, and lookups must not starve them.
+    Delivery,
 }
 
 /// Why a fetch gave nothing. Clients see these words, so they tell nothing about our network.
@@ -30,7 +58,7 @@ pub struct Outbound {
 pub(crate) enum Failure {
     #[error("this server is offline")]
     Offline,
-    #[error("too many requests to other hosts are under way")]
+    #[error("it has been asked too often just now")]
     Busy,
     #[error("only https URLs on public addresses are fetched")]
     Forbidden,
@@ -56,21 +84,51 @@ impl From<reqwest::Error> for Failure {
 impl Outbound {
     /// Calls for a host in `routes` go to its URL instead. When offline, nothing else is called or looked up.
     pub fn new(routes: HashMap<Host, Url>, is_offline: bool) -> Self {
-        let slots = Semaphore::new(MAX_REQUESTS_AT_ONCE);
-        Self { routes, is_offline, slots, guarded: OnceLock::new(), routed: OnceLock::new() }
+        let lookups = Budget::new(LOOKUPS_PER_SECOND, LOOKUP_BURST);
+        Self {
+            routes,
+            is_offline,
+            name_server: None,
+            lookups,
+            guarded: OnceLock::new(),
+            routed: OnceLock::new(),
+            resolver: OnceLock::new(),
+        }
+    }
+
+    /// Asks this DNS server about aliases, even when offline, instead of the system's.
+    pub fn with_name_server(self, name_server: Option<SocketAddr>) -> Self {
+        Self { name_server, ..self }
+    }
+
+    /// A client of a peer, whose every request is checked here.
+    pub(crate) fn client(
+        self: &Arc<Self>,
+        peer: &Discovery,
+        errand: Errand,
+    ) -> precast_client::Result<precast_client::Client> {
+        let outbound = self.clone();
+        let egress = move |url: Url| {
+            outbound.direct(&url, errand).map_err(|failure| {
+                let error = precast_client::Error::Network(failure.to_string());
+                if failure == Failure::Busy { precast_client::Error::NotSent(error.into()) } else { error }
+            })
+        };
+        let timeout = if errand == Errand::Lookup { LOOKUP_TIMEOUT } else { DELIVERY_TIMEOUT };
+        precast_client::Client::of_peer(peer.clone(), Arc::new(egress), timeout, MAX_PEER_ANSWER_BYTES)
     }
 
     /// The text of a 200 answer of at most `max_bytes`.
     pub(crate) async fn get(&self, url: &str, max_bytes: usize) -> Result<String, Failure> {
         let url = Url::parse(url).map_err(|_| Failure::Forbidden)?;
-        let _slot = self.slots.try_acquire().map_err(|_| Failure::Busy)?;
+
         let fetch = async { read(self.follow(url).await?, max_bytes).await };
-        tokio::time::timeout(TIMEOUT, fetch).await.map_err(|_| Failure::Unreachable)?
+        tokio::time::timeout(LOOKUP_TIMEOUT, fetch).await.map_err(|_| Failure::Unreachable)?
     }
 
     async fn follow(&self, mut url: Url) -> Result<Response, Failure> {
         for _ in 0..=MAX_REDIRECTS {
-            let (client, target) = self.direct(&url)?;
+            let (client, target) = self.direct(&url, Errand::Lookup)?;
             let response = client.get(target).send().await?;
             let location = response.headers().get(LOCATION).and_then(|location| location.to_str().ok());
             match (response.status(), location) {
@@ -85,22 +143,32 @@ impl Outbound {
     }
 
     /// The client to use for one hop, and the URL to give it.
-    fn direct(&self, url: &Url) -> Result<(&Client, String), Failure> {
+    fn direct(&self, url: &Url, errand: Errand) -> Result<(Client, Url), Failure> {
         if url.scheme() != "https" {
             return Err(Failure::Forbidden);
         }
         let host = url[Position::BeforeHost..Position::AfterPort].parse::<Host>();
-        if let Some(route) = host.ok().and_then(|host| self.routes.get(&host)) {
-            let target = format!("{}{}", route.as_str().trim_end_matches('/'), &url[Position::BeforePath..]);
-            return Ok((client(&self.routed, |builder| builder)?, target));
+        let chosen = match host.ok().and_then(|host| self.routes.get(&host)) {
+            Some(route) => {
+                let target =
+                    format!("{}{}", route.as_str().trim_end_matches('/'), &url[Position::BeforePath..]);
+                (
+                    client(&self.routed, |builder| builder)?.clone(),
+                    target.parse().map_err(|_| Failure::Forbidden)?,
+                )
+            }
+            None if self.is_offline => return Err(Failure::Offline),
+            None if guard::names_private_address(url) => return Err(Failure::Forbidden),
+            None => (
+                client(&self.guarded, |builder| builder.dns_resolver(guard::PublicOnly))?.clone(),
+                url.clone(),
+            ),
+        };
+        if errand == Errand::Lookup {
+            let name = url.host_str().unwrap_or_default().trim_end_matches('.');
+            self.lookups.charge(&name.to_owned(), 1).map_err(|_| Failure::Busy)?;
         }
-        if self.is_offline {
-            return Err(Failure::Offline);
-        }
-        if guard::names_private_address(url) {
-            return Err(Failure::Forbidden);
-        }
-        Ok((client(&self.guarded, |builder| builder.dns_resolver(guard::PublicOnly))?, url.to_string()))
+        Ok(chosen)
     }
 }
 
@@ -110,9 +178,12 @@ fn client(
 ) -> Result<&Client, Failure> {
     let build = || {
         // A proxy would resolve names itself, past the guard.
-        let builder =
-            Client::builder().no_proxy().redirect(redirect::Policy::none()).pool_max_idle_per_host(8);
-        let builder = builder.user_agent(concat!("precast/", env!("CARGO_PKG_VERSION")));
+        let builder = Client::builder()
+            .http1_only()
+            .no_proxy()
+            .redirect(redirect::Policy::none())
+            .pool_max_idle_per_host(8);
+        let builder = builder.user_agent(format!("{SERVER_AGENT}{}", env!("CARGO_PKG_VERSION")));
         adjust(builder).build().inspect_err(|error| tracing::error!(?error, "no outbound client"))
     };
     cell.get_or_init(build).as_ref().map_err(|_| Failure::Unreachable)

@@ -1,12 +1,16 @@
 //! Which events a change raises, and on which channels (CIP-11 §3.2).
 
-use precast_protocol::{Cdid, Event, EventKind, Time, key};
+use std::sync::Arc;
+
+use precast_protocol::{Cdid, Event, EventKind, SignedDocument, Time, key};
 use precast_store::{Entry, Role, Standing};
 
 /// An event whose document has not been through the gate yet.
 pub(crate) struct Announcement {
     pub(super) event: Event,
     pub(super) document: Option<Cdid>,
+    /// Another server's document, under its URI: a new row's target, or an association. Any guest may read it.
+    pub(crate) foreign: Option<(String, Arc<SignedDocument>)>,
 }
 
 impl Announcement {
@@ -15,6 +19,7 @@ impl Announcement {
         Self {
             event: Event::new(EventKind::Created, &key, &key, record.effective_at),
             document: Some(record.cdid),
+            foreign: None,
         }
     }
 
@@ -30,6 +35,7 @@ impl Announcement {
             .map(|(source, uri)| Self {
                 event: Event::new(EventKind::Deleted, source, uri, now),
                 document: None,
+                foreign: None,
             })
             .collect()
     }
@@ -42,13 +48,26 @@ impl Announcement {
         Self::about(EventKind::Unassociated, association, target, now)
     }
 
+    /// With no document.
+    pub(crate) fn of_association(
+        kind: EventKind,
+        source: &str,
+        target: &str,
+        association: String,
+        now: Time,
+    ) -> Self {
+        let mut event = Event::new(kind, source, target, now);
+        event.association = Some(association);
+        Self { event, document: None, foreign: None }
+    }
+
     /// CIP-9 §3.2: on the target, and on each timeline that the target is in.
     fn about(kind: EventKind, association: &Entry, target: &Entry, now: Time) -> Vec<Self> {
         let uri = target.href();
-        let announce = |source: &String| {
-            let mut event = Event::new(kind, source, &uri, now);
-            event.association = Some(association.ccfs());
-            Self { event, document: (kind == EventKind::Associated).then_some(association.cdid) }
+        let document = (kind == EventKind::Associated).then_some(association.cdid);
+        let announce = |source: &String| Self {
+            document,
+            ..Self::of_association(kind, source, &uri, association.ccfs(), now)
         };
         [&uri].into_iter().chain(target.distributes()).map(announce).collect()
     }

@@ -2,12 +2,15 @@
 //! guest, and hands the same text to every subscriber.
 
 mod announcement;
+mod relay;
 mod subscribers;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 pub(crate) use announcement::Announcement;
+use precast_protocol::{SignedDocument, key};
 use precast_store::Name;
+pub(crate) use relay::Relays;
 pub(crate) use subscribers::Subscribers;
 pub use subscribers::Subscription;
 use tokio::sync::mpsc;
@@ -15,6 +18,7 @@ use tokio::sync::mpsc;
 use crate::{
     Error, Node, Requester, Result,
     access::Gate,
+    remote::{Home, Lookups},
     view::{Read, View},
 };
 
@@ -24,22 +28,24 @@ const MAX_QUEUED_TRANSACTIONS: usize = 4096;
 /// Sockets get a turn to send after this many events.
 const EVENTS_PER_TURN: usize = 64;
 
+/// A document whose policies are not there by then is left out, so that a slow host holds up no events.
+const PATIENCE: Duration = Duration::from_millis(250);
+
 pub(crate) fn queue() -> (mpsc::Sender<Vec<Announcement>>, mpsc::Receiver<Vec<Announcement>>) {
     mpsc::channel(MAX_QUEUED_TRANSACTIONS)
 }
 
 /// The task ends with the writer.
 pub(crate) fn announce_in_background(node: &Node, mut queue: mpsc::Receiver<Vec<Announcement>>) {
-    let (core, writer) = (node.core.clone(), node.writer.downgrade());
+    let weak = node.downgrade();
     tokio::spawn(async move {
         while let Some(announcements) = queue.recv().await
-            && let Some(writer) = writer.upgrade()
+            && let Some(node) = weak.upgrade()
         {
-            let node = Node { core: core.clone(), writer };
             for turn in announcements.chunks(EVENTS_PER_TURN) {
                 if let Err(error) = node.announce(turn).await {
                     tracing::error!(%error, "events not sent");
-                    core.subscribers.disconnect_all();
+                    node.core.subscribers.disconnect_all();
                 }
                 tokio::task::yield_now().await;
             }
@@ -49,8 +55,10 @@ pub(crate) fn announce_in_background(node: &Node, mut queue: mpsc::Receiver<Vec<
 
 impl Node {
     /// A subscription to nothing yet. Fails if there are too many.
-    pub fn subscribe(&self) -> Result<Subscription> {
-        self.core.subscribers.join()
+    ///
+    /// Nothing is relayed for a server, which is how relays never form a chain or a loop (CIP-11 §3.1.1).
+    pub fn subscribe(&self, is_server: bool) -> Result<Subscription> {
+        self.core.subscribers.join(is_server)
     }
 
     async fn announce(&self, announcements: &[Announcement]) -> Result<()> {
@@ -58,8 +66,8 @@ impl Node {
         let heard: Vec<&Announcement> =
             announcements.iter().filter(|it| subscribers.has_any(&it.event.source)).collect();
         if !heard.is_empty() {
-            for (announcement, text) in heard.iter().zip(self.read(Redaction(&heard)).await?) {
-                subscribers.send(&announcement.event.source, &text);
+            for (source, text) in self.read_within(Lookups::within(PATIENCE), Redaction(&heard)).await? {
+                subscribers.send(source, &text, false);
             }
         }
         Ok(())
@@ -69,10 +77,11 @@ impl Node {
 /// §3.2. A document that is no longer held is left out too: its policy may have gone with it.
 struct Redaction<'a>(&'a [&'a Announcement]);
 
-impl Read for Redaction<'_> {
-    type Answer = Vec<Arc<str>>;
+impl<'a> Read for Redaction<'a> {
+    /// Each event's source and JSON.
+    type Answer = Vec<(&'a str, Arc<str>)>;
 
-    async fn run(&self, view: &mut View<'_>) -> Result<Vec<Arc<str>>> {
+    async fn run(&self, view: &mut View<'_>) -> Result<Self::Answer> {
         let names: Vec<Name<'_>> =
             self.0.iter().filter_map(|announcement| announcement.document).map(Name::Cdid).collect();
         let entries = view
@@ -86,14 +95,30 @@ impl Read for Redaction<'_> {
         let mut documents = gate.admit(entries).await?;
         gate.attach_targets(&mut documents).await?;
 
-        let mut documents = documents.into_iter();
-        let render = |announcement: &&Announcement| {
+        let (mut documents, mut texts) = (documents.into_iter(), Vec::new());
+        for announcement in self.0 {
             let mut event = announcement.event.clone();
-            if let Some(document) = announcement.document.and_then(|_| documents.next()?) {
-                event.documents.insert(document.entry().href(), serde_json::from_slice(&document.to_json())?);
+            let foreign =
+                announcement.foreign.iter().map(|(uri, signed)| (uri.clone(), SignedDocument::clone(signed)));
+            match announcement.document.map(|_| documents.next().flatten()) {
+                Some(Some(document)) => {
+                    let mut signed: SignedDocument =
+                        serde_json::from_slice(&document.to_json()).map_err(Error::internal)?;
+                    signed.references.extend(foreign);
+                    event.documents.insert(document.entry().href(), signed);
+                }
+                Some(None) => {}
+                None => event.documents.extend(foreign),
             }
-            serde_json::to_string(&event).map(Arc::from)
-        };
-        self.0.iter().map(render).collect::<serde_json::Result<_>>().map_err(Error::internal)
+            // Another server's timeline gets the event from there, through the relay.
+            if event.association.is_none() || view.home(key::owner(&event.source), None).await? == Home::Here
+            {
+                texts.push((
+                    announcement.event.source.as_str(),
+                    serde_json::to_string(&event).map_err(Error::internal)?.into(),
+                ));
+            }
+        }
+        Ok(texts)
     }
 }

@@ -9,11 +9,12 @@ use std::{
 use precast_protocol::Uri;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 
+use super::relay::Lease;
 use crate::{Error, Result};
 
 const MAX_SUBSCRIBERS: usize = 16_384;
 /// As on the Go reference server. A longer list is cut.
-const MAX_PREFIXES: usize = 3000;
+pub(super) const MAX_PREFIXES: usize = 3000;
 const MAX_PREFIX_BYTES: usize = 2048;
 /// Some thousands of events. A subscriber that falls further behind is disconnected, and holds up nobody.
 const MAX_QUEUED_BYTES: usize = 4 << 20;
@@ -34,6 +35,7 @@ struct Subscriber {
     prefixes: BTreeSet<String>,
     queue: mpsc::UnboundedSender<Queued>,
     room: Arc<Semaphore>,
+    is_server: bool,
 }
 
 /// One client's view of the events. Dropping it ends the subscription.
@@ -41,10 +43,12 @@ pub struct Subscription {
     id: u64,
     subscribers: Subscribers,
     queue: mpsc::UnboundedReceiver<Queued>,
+    /// `None` for a server.
+    pub(super) leases: Option<Vec<Lease>>,
 }
 
 impl Subscribers {
-    pub(super) fn join(&self) -> Result<Subscription> {
+    pub(super) fn join(&self, is_server: bool) -> Result<Subscription> {
         let mut index = self.lock();
         if index.by_id.len() >= MAX_SUBSCRIBERS {
             return Err(Error::Refused(format!(
@@ -59,24 +63,28 @@ impl Subscribers {
                 prefixes: BTreeSet::new(),
                 queue: sender,
                 room: Arc::new(Semaphore::new(MAX_QUEUED_BYTES)),
+                is_server,
             },
         );
-        Ok(Subscription { id, subscribers: self.clone(), queue })
+        Ok(Subscription { id, subscribers: self.clone(), queue, leases: (!is_server).then(Vec::new) })
     }
 
     pub(crate) fn are_present(&self) -> bool {
         !self.lock().by_prefix.is_empty()
     }
 
-    pub(super) fn has_any(&self, source: &str) -> bool {
+    pub(crate) fn has_any(&self, source: &str) -> bool {
         self.lock().matching(source).next().is_some()
     }
 
     /// Queues an event once for each subscriber that has a prefix of `source`.
-    pub(super) fn send(&self, source: &str, event: &Arc<str>) {
+    pub(super) fn send(&self, source: &str, event: &Arc<str>, is_relayed: bool) {
         let mut index = self.lock();
         for id in index.matching(source).flatten().copied().collect::<HashSet<u64>>() {
-            let Subscriber { queue, room, .. } = &index.by_id[&id];
+            let Subscriber { queue, room, is_server, .. } = &index.by_id[&id];
+            if is_relayed && *is_server {
+                continue;
+            }
             let room = room.clone().try_acquire_many_owned(event.len() as u32).ok();
             if room.and_then(|room| queue.send((event.clone(), room)).ok()).is_none() {
                 index.remove(id);
@@ -135,7 +143,7 @@ impl Index {
 
 impl Subscription {
     /// Replaces the list, and gives what is on it now. A prefix with no owner is ignored (§3.1).
-    pub fn listen<'a>(&self, prefixes: impl IntoIterator<Item = &'a str>) -> BTreeSet<String> {
+    pub(super) fn listen<'a>(&self, prefixes: impl IntoIterator<Item = &'a str>) -> BTreeSet<String> {
         let is_valid = |prefix: &&str| prefix.len() <= MAX_PREFIX_BYTES && prefix.parse::<Uri>().is_ok();
         let prefixes: BTreeSet<String> =
             prefixes.into_iter().filter(is_valid).take(MAX_PREFIXES).map(str::to_owned).collect();

@@ -1,75 +1,99 @@
-//! Other servers' discovery documents (CIP-0 §9.1).
+//! Other servers' discovery documents (CIP-0 §9.1). Nothing is exchanged with a server before its own has
+//! shown it to be on our layer.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
-use moka::future::Cache;
+use precast_client::Client;
 use precast_protocol::{Discovery, Host};
+use precast_store::{Effect, Shelf};
+use serde_json::json;
 
-use precast_store::Shelf;
-
-use super::{Found, Want};
-use crate::{Node, outbound::Failure, view::View};
+use super::{Answer, Found, Want, fetch::host_failure, found};
+use crate::{Error, Node, Result, outbound::Errand, view::View};
 
 /// The Go reference server's has about two kilobytes.
 const MAX_DISCOVERY_BYTES: usize = 65_536;
-const MAX_CACHED_SERVERS: u64 = 1024;
 const MAX_LISTED_SERVERS: usize = 1024;
-const CACHED_FOR: Duration = Duration::from_mins(1);
-
-/// A server on our layer, or why it does not count as one.
-pub(super) type Answer = Result<Arc<Discovery>, String>;
-
-pub(crate) struct Servers(Cache<Host, Answer>);
-
-impl Default for Servers {
-    fn default() -> Self {
-        Self(Cache::builder().max_capacity(MAX_CACHED_SERVERS).time_to_live(CACHED_FOR).build())
-    }
-}
 
 impl View<'_> {
     /// The server at `domain`, if it can be reached and is on our layer.
-    pub(crate) fn server(&mut self, domain: &Host) -> Answer {
-        match self.lookups.get(Want::Server(domain.clone())) {
-            Some(Found::Server(answer)) => answer.clone(),
-            _ => Err(format!("{domain} could not be asked just now; try again")),
+    pub(crate) fn server(&mut self, domain: &Host) -> Result<Arc<Discovery>> {
+        Ok(found!(Server, self.required(Want::Server(domain.clone()))?))
+    }
+
+    /// The effects of making it a known server. Anyone can claim any CSID, so the first to do so keeps it.
+    pub(crate) async fn meet_server(&mut self, domain: &Host) -> Result<Vec<Effect>> {
+        let server = self.server(domain)?;
+        let mut effects = vec![Effect::Note {
+            shelf: Shelf::Server,
+            name: domain.to_string(),
+            text: Some(json!(*server).to_string()),
+        }];
+        let is_csid = server
+            .csid
+            .parse::<precast_protocol::Address>()
+            .is_ok_and(|address| address.csid() == server.csid);
+        if is_csid && self.snapshot.note(Shelf::Csid, &server.csid).await?.is_none() {
+            effects.push(Effect::Note {
+                shelf: Shelf::Csid,
+                name: server.csid.clone(),
+                text: Some(domain.to_string()),
+            });
         }
+        Ok(effects)
     }
 }
 
 impl Node {
     /// The discovery documents of the home servers of the entities that are held here, as a JSON array.
-    pub async fn known_servers(&self) -> crate::Result<Vec<u8>> {
+    pub async fn known_servers(&self) -> Result<Vec<u8>> {
         let notes = self.core.store.snapshot().await?.notes(Shelf::Server, "", MAX_LISTED_SERVERS).await?;
         Ok(format!("[{}]", notes.into_iter().map(|(_, text)| text).collect::<Vec<_>>().join(",")).into())
     }
 
-    pub(super) async fn load_server(&self, domain: &Host) -> Option<Answer> {
-        let fetch = async {
-            match self
-                .core
-                .outbound
-                .get(&format!("https://{domain}{}", Discovery::PATH), MAX_DISCOVERY_BYTES)
-                .await
-            {
-                Ok(text) => Some(self.check_discovery(domain, &text)),
-                Err(Failure::Busy) => None,
-                Err(failure) => Some(Err(format!("{domain} cannot be reached: {failure}"))),
-            }
-        };
-        self.core.servers.0.optionally_get_with_by_ref(domain, fetch).await
+    pub(crate) async fn client_of(&self, peer: &Host, errand: Errand) -> Result<Client> {
+        let want = Want::Server(peer.clone());
+        // A delivery has waited out a backoff of its own.
+        if errand == Errand::Delivery {
+            self.core.memo.forget_failure(&want);
+        }
+        let discovery = found!(Server, self.look_up(want).await?);
+        self.core.outbound.client(&discovery, errand).map_err(|error| Error::Invalid(error.to_string()))
     }
 
-    fn check_discovery(&self, domain: &Host, text: &str) -> Answer {
-        let discovery: Discovery =
-            serde_json::from_str(text).map_err(|_| format!("{domain} is not a Concrnt server"))?;
+    pub(super) async fn fetch_server(&self, domain: &Host) -> Option<Answer> {
+        let stored = async { self.core.store.snapshot().await?.note(Shelf::Server, domain.as_str()).await };
+        let is_known = stored.await.ok()?.is_some();
+        if !is_known {
+            self.core.memo.new_hosts.charge(&(), 1).ok()?;
+        }
+        let text = match self
+            .core
+            .outbound
+            .get(&format!("https://{domain}{}", Discovery::PATH), MAX_DISCOVERY_BYTES)
+            .await
+        {
+            Ok(text) => text,
+            Err(failure) => return host_failure(domain.as_str(), failure).map(Err),
+        };
+        let discovery = self.check_discovery(domain, &text);
+        if let (Ok(discovery), true) = (&discovery, is_known) {
+            self.keep_copy(Shelf::Server, domain.as_str(), &json!(discovery).to_string()).await;
+        }
+        Some(discovery.map(|discovery| Found::Server(discovery.into())))
+    }
+
+    fn check_discovery(&self, domain: &Host, text: &str) -> Result<Discovery> {
+        // A proxy's maintenance page looks like this too.
+        let discovery: Discovery = serde_json::from_str(text)
+            .map_err(|_| Error::Unavailable(format!("{domain} is not a Concrnt server")))?;
         let layer = &self.core.settings.layer;
         if !discovery.domain.eq_ignore_ascii_case(domain.as_str()) {
-            Err(format!("the server at {domain} goes by another domain"))
+            Err(Error::Invalid(format!("the server at {domain} goes by another domain")))
         } else if discovery.layer != *layer {
-            Err(format!("{domain} is not on this server's layer, {layer}"))
+            Err(Error::Invalid(format!("{domain} is not on this server's layer, {layer}")))
         } else {
-            Ok(Arc::new(discovery))
+            Ok(discovery)
         }
     }
 }

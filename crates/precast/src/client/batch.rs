@@ -8,8 +8,8 @@ use precast_protocol::batch::MAX_PARTS;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Connection, output::Rows};
-use crate::text_file;
+use super::Connection;
+use crate::{output::Rows, text_file};
 
 /// Percent-encoding can treble this, and a URL has to stay under 64 KiB.
 const MAX_PATH_BYTES: usize = 16_384;

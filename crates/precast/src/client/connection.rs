@@ -53,7 +53,7 @@ impl Connection {
         self.identity.as_deref().filter(|path| !path.is_empty()).map(Path::new)
     }
 
-    pub(super) fn wants_json(&self) -> bool {
+    pub(crate) fn wants_json(&self) -> bool {
         self.json || !stdout().is_terminal()
     }
 

@@ -2,11 +2,8 @@ use anyhow::Result;
 use clap::Args;
 use precast_protocol::{Owner, Resource, Uri};
 
-use super::{
-    Connection,
-    connection::absolute,
-    output::{print_document, print_json},
-};
+use super::{Connection, connection::absolute};
+use crate::output::{print_document, print_json};
 
 /// Fetch a document and verify its proof. A Reference leads to its target.
 #[derive(Args, Debug)]

@@ -8,8 +8,8 @@ use clap::{Subcommand, ValueEnum};
 use precast_protocol::{Language, Phrase, SecretKey};
 use serde_json::{Value, json};
 
-use super::{Connection, identity_file::IdentityFile, output::print_object};
-use crate::{terminal, text_file};
+use super::{Connection, identity_file::IdentityFile};
+use crate::{output::print_object, terminal, text_file};
 
 #[derive(Subcommand)]
 pub(crate) enum Command {

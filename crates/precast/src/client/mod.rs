@@ -6,7 +6,6 @@ mod get;
 mod identity;
 mod identity_file;
 mod ls;
-mod output;
 mod put;
 mod query;
 mod register;

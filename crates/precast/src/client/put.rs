@@ -8,12 +8,11 @@ use precast_protocol::{Draft, SignedDocument, Signer, Time, batch::MAX_PARTS, pa
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{
-    Connection,
-    connection::absolute,
+use super::{Connection, connection::absolute};
+use crate::{
     output::{print_document, print_json},
+    terminal, text_file,
 };
-use crate::{terminal, text_file};
 
 const PUBLISHED_POLICIES: &str = "https://policy.concrnt.world/";
 

@@ -7,10 +7,9 @@ use precast_protocol::{Item, Order, Time};
 use super::{
     Connection,
     connection::{absolute, absolute_parent},
-    output::Rows,
     when,
 };
-use crate::terminal;
+use crate::{output::Rows, terminal};
 
 /// List records (CIP-5).
 #[derive(Args, Debug)]

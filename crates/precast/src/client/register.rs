@@ -4,8 +4,8 @@ use anyhow::Result;
 use clap::Args;
 use serde_json::Value;
 
-use super::{Connection, identity::describe, identity_file::IdentityFile, output::print_object};
-use crate::{terminal, text_file};
+use super::{Connection, identity::describe, identity_file::IdentityFile};
+use crate::{output::print_object, terminal, text_file};
 
 /// Sign up at a server, and note it in the key file as the identity's home.
 #[derive(Args, Debug)]

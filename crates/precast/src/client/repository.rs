@@ -12,8 +12,8 @@ use precast_protocol::SignedDocument;
 use serde_json::json;
 use tempfile::NamedTempFile;
 
-use super::{Connection, output::Rows};
-use crate::{terminal, text_file};
+use super::Connection;
+use crate::{output::Rows, terminal, text_file};
 
 /// As many as the official client sends at a time.
 const LINES_PER_REQUEST: usize = 200;

@@ -4,7 +4,8 @@ use precast_client::{Query, Request};
 use precast_protocol::{Draft, Kind};
 use serde_json::json;
 
-use super::{Connection, connection::absolute, output::print_object};
+use super::{Connection, connection::absolute};
+use crate::output::print_object;
 
 /// Delete a record, one of its versions, or a range of keys.
 #[derive(Args, Debug)]

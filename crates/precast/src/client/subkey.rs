@@ -7,13 +7,8 @@ use precast_client::{Client, Query};
 use precast_protocol::{Draft, Item, Order, SecretKey, SignedDocument, Signer, Subkey, schema};
 use serde_json::{Value, json};
 
-use super::{
-    Connection,
-    connection::absolute,
-    identity::describe,
-    identity_file::IdentityFile,
-    output::{Rows, print_object},
-};
+use super::{Connection, connection::absolute, identity::describe, identity_file::IdentityFile};
+use crate::output::{Rows, print_object};
 
 #[derive(Subcommand)]
 pub(crate) enum Command {

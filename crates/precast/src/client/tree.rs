@@ -5,12 +5,11 @@ use clap::Args;
 use precast_client::{Client, Listing, Query, Request};
 use precast_protocol::{Item, Order, Uri, key};
 
-use super::{
-    Connection,
-    connection::absolute_parent,
+use super::{Connection, connection::absolute_parent};
+use crate::{
     output::{print_json, print_line, summary},
+    terminal,
 };
-use crate::terminal;
 
 /// Show every key below a key. Each level takes one batch, and one more for each further page.
 #[derive(Args, Debug)]

@@ -12,13 +12,11 @@ use futures_util::{StreamExt, TryStreamExt};
 use precast_client::{Client, Error, Log, Request};
 use precast_protocol::{Event, EventKind, Item, Kind, Order, SignedDocument, Time, Uri, endpoint};
 
-use super::{
-    Connection,
-    connection::absolute,
+use super::{Connection, connection::absolute, when};
+use crate::{
     output::{print_json, print_line, summary},
-    when,
+    terminal,
 };
-use crate::terminal;
 
 /// CIP-16 §3.3: on other servers a commit can become visible after a later one.
 const OVERLAP: Duration = Duration::from_secs(3);

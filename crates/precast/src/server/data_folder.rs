@@ -5,12 +5,16 @@ use std::{
     io::Write,
     os::unix::fs::DirBuilderExt,
     path::Path,
+    sync::Arc,
 };
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
+use precast_node::Node;
 use precast_protocol::SecretKey;
 use precast_store::Lmdb;
 use tempfile::NamedTempFile;
+
+use super::settings::{Location, Settings};
 
 const KEY_FILE: &str = "server.key";
 
@@ -33,6 +37,14 @@ pub(super) fn open(folder: &Path) -> Result<(SecretKey, Lmdb)> {
     // A new file is on disk only once its folder is.
     File::open(folder)?.sync_all()?;
     Ok((key, store))
+}
+
+/// For a command that works beside a running server. It makes nothing.
+pub(super) async fn attach(location: Location) -> Result<Node> {
+    let settings = location.settings(Settings::default())?;
+    let (folder, key) = (settings.data(), read_key(settings.data())?);
+    ensure!(Lmdb::exists(folder), "{} has no store", folder.display());
+    Ok(Node::attach(key, Arc::new(Lmdb::open(folder)?)).await?)
 }
 
 pub(super) fn read_key(folder: &Path) -> Result<SecretKey> {

@@ -55,6 +55,8 @@ impl Serve {
 
         let tour =
             if settings.is_demo() { demo::fill(&node, &local_url(bound)).await? } else { String::new() };
+        node.start_delivering();
+
         let domain = &node.settings().domain;
         tracing::info!(url = %local_url(bound), %domain, csid = %node.csid(), data = %folder.display(), "listening");
         write!(stdout(), "{tour}")?;

@@ -10,14 +10,14 @@ use std::{
 use anyhow::{Context, Result, anyhow, ensure};
 use clap::{Arg, Args, builder::BoolishValueParser};
 use precast_http::RateLimit;
-use precast_node::{Outbound, Registration};
+use precast_node::{Outbound, PeerLimits, Rate, Registration};
 use precast_protocol::{Host, batch::MAX_PARTS};
 use serde::Deserialize;
 use url::Url;
 
 use super::{
     site,
-    values::{BaseUrl, Range, Route, Text},
+    values::{BaseUrl, NameServer, Range, Route, Text},
 };
 use crate::text_file;
 
@@ -68,6 +68,10 @@ pub(super) struct Settings {
     /// Call and look up no other host, except through --route
     #[arg(long, env = "PRECAST_OFFLINE")]
     offline: Option<bool>,
+    /// The DNS server to ask about aliases, even when offline [default: the system's]
+    #[arg(long, env = "PRECAST_DNS", value_name = "ADDR")]
+    dns: Option<Text<NameServer>>,
+
     /// Turn rate limits off
     #[arg(long, env = "PRECAST_NO_RATE_LIMIT")]
     #[serde(alias = "no_rate_limit")]
@@ -108,6 +112,16 @@ pub(super) struct Settings {
     #[arg(long, env = "PRECAST_RATE_LIMIT_EXEMPT", value_name = "RANGE", value_delimiter = ',')]
     #[serde(alias = "rate_limit_exempt")]
     rate_limit_exempt: Vec<Text<Range>>,
+
+    /// Commits a second from the users of one other server [default: 100]
+    #[arg(long, env = "PRECAST_PEER_LIMIT", value_name = "N")]
+    #[serde(alias = "peer_limit")]
+    peer_limit: Option<NonZeroU32>,
+
+    /// Unknown authors a second from one other server [default: 2]
+    #[arg(long, env = "PRECAST_NEWCOMER_LIMIT", value_name = "N")]
+    #[serde(alias = "newcomer_limit")]
+    newcomer_limit: Option<NonZeroU32>,
 }
 
 impl Location {
@@ -124,6 +138,9 @@ impl Location {
             registration: given.registration.or(file.registration),
             route: or(given.route, file.route),
             offline: given.offline.or(file.offline),
+            dns: given.dns.or(file.dns),
+            peer_limit: given.peer_limit.or(file.peer_limit),
+            newcomer_limit: given.newcomer_limit.or(file.newcomer_limit),
             no_rate_limit: given.no_rate_limit.or(file.no_rate_limit),
             demo: given.demo.or(file.demo),
             layer: given.layer.or(file.layer),
@@ -167,7 +184,17 @@ impl Settings {
 
     pub(super) fn node(&self) -> Result<precast_node::Settings> {
         let registration = self.registration.as_ref().map_or(Registration::Invite, |mode| mode.0);
+        // A peer that has been down comes back with a backlog, and a new server with all its users.
+        let rate = |given: Option<NonZeroU32>, default: u32, burst_seconds: u32| {
+            let per_second = given.map_or(default, NonZeroU32::get);
+            Rate { per_second, burst: per_second.saturating_mul(burst_seconds) }
+        };
+        let peer_limits = PeerLimits {
+            commits: rate(self.peer_limit, 100, 100),
+            newcomers: rate(self.newcomer_limit, 2, 500),
+        };
         Ok(precast_node::Settings {
+            peer_limits: (self.no_rate_limit != Some(true)).then_some(peer_limits),
             domain: self.domain.clone().map_or_else(|| "localhost".parse(), |domain| Ok(domain.0))?,
             layer: self.layer.clone().unwrap_or_else(|| "concrnt-mainnet".into()),
             registration: if self.is_demo() { Registration::Open } else { registration },
@@ -177,6 +204,7 @@ impl Settings {
     pub(super) fn outbound(&self) -> Outbound {
         let routes = self.route.iter().cloned().map(|Text(Route(host, url))| (host, url));
         Outbound::new(routes.collect(), self.offline == Some(true) || self.is_demo())
+            .with_name_server(self.dns.as_ref().map(|Text(NameServer(address))| *address))
     }
 
     pub(super) fn http(&self, domain: &Host, bound: SocketAddr) -> Result<precast_http::Options> {

@@ -1,6 +1,10 @@
 //! Settings with a syntax of their own, which is the same in a flag, a variable and the file.
 
-use std::{fmt::Display, net::IpAddr, str::FromStr};
+use std::{
+    fmt::Display,
+    net::{IpAddr, SocketAddr},
+    str::FromStr,
+};
 
 use anyhow::{Context, Result, ensure};
 use ipnet::IpNet;
@@ -65,5 +69,18 @@ impl FromStr for Range {
     fn from_str(text: &str) -> Result<Self> {
         let range = text.parse().or_else(|_| text.parse::<IpAddr>().map(IpNet::from));
         range.map(Self).ok().context("give an address such as 127.0.0.1, or a range such as 10.0.0.0/8")
+    }
+}
+
+/// An address, with a port unless that is 53.
+#[derive(Clone, Debug)]
+pub(super) struct NameServer(pub(super) SocketAddr);
+
+impl FromStr for NameServer {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let address = text.parse().or_else(|_| text.parse::<IpAddr>().map(|address| (address, 53).into()));
+        address.map(Self).ok().context("give an address such as 127.0.0.53 or 127.0.0.1:5353")
     }
 }

@@ -3,6 +3,7 @@
 mod client;
 mod command;
 mod explorer;
+mod federation;
 mod harness;
 mod official_client;
 mod routes;

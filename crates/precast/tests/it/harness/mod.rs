@@ -3,11 +3,13 @@
 mod batch;
 mod browser;
 mod mock;
+mod network;
 mod openapi;
 mod process;
 mod reply;
 mod socket;
 mod user;
+mod wire;
 
 use std::{
     net::SocketAddr,
@@ -20,7 +22,7 @@ use std::{
 
 use axum::{Router, body::Body, extract::ConnectInfo, http::Request};
 use precast_http::Options;
-use precast_node::{Clock, Node, Outbound, Registration, Settings};
+use precast_node::{Clock, Node, Outbound, PeerLimits, Registration, Settings};
 use precast_protocol::{Draft, SecretKey, SignedDocument, Time};
 use precast_store::{Lmdb, Store};
 use serde_json::{Value, json};
@@ -31,10 +33,12 @@ pub(crate) use self::{
     batch::*,
     browser::Browser,
     mock::{Mock, listen},
+    network::*,
     process::*,
     reply::Reply,
     socket::Socket,
     user::User,
+    wire::Wire,
 };
 
 pub(crate) const DOMAIN: &str = "concrnt.test";
@@ -42,6 +46,9 @@ pub(crate) const LAYER: &str = "test-layer";
 
 #[derive(Clone)]
 pub(crate) struct Config {
+    pub(crate) domain: &'static str,
+    pub(crate) peer_limits: Option<PeerLimits>,
+    pub(crate) name_server: Option<SocketAddr>,
     pub(crate) registration: Registration,
     pub(crate) options: Options,
     pub(crate) routes: Vec<(&'static str, String)>,
@@ -58,7 +65,14 @@ impl Default for Config {
             texts: precast_http::Text::defaults(),
             web_root: None,
         };
-        Self { registration: Registration::Open, options, routes: Vec::new() }
+        Self {
+            domain: DOMAIN,
+            peer_limits: None,
+            name_server: None,
+            registration: Registration::Open,
+            options,
+            routes: Vec::new(),
+        }
     }
 }
 
@@ -82,9 +96,17 @@ impl Server {
     }
 
     pub(crate) async fn with_key(key: SecretKey, config: Config) -> Self {
+        Self::with_clock(key, config, Arc::new(time("2026-08-01T12:00:00Z").unix_nanos().into())).await
+    }
+
+    /// Another server that has the same clock.
+    pub(crate) async fn beside(&self, config: Config) -> Self {
+        Self::with_clock(SecretKey::generate(), config, self.nanos.clone()).await
+    }
+
+    async fn with_clock(key: SecretKey, config: Config, nanos: Arc<AtomicI64>) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let store = Arc::new(Lmdb::open(folder.path()).unwrap());
-        let nanos = Arc::new(time("2026-08-01T12:00:00Z").unix_nanos().into());
         Self::on(config, key, nanos, store, Arc::new(folder)).await
     }
 
@@ -101,16 +123,22 @@ impl Server {
         folder: Arc<TempDir>,
     ) -> Self {
         let settings = Settings {
-            domain: DOMAIN.parse().unwrap(),
+            domain: config.domain.parse().unwrap(),
+            peer_limits: config.peer_limits,
             layer: LAYER.into(),
             registration: config.registration,
         };
         let shared = nanos.clone();
         let clock = Clock::new(move || Time::from_unix_nanos(shared.load(SeqCst)));
         let routes = config.routes.iter().map(|(host, url)| (host.parse().unwrap(), url.parse().unwrap()));
-        let outbound = Outbound::new(routes.collect(), true);
+        let outbound = Outbound::new(routes.collect(), true).with_name_server(config.name_server);
         let node = Node::start(settings, key.clone(), store.clone(), clock, outbound).await.unwrap();
+        node.start_delivering();
         Self { router: precast_http::router(node.clone(), config.options), node, key, nanos, store, folder }
+    }
+
+    pub(crate) fn domain(&self) -> &str {
+        self.node.settings().domain.as_str()
     }
 
     pub(crate) fn now(&self) -> Time {

@@ -34,7 +34,7 @@ impl Socket {
         kept.into_iter().filter(|prefix| *prefix != root).collect()
     }
 
-    async fn next(&mut self) -> Value {
+    pub(crate) async fn next(&mut self) -> Value {
         serde_json::from_str(self.stream.next().await.unwrap().unwrap().to_text().unwrap()).unwrap()
     }
 

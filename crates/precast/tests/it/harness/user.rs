@@ -4,7 +4,7 @@ use axum::http::{Request, request::Builder};
 use precast_protocol::{Claims, Draft, SecretKey, SignedDocument, Signer};
 use serde_json::{Value, json};
 
-use super::{DOMAIN, Reply, Server, encode, record};
+use super::{Reply, Server, encode, record};
 
 #[derive(Clone)]
 pub(crate) struct User {
@@ -22,10 +22,28 @@ impl User {
         let claims = Claims::new(
             signer.ccid().as_str(),
             Claims::USER,
-            DOMAIN,
+            server.domain(),
             server.now() + Duration::from_hours(9999),
         );
         Self { server: server.clone(), token: Some(signer.token(&claims)), signer }
+    }
+
+    /// The same user at another server, with a token that names its home, as the official client's does.
+    pub(crate) fn visiting(&self, server: &Server) -> Self {
+        let issuer = format!("{}@{}", self.root(), self.server.domain());
+        let claims =
+            Claims::new(&issuer, Claims::USER, server.domain(), server.now() + Duration::from_hours(9999));
+        Self { server: server.clone(), token: Some(self.signer.token(&claims)), signer: self.signer.clone() }
+    }
+
+    /// Signs with its Entity Document bundled.
+    pub(crate) async fn introduce(&self, draft: Draft) -> SignedDocument {
+        let mut signed = self.sign(draft);
+        signed.references.insert(
+            self.root(),
+            serde_json::from_value(self.resolve(&self.root()).await.expect(200).json()).unwrap(),
+        );
+        signed
     }
 
     pub(super) fn guest(server: &Server) -> Self {
@@ -59,7 +77,7 @@ impl User {
     }
 
     pub(crate) async fn register(&self, mut body: Value) -> Reply {
-        let entity = self.sign(Draft::entity(DOMAIN));
+        let entity = self.sign(Draft::entity(self.server.domain()));
         (body["document"], body["proof"]) = (json!(entity.document), json!(entity.proof));
         self.server.post("/api/v2/register", body.to_string()).await
     }

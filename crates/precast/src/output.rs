@@ -8,22 +8,21 @@ use precast_protocol::{Item, SignedDocument};
 use serde::Serialize;
 use serde_json::Value;
 
-use super::Connection;
-use crate::terminal::escape;
+use crate::{client::Connection, terminal::escape};
 
 /// A value in a listing is cut after this many characters.
 const PREVIEW_CHARS: usize = 60;
 
-pub(super) fn print_line(line: &str) -> Result<()> {
+pub(crate) fn print_line(line: &str) -> Result<()> {
     Ok(writeln!(stdout(), "{}", escape(line))?)
 }
 
-pub(super) fn print_json(value: &impl Serialize) -> Result<()> {
+pub(crate) fn print_json(value: &impl Serialize) -> Result<()> {
     print_line(&serde_json::to_string(value)?)
 }
 
 /// One thing, member by member.
-pub(super) fn print_object(connection: &Connection, object: &Value) -> Result<()> {
+pub(crate) fn print_object(connection: &Connection, object: &Value) -> Result<()> {
     if connection.wants_json() {
         return print_json(object);
     }
@@ -32,7 +31,7 @@ pub(super) fn print_object(connection: &Connection, object: &Value) -> Result<()
 }
 
 /// One document, whole.
-pub(super) fn print_document(connection: &Connection, signed: &SignedDocument) -> Result<()> {
+pub(crate) fn print_document(connection: &Connection, signed: &SignedDocument) -> Result<()> {
     let Some(document) = signed.parse().ok().filter(|_| !connection.wants_json()) else {
         return print_json(signed);
     };
@@ -55,13 +54,13 @@ fn print_members<'a>(mut members: impl Iterator<Item = (&'a str, String)>) -> Re
 }
 
 /// Many things. JSON Lines are printed as they come, and a table once it is finished.
-pub(super) struct Rows {
+pub(crate) struct Rows {
     columns: &'static [&'static str],
     table: Option<Table>,
 }
 
 impl Rows {
-    pub(super) fn new(connection: &Connection, columns: &'static [&'static str]) -> Self {
+    pub(crate) fn new(connection: &Connection, columns: &'static [&'static str]) -> Self {
         let mut table = Table::new();
         table.load_style(NOTHING);
         // A terminal that does not know its size says 0.
@@ -79,18 +78,27 @@ impl Rows {
     }
 
     /// For [`Self::add_item`].
-    pub(super) fn of_items(connection: &Connection) -> Self {
+    pub(crate) fn of_items(connection: &Connection) -> Self {
         Self::new(connection, &["key", "created", "schema", "value"])
     }
 
     /// The table shows the members that its columns are named after.
-    pub(super) fn add_object(&mut self, object: &Value) -> Result<()> {
+    pub(crate) fn add_object(&mut self, object: &Value) -> Result<()> {
         let columns = self.columns;
         self.add(object, || columns.iter().map(|column| preview(&object[column])).collect())
     }
 
+    /// Prints these objects, with their texts whole.
+    pub(crate) fn of(mut self, objects: impl IntoIterator<Item = Value>) -> Result<()> {
+        for object in objects {
+            let columns = self.columns;
+            self.add(&object, || columns.iter().map(|column| plain(&object[column])).collect())?;
+        }
+        self.finish()
+    }
+
     /// The table leaves `base` out of the key.
-    pub(super) fn add_item(&mut self, item: &Item, base: &str) -> Result<()> {
+    pub(crate) fn add_item(&mut self, item: &Item, base: &str) -> Result<()> {
         self.add(item, || {
             let ccfs = if let Item::Document(signed) = item { signed.ccfs.as_deref() } else { None };
             let key = item.cckv().or(ccfs).unwrap_or_default();
@@ -108,7 +116,7 @@ impl Rows {
         Ok(())
     }
 
-    pub(super) fn finish(self) -> Result<()> {
+    pub(crate) fn finish(self) -> Result<()> {
         match self.table {
             Some(table) if table.is_empty() => print_line("(nothing)"),
             Some(table) => Ok(writeln!(stdout(), "{}", table.trim_fmt())?),
@@ -118,7 +126,7 @@ impl Rows {
 }
 
 /// A document's time to the second, the end of its schema, and the start of its value.
-pub(super) fn summary(signed: &SignedDocument) -> [String; 3] {
+pub(crate) fn summary(signed: &SignedDocument) -> [String; 3] {
     let Ok(document) = signed.parse() else {
         return [String::new(), String::new(), preview(&signed.document.as_str().into())];
     };

@@ -1,0 +1,71 @@
+//! Limits on what comes from users of other servers. A commit is charged once it has been verified and would
+//! change something, so forgeries and replays cost their supposed sender nothing.
+
+use std::time::Duration;
+
+use moka::sync::Cache;
+use precast_protocol::Cdid;
+use precast_store::Name;
+
+use super::Submission;
+use crate::{Budget, Error, PeerLimits, Rate, Result, delivery, view::View, writer::Decision};
+
+/// A like names two timelines. Without a ceiling, one request of a stranger's would have us call 1,024 hosts.
+const MAX_FOREIGN_DESTINATIONS: usize = 64;
+const MAX_REMEMBERED_NOTICES: u64 = 16_384;
+
+pub(crate) struct Ingress {
+    budgets: Option<Budgets>,
+    notices: Cache<Cdid, ()>,
+}
+
+struct Budgets {
+    commits: Budget<String>,
+    commit_burst: usize,
+    newcomers: Budget<String>,
+    all_newcomers: Budget<()>,
+}
+
+impl Ingress {
+    pub(crate) fn new(limits: Option<PeerLimits>) -> Self {
+        let budgets = |PeerLimits { commits, newcomers: Rate { per_second, burst } }| Budgets {
+            commits: Budget::new(commits.per_second, commits.burst),
+            commit_burst: commits.burst as usize,
+            newcomers: Budget::new(per_second, burst),
+            all_newcomers: Budget::new(per_second.saturating_mul(5), burst.saturating_mul(5)),
+        };
+        Self { budgets: limits.map(budgets), notices: Cache::new(MAX_REMEMBERED_NOTICES) }
+    }
+
+    pub(super) fn is_first_hearing(&self, cdid: Cdid) -> bool {
+        self.notices.entry(cdid).or_default().is_fresh()
+    }
+}
+
+pub(super) async fn charge(view: &mut View<'_>, submission: &Submission, decision: &Decision) -> Result<()> {
+    let author = submission.document.author.as_str();
+    if decision.effects.is_empty() || view.lookups.is_waiting() || view.names_us(author).await? {
+        return Ok(());
+    }
+    let deliveries = decision.effects.iter().filter_map(delivery::lane_filled_by).count();
+    if deliveries.min(submission.document.distributes.len()) > MAX_FOREIGN_DESTINATIONS {
+        return Err(Error::invalid(
+            "distributes",
+            format!(
+                "a user of another server may name at most {MAX_FOREIGN_DESTINATIONS} timelines that are not here"
+            ),
+        ));
+    }
+    let Some(budgets) = &view.core.ingress.budgets else { return Ok(()) };
+    let domain = view.entity(author).await?.map_or("no known server".into(), |entity| entity.domain.clone());
+    let limited = |what: &str, wait: Duration| Error::Limited(format!("too many {what} from {domain}"), wait);
+    if view.snapshot.entry(Name::Entity(author)).await?.is_none() {
+        let charged =
+            budgets.newcomers.charge(&domain, 1).and_then(|()| budgets.all_newcomers.charge(&(), 1));
+        charged.map_err(|wait| limited("new authors", wait))?;
+    }
+    budgets
+        .commits
+        .charge(&domain, budgets.commit_burst.min(1 + deliveries))
+        .map_err(|wait| limited("commits", wait))
+}

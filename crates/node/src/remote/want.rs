@@ -1,0 +1,136 @@
+//! Everything that is asked of other hosts, and how long its answer is good for.
+
+use std::{collections::HashSet, sync::Arc, time::Duration};
+
+use precast_client::Manifest;
+use precast_policy::Policy;
+use precast_protocol::{Discovery, Host, SignedDocument, Subkey, Time, Uri};
+
+use super::acks::AckList;
+use crate::Result;
+
+/// A lookup that failed is not made again for this long.
+pub const FAILURE_KNOWN_FOR: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Want {
+    Policy(String),
+    Server(Host),
+    Alias(Host),
+    Acks(Host, AckList),
+    /// One request about a URI. Those for one peer go as one batch.
+    At(Host, String, Question),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Question {
+    /// The Entity Document. It is committed here if it is newer than ours.
+    Entity,
+    Subkey,
+    /// A timeline's `policy`.
+    Destination,
+    Document,
+    Manifest,
+    LatestChunk(Arc<Manifest>, i64),
+    Entries(Arc<Manifest>, i64),
+    Removed(Arc<Manifest>),
+}
+
+#[derive(Clone)]
+pub(super) enum Found {
+    /// With the length of its text.
+    Policy((Arc<Policy>, usize)),
+    Server(Arc<Discovery>),
+    Alias(Arc<[Uri]>),
+    /// The other parties, and whether that is all of them.
+    Acks((Arc<HashSet<String>>, bool)),
+    Entity,
+    Subkey(Arc<Subkey>),
+    Destination(Arc<str>),
+    Document(Arc<SignedDocument>),
+    Manifest(Arc<Manifest>),
+    LatestChunk(Option<i64>),
+    Entries(Arc<[(Time, String)]>),
+    Removed(Arc<HashSet<String>>),
+}
+
+pub(super) type Answer = Result<Found>;
+
+/// When an answer that is no longer fresh is still used.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Stale {
+    Never,
+    /// If asking again brings nothing.
+    InOutage,
+    /// While it is asked for again in the background, and if that brings nothing.
+    Always,
+}
+
+impl Want {
+    pub(super) fn fresh_for(&self, now: Time) -> Duration {
+        const MINUTE: Duration = Duration::from_mins(1);
+        match self {
+            Self::At(_, _, Question::LatestChunk(manifest, chunk) | Question::Entries(manifest, chunk)) => {
+                // A closed chunk changes only by a late delivery.
+                let is_closed = manifest.start_of(chunk.saturating_add(1)) + MINUTE < now;
+                if is_closed { 5 * MINUTE } else { Duration::from_secs(2) }
+            }
+            Self::At(_, _, Question::Removed(_) | Question::Document) => Duration::from_secs(2),
+            Self::Policy(_) | Self::Server(_) | Self::At(_, _, Question::Entity | Question::Manifest) => {
+                10 * MINUTE
+            }
+            // CIP-13 §8: this is how long a revocation or a lock can go unnoticed.
+            _ => MINUTE,
+        }
+    }
+
+    pub(super) fn failure_known_for(&self) -> Duration {
+        if matches!(self, Self::Policy(_) | Self::At(_, _, Question::Entity)) {
+            Duration::from_mins(1)
+        } else {
+            FAILURE_KNOWN_FOR
+        }
+    }
+
+    pub(super) fn stale(&self, is_failure: bool) -> Stale {
+        match self {
+            // Every page needs these, and must not wait for a dead host again and again.
+            Self::Policy(_) | Self::At(_, _, Question::Destination) => Stale::Always,
+            _ if is_failure => Stale::Never,
+            Self::Server(_) | Self::At(_, _, Question::Manifest) => Stale::Always,
+            Self::At(_, _, Question::LatestChunk(..) | Question::Entries(..) | Question::Removed(_)) => {
+                Stale::InOutage
+            }
+            _ => Stale::Never,
+        }
+    }
+}
+
+/// About what it takes to remember an answer.
+pub(super) fn weigh(want: &Want, answer: &Answer) -> usize {
+    fn texts<'a>(texts: impl IntoIterator<Item = &'a str>) -> usize {
+        texts.into_iter().map(|text| 48 + text.len()).sum()
+    }
+    let question = match want {
+        Want::At(
+            _,
+            uri,
+            Question::LatestChunk(manifest, _) | Question::Entries(manifest, _) | Question::Removed(manifest),
+        ) => uri.len() + texts(manifest.templates()),
+        Want::Policy(text) | Want::At(_, text, _) => text.len(),
+        _ => 2048,
+    };
+    let answer = match answer {
+        Ok(Found::Policy((_, bytes))) => 4 * bytes,
+        Ok(Found::Server(discovery)) => 4 * serde_json::json!(**discovery).to_string().len(),
+        Ok(Found::Alias(uris)) => 1024 * uris.len(),
+        Ok(Found::Acks((set, _)) | Found::Removed(set)) => texts(set.iter().map(String::as_str)),
+        Ok(Found::Destination(policy)) => policy.len(),
+        Ok(Found::Document(signed)) => 4096 + signed.document.len(),
+        Ok(Found::Manifest(manifest)) => texts(manifest.templates()),
+        Ok(Found::Entries(entries)) => texts(entries.iter().map(|(_, href)| href.as_str())),
+        Ok(Found::Entity | Found::LatestChunk(_)) => 0,
+        Ok(Found::Subkey(_)) | Err(_) => 1024,
+    };
+    512 + question + answer
+}

@@ -1,0 +1,57 @@
+use anyhow::{Result, ensure};
+use clap::Args;
+use serde_json::json;
+
+use super::{data_folder, settings::Location};
+use crate::{client::Connection, output::Rows, terminal};
+
+/// Show each other server's state, backlog and given-up deliveries. The server may be running.
+#[derive(Args, Debug)]
+#[command(
+    after_help = "Examples:\n  precast peers --data /var/lib/precast\n  precast peers example.org --given-up\n  precast peers example.org --retry"
+)]
+pub(crate) struct Peers {
+    /// Only this peer
+    peer: Option<String>,
+
+    /// List the deliveries that were given up, and why
+    #[arg(long)]
+    given_up: bool,
+
+    /// Send the backlog now, and the given-up deliveries again
+    #[arg(long, conflicts_with = "given_up")]
+    retry: bool,
+
+    #[command(flatten)]
+    location: Location,
+}
+
+impl Peers {
+    pub(crate) async fn run(self, connection: &Connection) -> Result<()> {
+        let node = data_folder::attach(self.location).await?;
+        let typed = self.peer.map(|typed| typed.trim().to_ascii_lowercase());
+        let peer = typed.as_deref().map(|typed| typed.trim_start_matches("https://").trim_end_matches('/'));
+        let mut peers = node.peers().await?;
+        peers.retain(|report| peer.is_none_or(|peer| report.peer == peer));
+        ensure!(
+            peer.is_none() || !peers.is_empty(),
+            "there is no peer {}; `precast peers` lists them",
+            peer.unwrap_or_default()
+        );
+
+        if self.retry {
+            let revived = node.retry(peer).await?;
+            terminal::note(format_args!("The backlog is due now, with {revived} given-up deliveries."));
+            Ok(())
+        } else if self.given_up {
+            let rows = Rows::new(connection, &["peer", "givenUpAt", "kind", "uri", "error"]);
+            rows.of(node.given_up(peer).await?.iter().map(|delivery| json!(delivery)))
+        } else {
+            let rows = Rows::new(
+                connection,
+                &["peer", "state", "backlog", "givenUp", "deliveredAt", "retryAt", "error"],
+            );
+            rows.of(peers.iter().map(|report| json!(report)))
+        }
+    }
+}

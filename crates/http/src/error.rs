@@ -1,5 +1,5 @@
-//! The one place where failures get their status. None is a 502, 503 or 504: on those the official client
-//! marks the whole host as offline.
+//! The one place where failures get their status. On a 502, 503 or 504 the official client marks the
+//! whole host as offline, so there is just one, for when that is so.
 
 use std::{fmt::Display, time::Duration};
 
@@ -23,7 +23,8 @@ pub(crate) enum ApiError {
     RateLimited(String, Duration),
     /// A 429 too, since that is the one 4xx after which other servers deliver again (CIP-7 §4.2.1).
     PeerUnavailable(String),
-    /// The text is for the log alone.
+    /// The texts of these two are for the log alone.
+    StoreAway(String),
     Internal(String),
 }
 
@@ -58,6 +59,15 @@ impl ApiError {
                 (StatusCode::TOO_MANY_REQUESTS, "rate-limited", format!("{message}; wait for Retry-After"))
             }
             Self::PeerUnavailable(message) => (StatusCode::TOO_MANY_REQUESTS, PEER_UNAVAILABLE, message),
+            // The store itself logs when an outage begins and ends.
+            Self::StoreAway(cause) => {
+                tracing::debug!(?cause, "request failed");
+                (
+                    StatusCode::SERVICE_UNAVAILABLE,
+                    "unavailable",
+                    "this server's database is away; send the request again soon".into(),
+                )
+            }
             Self::Internal(cause) => {
                 tracing::error!(?cause, "request failed");
                 (
@@ -79,6 +89,7 @@ impl From<precast_node::Error> for ApiError {
             Error::NotFound(message) => Self::NotFound(message),
             Error::NotRegistered => Self::NotRegistered,
             Error::Misdirected(message) => Self::Misdirected(message),
+            Error::StoreAway(cause) => Self::StoreAway(cause.to_string()),
             Error::Unavailable(message) => Self::PeerUnavailable(message),
             Error::Limited(message, wait) => Self::RateLimited(message, wait),
             Error::Internal(cause) => Self::Internal(cause.to_string()),
@@ -97,6 +108,7 @@ impl IntoResponse for ApiError {
         let retry_after = match self {
             Self::RateLimited(_, wait) => Some([(RETRY_AFTER, wait.as_secs() + 1)]),
             Self::PeerUnavailable(_) => Some([(RETRY_AFTER, FAILURE_KNOWN_FOR.as_secs())]),
+            Self::StoreAway(_) => Some([(RETRY_AFTER, 1)]),
             _ => None,
         };
         let (status, code, message) = self.explain();

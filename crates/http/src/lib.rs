@@ -2,6 +2,7 @@
 //!
 //! Internal to precast. It never knows which store runs.
 
+mod admin;
 mod batch;
 mod body;
 mod caching;
@@ -17,6 +18,7 @@ mod site;
 
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
+pub use admin::admin_router;
 use axum::{
     Router,
     http::{

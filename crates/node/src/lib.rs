@@ -82,10 +82,13 @@ struct Core {
     requesters: kept::Kept<auth::Identity>,
     layers: kept::Kept<Option<Arc<access::Layer>>>,
     memo: remote::Memo,
+    traffic: remote::Traffic,
     ingress: commit::Ingress,
     doorbell: delivery::Doorbell,
     relays: realtime::Relays,
     subscribers: realtime::Subscribers,
+    /// Whether other replicas may be running on the store.
+    is_shared: bool,
 }
 
 /// For background tasks, which end with the last [`Node`].
@@ -102,6 +105,11 @@ impl WeakNode {
 }
 
 impl Core {
+    /// Whether anyone may be listening to `source`. Other replicas have subscribers of their own.
+    fn may_be_heard(&self, source: &str) -> bool {
+        self.is_shared || self.subscribers.has_any(source)
+    }
+
     /// Whether `owner` is this server itself, by domain or CSID.
     fn is_this_server(&self, owner: &str) -> bool {
         owner == self.settings.domain.as_str() || owner == self.csid
@@ -116,6 +124,11 @@ impl Node {
     /// What the server was started with.
     pub fn settings(&self) -> &Settings {
         &self.core.settings
+    }
+
+    /// Fails unless the store answers.
+    pub async fn check_store(&self) -> Result<()> {
+        Ok(self.core.store.snapshot().await.map(drop)?)
     }
 
     /// The server's identifier.

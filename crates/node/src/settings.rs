@@ -20,7 +20,7 @@ pub struct Settings {
 pub struct PeerLimits {
     /// Their commits, and the deliveries that those cause.
     pub commits: Rate,
-    /// Authors that are not known here yet. All servers together get five times this.
+    /// Authors and servers that are not known here yet. All servers together get five times this.
     pub newcomers: Rate,
 }
 

@@ -34,6 +34,7 @@ impl Node {
         outbound: Outbound,
     ) -> std::result::Result<Self, StartError> {
         let csid = key.address().csid();
+        let bulletins = store.bulletins().await.map_err(|error| StartError(error.into()))?;
         let core = Arc::new(Core {
             globals: json!({ "fqdn": settings.domain.as_str(), "csid": csid }),
             cursors: Cipher::new(&key),
@@ -42,10 +43,12 @@ impl Node {
             layers: Kept::new(),
             subkeys: Cache::new(MAX_CACHED_KEYS),
             memo: Default::default(),
+            traffic: Default::default(),
             ingress: Ingress::new(settings.peer_limits),
             doorbell: Default::default(),
             relays: Default::default(),
             subscribers: Default::default(),
+            is_shared: bulletins.is_some(),
             settings,
             key,
             csid,
@@ -55,7 +58,7 @@ impl Node {
         });
         let (events, queued_events) = realtime::queue();
         let node = Self { writer: Writer::start(core.clone(), events).map_err(StartError)?, core };
-        realtime::announce_in_background(&node, queued_events);
+        realtime::announce_in_background(&node, queued_events, bulletins);
         node.write_one(Write::Start).await.map_err(StartError)?;
         Ok(node)
     }

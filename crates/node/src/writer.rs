@@ -22,7 +22,7 @@ use crate::{
     account,
     commit::{self, Route, Submission},
     delivery,
-    realtime::Announcement,
+    realtime::{self, Announcement},
     register::{self, Application},
     remote::Lookups,
     startup,
@@ -201,6 +201,11 @@ async fn transact(
             break;
         };
         group.push((next.0.outcomes.len(), next));
+    }
+    if core.is_shared {
+        transaction
+            .apply(&realtime::bulletins(&std::mem::take(&mut news.announcements)), core.clock.now())
+            .await?;
     }
     transaction.commit().await?;
     Ok(news)

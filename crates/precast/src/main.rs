@@ -37,6 +37,7 @@ enum Command {
     Invite(server::Invite),
     Token(server::Token),
     Peers(server::Peers),
+    MigrateStore(server::MigrateStore),
     #[command(flatten)]
     Client(client::Command),
     /// Print a script that completes commands and flags in a shell.
@@ -68,8 +69,9 @@ async fn main() -> ExitCode {
 async fn run(cli: Cli) -> Result<()> {
     match cli.command {
         Command::Serve(serve) => serve.run().await,
-        Command::Invite(invite) => invite.run(),
-        Command::Token(token) => token.run(),
+        Command::Invite(invite) => invite.run().await,
+        Command::Token(token) => token.run().await,
+        Command::MigrateStore(migrate) => migrate.run().await,
         Command::Peers(peers) => peers.run(&cli.connection).await,
         Command::Client(command) => command.run(&cli.connection).await,
         Command::Completions { shell } => {

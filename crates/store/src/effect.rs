@@ -8,6 +8,8 @@ pub enum Effect {
     /// Appends an entry to the log. A current one takes its key from the entry that held it, which the same
     /// change has to retire.
     Log(Box<Entry>),
+    /// Appends an entry of another store's log as it is, with its times.
+    Copy(Box<Entry>),
     /// Gives a logged entry a standing other than current.
     Retire(Cdid, Standing),
     /// Keeps a text that is no document, or with `None` removes it.
@@ -19,9 +21,11 @@ pub enum Effect {
         /// The text.
         text: Option<String>,
     },
+    /// Sends these bytes to every server on this store: see [`Store::bulletins`](crate::Store::bulletins).
+    Bulletin(Vec<u8>),
 }
 
-/// The sorts of text that a server keeps besides documents. The numbers are part of the LMDB format.
+/// The sorts of text that a server keeps besides documents. The numbers are part of the format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Shelf {
     /// What the server was first started as, by the setting's name.
@@ -46,4 +50,21 @@ pub enum Shelf {
     Destination = 9,
     /// Another server's domain, by its CSID.
     Csid = 10,
+}
+
+impl Shelf {
+    /// Every shelf.
+    pub const ALL: [Self; 11] = [
+        Self::Setting,
+        Self::Registration,
+        Self::Invite,
+        Self::Policy,
+        Self::Server,
+        Self::Abuse,
+        Self::Outbox,
+        Self::GivenUp,
+        Self::Peer,
+        Self::Destination,
+        Self::Csid,
+    ];
 }

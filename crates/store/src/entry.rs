@@ -19,6 +19,9 @@ pub struct Entry {
     /// When it was logged. The store sets this, a whole microsecond at least after the entry before.
     #[serde(skip, default = "not_received")]
     pub received_at: Time,
+    /// When it was deleted or withdrawn, if it was current until then. The store sets this too.
+    #[serde(skip)]
+    pub removed_at: Option<Time>,
     /// The document's own `createdAt`.
     #[serde(with = "time_nanos")]
     pub created_at: Time,
@@ -210,6 +213,26 @@ impl Entry {
     /// Its Reference, if it is one.
     pub fn reference(&self) -> Option<&Reference> {
         self.record()?.reference.as_ref()
+    }
+
+    /// What [`Effect::Retire`](crate::Effect::Retire) makes of it.
+    pub(crate) fn retired(&self, standing: Standing, now: Time) -> Self {
+        let is_removed =
+            self.standing == Standing::Current && matches!(standing, Standing::Deleted | Standing::Withdrawn);
+        Self { standing, removed_at: self.removed_at.or(is_removed.then_some(now)), ..self.clone() }
+    }
+
+    /// What it is found by while it is current.
+    pub fn name(&self) -> Name<'_> {
+        match &self.role {
+            Role::Entity(_) => Name::Entity(&self.author),
+            Role::Record(record) => Name::Record(&record.key),
+            Role::Delete { .. } => Name::Cdid(self.cdid),
+            Role::Association(association) => Name::Association(association.identity),
+            Role::Ack(ack) => {
+                Name::Ack { side: ack.side, from: &self.author, to: &ack.to, schema: &self.schema }
+            }
+        }
     }
 
     /// Whether it has a say in who a requester is, or in what others may do.

@@ -17,6 +17,15 @@ pub enum Error {
     /// LMDB failed, as it does on a full disk.
     #[error("LMDB: {0}")]
     Lmdb(#[from] heed::Error),
+    /// The database cannot be reached just now. A transaction that was being committed may have been.
+    #[error("PostgreSQL is away: {0}")]
+    Away(String),
+    /// PostgreSQL refused something.
+    #[error("PostgreSQL: {0}")]
+    Postgres(String),
+    /// A copy cannot be made, or does not match its source.
+    #[error("{0}")]
+    Copy(String),
 }
 
 /// The outcome of a store operation.

@@ -1,21 +1,26 @@
-//! Where a server keeps its documents: the [`Store`] interface, and LMDB behind it.
+//! Where a server keeps its documents: the [`Store`] interface, with LMDB and PostgreSQL behind it.
 //!
 //! Internal to precast. It knows nothing of signatures, policies or HTTP.
 
+mod copy;
 mod effect;
 mod entry;
 mod error;
 mod listing;
 mod lmdb;
+mod postgres;
 
 use std::pin::Pin;
 
 use async_trait::async_trait;
+pub use copy::{Stage, copy};
 pub use effect::{Effect, Shelf};
 pub use entry::{Ack, Association, Entity, Entry, Name, Record, Reference, Role, Side, Standing};
 pub use error::{Error, Result};
+use futures_util::stream::BoxStream;
 pub use listing::{Child, Count, Filter, KeyListing, Listing, Position, Reach, Set};
 pub use lmdb::Lmdb;
+pub use postgres::{Address as PostgresAddress, Postgres};
 use precast_protocol::{Cdid, Time};
 
 /// A database of logged documents and their indexes.
@@ -28,6 +33,32 @@ pub trait Store: Send + Sync {
     ///
     /// The transaction is tied to the calling thread and may block it, so that thread has to be dedicated.
     fn begin(&self) -> Begun<'_>;
+
+    /// Every [`Effect::Bulletin`] that is committed from now on, in order. `None` if only one server can run on
+    /// this store, which then has nobody to tell.
+    async fn bulletins(&self) -> Result<Option<BoxStream<'static, Bulletin>>> {
+        Ok(None)
+    }
+
+    /// Takes a name for this server alone, unless another has it. It is held until it is released, this server
+    /// dies, or a minute has passed.
+    async fn lease(&self, _name: &str) -> Result<bool> {
+        Ok(true)
+    }
+
+    /// Ends a lease.
+    async fn release(&self, _name: &str) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// What one server tells all that share its store.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Bulletin {
+    /// The bytes of an [`Effect::Bulletin`].
+    Posted(Vec<u8>),
+    /// The store was out of reach for so long that some are gone.
+    Missed,
 }
 
 /// The future of [`Store::begin`].
@@ -82,6 +113,11 @@ pub trait Transaction {
     ///
     /// After an error the transaction is good only for dropping.
     async fn apply(&mut self, effects: &[Effect], now: Time) -> Result<()>;
+
+    /// Says that only copies and notes will be applied, and a great many, and that nothing will be read.
+    async fn expect_bulk(&mut self) -> Result<()> {
+        Ok(())
+    }
 
     /// Makes it all visible, and returns once it is on disk.
     async fn commit(self: Box<Self>) -> Result<()>;

@@ -1,5 +1,8 @@
 //! What every store has to do, checked against a list that is filtered and sorted.
 
+#[path = "../../precast/tests/it/harness/cluster.rs"]
+mod cluster;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use precast_protocol::{Cdid, Order, Time};
@@ -8,10 +11,23 @@ use proptest::{prelude::*, sample::select, test_runner::RngSeed};
 
 const NOW: Time = Time::from_unix_nanos(1_000_000);
 
-fn with_each_store(check: impl AsyncFn(&dyn Store)) {
+fn with_store(check: impl AsyncFn(&dyn Store)) {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    runtime.block_on(async { check(&*empty_store().await.0).await });
+}
+
+async fn empty_store() -> (Box<dyn Store>, tempfile::TempDir) {
     let folder = tempfile::tempdir().unwrap();
-    runtime.block_on(check(&Lmdb::open(folder.path()).unwrap()));
+    match cluster::test_database() {
+        Some(url) => (Box::new(Postgres::open(url.parse().unwrap()).await.unwrap()), folder),
+        None => (Box::new(Lmdb::open(folder.path()).unwrap()), folder),
+    }
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn postgres_keeps_the_same_contract() {
+    cluster::run_tests_again("").unwrap();
 }
 
 fn record(key: &str, nanos: i64, schema: &str, author: &str, salt: usize) -> Entry {
@@ -22,6 +38,7 @@ fn record(key: &str, nanos: i64, schema: &str, author: &str, salt: usize) -> Ent
         cdid: Cdid::of(&format!("{key} {salt}"), time),
         standing: Standing::Current,
         received_at: Time::MIN,
+        removed_at: None,
         created_at: time,
         effective_at: time,
         author: author.into(),
@@ -47,7 +64,7 @@ async fn cdid_of(store: &dyn Store, name: Name<'_>) -> Option<Cdid> {
 
 #[test]
 fn a_transaction_sees_its_own_writes_and_nobody_else_does_until_it_commits() {
-    with_each_store(async |store| {
+    with_store(async |store| {
         let entry = record("cckv://o/a", 1, "", "me", 0);
         let mut earlier = store.snapshot().await.unwrap();
         let mut transaction = store.begin().await.unwrap();
@@ -65,7 +82,7 @@ fn a_transaction_sees_its_own_writes_and_nobody_else_does_until_it_commits() {
 
 #[test]
 fn receipt_times_rise_even_when_the_clock_stands_still() {
-    with_each_store(async |store| {
+    with_store(async |store| {
         let entries = [0, 1, 2].map(|salt| record(&format!("cckv://o/{salt}"), 1, "", "me", salt));
         write(store, &[log(&entries[0]), log(&entries[1])]).await;
         write(store, &[log(&entries[2])]).await;
@@ -79,7 +96,7 @@ fn receipt_times_rise_even_when_the_clock_stands_still() {
 
 #[test]
 fn versions_and_the_last_deleted_record_are_found_by_key() {
-    with_each_store(async |store| {
+    with_store(async |store| {
         let [old, new, below, sibling] = [("a", 0), ("a", 1), ("a/b/c", 2), ("ab", 3)]
             .map(|(key, salt)| record(&format!("cckv://o/{key}"), 1, "", "me", salt));
         write(
@@ -104,12 +121,35 @@ fn versions_and_the_last_deleted_record_are_found_by_key() {
         assert_eq!(cdid_of(store, Name::Record("cckv://o/a")).await, None);
         assert_eq!(cdid_of(store, Name::Deleted("cckv://o/a")).await, Some(new.cdid));
         assert_eq!(cdid_of(store, Name::Cdid(old.cdid)).await, Some(old.cdid));
+
+        // A copy knows all that too, and so does a copy of the copy.
+        let folder = tempfile::tempdir().unwrap();
+        let (first, (second, _folder)) = (Lmdb::open(folder.path()).unwrap(), empty_store().await);
+        for (from, to) in [(store, &first as &dyn Store), (&first, &*second)] {
+            assert_eq!(copy(from, to, (Shelf::Setting, "", None), drop).await.unwrap(), 4);
+            assert_eq!(cdid_of(to, Name::Deleted("cckv://o/a")).await, Some(new.cdid));
+            let removed = to
+                .snapshot()
+                .await
+                .unwrap()
+                .list(&Listing::first(Set::Removed("cckv://o"), Order::Asc, 9))
+                .await
+                .unwrap();
+            assert_eq!(Vec::from_iter(removed.iter().map(|entry| entry.removed_at)), [Some(NOW)]);
+            assert!(
+                copy(from, to, (Shelf::Setting, "", None), drop)
+                    .await
+                    .unwrap_err()
+                    .to_string()
+                    .contains("not empty")
+            );
+        }
     });
 }
 
 #[test]
 fn the_longest_names_are_stored_and_longer_ones_are_simply_not_found() {
-    with_each_store(async |store| {
+    with_store(async |store| {
         let key = format!("cckv://{}/{}", "o".repeat(259), "\0".repeat(1024));
         let entry = record(&key, 1, &"s".repeat(1024), "me", 0);
         let note = |text: Option<&str>| Effect::Note {
@@ -222,7 +262,7 @@ proptest! {
         writes in prop::collection::vec((key(), 0..500i64, word(), word(), prop::bool::weighted(0.15)), 12_000),
         questions in prop::collection::vec(question(), 200),
     ) {
-        with_each_store(async |store| {
+        with_store(async |store| {
             let mut model: BTreeMap<String, Entry> = BTreeMap::new();
             let mut effects = Vec::new();
             for (salt, (key, nanos, schema, author, deletes)) in writes.iter().enumerate() {
@@ -245,7 +285,7 @@ proptest! {
 
 #[test]
 fn associations_and_acks_are_listed_and_counted_while_they_are_current() {
-    with_each_store(async |store| {
+    with_store(async |store| {
         let with_role = |salt: usize, schema: &str, author: &str, role: Role| Entry {
             role,
             ..record("", salt as i64, schema, author, salt)
@@ -316,7 +356,7 @@ fn associations_and_acks_are_listed_and_counted_while_they_are_current() {
 
 #[test]
 fn the_generation_rises_with_what_governs_or_is_above_something_and_not_with_a_post() {
-    with_each_store(async |store| {
+    with_store(async |store| {
         let at = |path: &str| record(&format!("cckv://o/{path}"), 1, "", "me", 0);
         let retire = |entry: &Entry| Effect::Retire(entry.cdid, Standing::Deleted);
         let mut locked = at("a/locked");

@@ -169,7 +169,7 @@ impl View<'_> {
                         return Ok(false);
                     }
                 }
-                None => drop(unread.insert(key, part)),
+                None => _ = unread.insert(key, part),
             }
         }
         for keys in Vec::from_iter(unread).chunks(KEYS_PER_READ) {

@@ -1,8 +1,6 @@
 //! What other servers tell of their own documents, because those are in timelines here.
 
-use std::sync::Arc;
-
-use precast_protocol::{Document, EventKind, Key, Kind, SignedDocument, Time};
+use precast_protocol::{Document, EventKind, Key, Kind, SignedDocument};
 use precast_store::{Effect, Entry, Role, Standing};
 
 use super::{BACKDATE_WINDOW, Commit, Removal, Submission, delete::Target, entity, proof, removal::rows_for};
@@ -14,7 +12,7 @@ const MAX_SWEPT_DESTINATIONS: usize = 16_384;
 /// A propagated delete (CIP-4 §6.1). It is logged only if it removes a row.
 pub(super) async fn sweep(view: &mut View<'_>, commit: Commit<'_>, target: &Target) -> Result<Decision> {
     let submission = commit.submission;
-    let mut decision = remove_rows(view, submission, commit.author, target, Time::MAX).await?;
+    let mut decision = remove_rows(view, submission, commit.author, target).await?;
     if !decision.effects.is_empty() {
         let entry = submission.entry(Role::Delete { owner: submission.document.owner().to_owned() });
         decision.effects.insert(0, Effect::Log(Box::new(entry)));
@@ -22,17 +20,15 @@ pub(super) async fn sweep(view: &mut View<'_>, commit: Commit<'_>, target: &Targ
     Ok(decision)
 }
 
-/// A further piece of a delete that is in the log, and so has been verified. Anyone can send that again with
-/// whatever has been written at its keys since, so it takes only what is older than itself.
+/// A further piece of a delete that is in the log, and so has been verified.
 pub(super) async fn sweep_again(
     view: &mut View<'_>,
     submission: &Submission,
     target: &Target,
 ) -> Result<Decision> {
-    let created_at = submission.document.created_at;
     match Error::tolerate(entity::author(view, submission, None).await)? {
-        Ok((author, _)) if created_at >= view.now - BACKDATE_WINDOW => {
-            remove_rows(view, submission, &author, target, created_at).await
+        Ok((author, _)) if submission.document.created_at >= view.now - BACKDATE_WINDOW => {
+            remove_rows(view, submission, &author, target).await
         }
         _ => Ok(Decision::default()),
     }
@@ -45,7 +41,6 @@ async fn remove_rows(
     submission: &Submission,
     author: &Requester,
     target: &Target,
-    until: Time,
 ) -> Result<Decision> {
     let references = &submission.signed.references;
     let targets: Vec<Document> = references
@@ -65,8 +60,12 @@ async fn remove_rows(
         let mut rows =
             rows_for(view, &href, document.cdid, document.distributes.iter().map(Key::as_str).collect())
                 .await?;
-        // A newer post at the same key has overtaken the delete.
-        rows.retain(|row| row.effective_at <= document.created_at.min(until));
+        // Anyone can send a delete again with a post that has been written at its keys since. A post that is dated
+        // ahead goes all the same, if its row was here first.
+        rows.retain(|row| {
+            row.effective_at <= document.created_at
+                && row.effective_at.min(row.received_at) <= submission.document.created_at
+        });
         removal.take_rows(view, &rows).await?;
 
         let attached_to = document.associate.as_ref().filter(|_| document.kind == Kind::Association);
@@ -94,7 +93,7 @@ pub(super) async fn associated(
     let target = proof::verify_bundled(view, bundled)
         .await
         .map_err(|error| error.within("references: the target fails"))?;
-    let is_heard = target.distributes.iter().any(|channel| view.core.subscribers.has_any(channel.as_str()));
+    let is_heard = target.distributes.iter().any(|channel| view.core.may_be_heard(channel.as_str()));
     let shown = if is_heard { as_shown_to_guests(view, &document.ccfs()).await? } else { None };
     let Some(mut events) = tell(view, commit.submission, EventKind::Associated, document, &target).await?
     else {
@@ -142,8 +141,8 @@ pub(super) async fn target_for_subscribers(
     view: &mut View<'_>,
     commit: Commit<'_>,
     row: &Entry,
-) -> Result<Option<(String, Arc<SignedDocument>)>> {
-    let is_heard = |_: &&str| commit.route.is_live() && view.core.subscribers.has_any(&row.href());
+) -> Result<Option<(String, SignedDocument)>> {
+    let is_heard = |_: &&str| commit.route.is_live() && view.core.may_be_heard(&row.href());
     let Some(href) = row.generated_href().filter(is_heard) else { return Ok(None) };
     // What was bundled has been verified, and what was fetched has not.
     let bundled = commit.submission.signed.references.get(href);
@@ -154,6 +153,8 @@ pub(super) async fn target_for_subscribers(
 }
 
 /// Its policies cannot be known here, so an event holds it only if its own server shows it to a guest.
-async fn as_shown_to_guests(view: &mut View<'_>, uri: &str) -> Result<Option<(String, Arc<SignedDocument>)>> {
-    Ok(Error::tolerate(view.foreign_document(uri, None).await)?.ok().map(|signed| (uri.to_owned(), signed)))
+async fn as_shown_to_guests(view: &mut View<'_>, uri: &str) -> Result<Option<(String, SignedDocument)>> {
+    Ok(Error::tolerate(view.foreign_document(uri, None).await)?
+        .ok()
+        .map(|signed| (uri.to_owned(), SignedDocument::clone(&signed))))
 }

@@ -1,11 +1,11 @@
 //! Limits on what comes from users of other servers. A commit is charged once it has been verified and would
 //! change something, so forgeries and replays cost their supposed sender nothing.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use moka::sync::Cache;
-use precast_protocol::Cdid;
-use precast_store::Name;
+use precast_protocol::{Cdid, Proof, SignedDocument};
+use precast_store::{Effect, Name, Shelf};
 
 use super::Submission;
 use crate::{Budget, Error, PeerLimits, Rate, Result, delivery, view::View, writer::Decision};
@@ -20,17 +20,17 @@ pub(crate) struct Ingress {
 }
 
 struct Budgets {
-    commits: Budget<String>,
-    commit_burst: usize,
-    newcomers: Budget<String>,
+    limits: PeerLimits,
+    commits: Budget<(String, bool)>,
+    newcomers: Budget<(String, bool)>,
     all_newcomers: Budget<()>,
 }
 
 impl Ingress {
     pub(crate) fn new(limits: Option<PeerLimits>) -> Self {
-        let budgets = |PeerLimits { commits, newcomers: Rate { per_second, burst } }| Budgets {
+        let budgets = |limits @ PeerLimits { commits, newcomers: Rate { per_second, burst } }| Budgets {
             commits: Budget::new(commits.per_second, commits.burst),
-            commit_burst: commits.burst as usize,
+            limits,
             newcomers: Budget::new(per_second, burst),
             all_newcomers: Budget::new(per_second.saturating_mul(5), burst.saturating_mul(5)),
         };
@@ -58,14 +58,38 @@ pub(super) async fn charge(view: &mut View<'_>, submission: &Submission, decisio
     }
     let Some(budgets) = &view.core.ingress.budgets else { return Ok(()) };
     let domain = view.entity(author).await?.map_or("no known server".into(), |entity| entity.domain.clone());
-    let limited = |what: &str, wait: Duration| Error::Limited(format!("too many {what} from {domain}"), wait);
-    if view.snapshot.entry(Name::Entity(author)).await?.is_none() {
-        let charged =
-            budgets.newcomers.charge(&domain, 1).and_then(|()| budgets.all_newcomers.charge(&(), 1));
-        charged.map_err(|wait| limited("new authors", wait))?;
+
+    let mut newcomers = usize::from(view.snapshot.entry(Name::Entity(author)).await?.is_none());
+    let met = decision.effects.iter().filter_map(|effect| match effect {
+        Effect::Note { shelf: Shelf::Server, name, .. } => Some(name.as_str()),
+        other => delivery::lane_filled_by(other),
+    });
+    for server in met.collect::<BTreeSet<&str>>() {
+        newcomers += usize::from(view.snapshot.note(Shelf::Server, server).await?.is_none());
     }
+
+    // Any key can name any server as its home, and must not spend what that server's real users have.
+    let sender = (domain, is_vouched_for_by_home(&submission.signed));
+    let limited =
+        |what: &str, wait: Duration| Error::Limited(format!("too many {what} from {}", sender.0), wait);
+    let newcomers = newcomers.min(budgets.limits.newcomers.burst as usize);
+    let charged = budgets
+        .newcomers
+        .charge(&sender, newcomers)
+        .and_then(|()| budgets.all_newcomers.charge(&(), newcomers));
+    charged.map_err(|wait| limited("new authors", wait))?;
     budgets
         .commits
-        .charge(&domain, budgets.commit_burst.min(1 + deliveries))
+        .charge(&sender, (1 + deliveries).min(budgets.limits.commits.burst as usize))
         .map_err(|wait| limited("commits", wait))
+}
+
+/// A subkey has been read from its owner's home server.
+fn is_vouched_for_by_home(signed: &SignedDocument) -> bool {
+    let signing_proof = match &signed.proof {
+        Proof::Reference { href } => signed.references.get(href).map(|target| &target.proof),
+        Proof::Derived { proof, .. } => Some(&**proof),
+        own => Some(own),
+    };
+    matches!(signing_proof, Some(Proof::Subkey { .. }))
 }

@@ -80,6 +80,7 @@ impl Submission {
             cdid: self.document.cdid,
             standing: Standing::Current,
             received_at: self.document.created_at,
+            removed_at: None,
             created_at: self.document.created_at,
             effective_at: self.document.created_at,
             author: self.document.author.to_string(),

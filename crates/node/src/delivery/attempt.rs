@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use precast_client::{Error as Failure, Request};
-use precast_protocol::{Ccid, Host};
+use precast_protocol::{Ccid, Host, key};
 
 use super::{Parcel, lane_for};
 use crate::{Error, Node, PEER_UNAVAILABLE, Result, outbound::Errand};
@@ -38,7 +38,10 @@ impl Node {
             Err(Error::Unavailable(problem)) => return Ok(Fate::PeerDown(problem, None)),
             Err(problem) => return Ok(Fate::Refused(problem.to_string())),
         };
-        let Err(failure) = client.send(Request::commit(&signed)).await else { return Ok(Fate::Delivered) };
+        let Err(failure) = client.send(Request::commit(&signed)).await else {
+            self.timeline_is_back(&peer, key::parent(&parcel.uri).unwrap_or_default());
+            return Ok(Fate::Delivered);
+        };
 
         let problem = failure.to_string();
         let Failure::Status { status, code, retry_after, .. } = failure else {

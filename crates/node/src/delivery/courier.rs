@@ -10,18 +10,18 @@ use futures_util::{StreamExt, stream::FuturesUnordered};
 use precast_protocol::Time;
 use precast_store::Shelf;
 use tokio::{
-    sync::Notify,
-    time::{MissedTickBehavior, interval},
+    sync::{Notify, mpsc},
+    time::{Instant, MissedTickBehavior, interval, sleep},
 };
 
-use super::Slot;
-use crate::{Node, Result, WeakNode};
+use super::{Slot, lane::LaneState};
+use crate::{Error, Node, Result, WeakNode};
 
 /// Each can hold a socket for 15 seconds.
 const MAX_LANES_AT_ONCE: usize = 512;
 const TICK: Duration = Duration::from_millis(250);
 
-/// The outbox is read this often for what other processes have put there.
+/// The outbox is read this often, or less if that would take over a twentieth of the time.
 const SCAN_INTERVAL: Duration = Duration::from_secs(3);
 const TIDY_INTERVAL: Duration = Duration::from_hours(1);
 
@@ -49,76 +49,96 @@ impl Doorbell {
 impl Node {
     /// Sends what is owed to other servers, in the background, for as long as the node lives.
     pub fn start_delivering(&self) {
-        tokio::spawn(deliver(self.downgrade()));
+        let (found, scans) = mpsc::channel(1);
+        tokio::spawn(scan(self.downgrade(), found));
+        tokio::spawn(deliver(self.downgrade(), scans));
     }
 
-    async fn lanes_in_use(&self) -> Result<Vec<String>> {
-        let (mut snapshot, mut lanes) = (self.core.store.snapshot().await?, Vec::<String>::new());
-        // `!` follows the space that ends a lane's name.
-        while let Some((name, _)) = snapshot
-            .notes(Shelf::Outbox, &lanes.last().map(|last| format!("{last}!")).unwrap_or_default(), 1)
-            .await?
-            .pop()
-        {
-            lanes.push(Slot::parse(&name).lane.to_owned());
+    /// Each lane that has something, and when that is due.
+    async fn scan_outbox(&self) -> Result<HashMap<String, Time>> {
+        let (mut lanes, mut after) = (HashMap::new(), String::new());
+        loop {
+            let mut snapshot = self.core.store.snapshot().await?;
+            let Some((name, _)) = snapshot.notes(Shelf::Outbox, &after, 1).await?.pop() else {
+                return Ok(lanes);
+            };
+            let lane = Slot::parse(&name).lane;
+            lanes.insert(lane.to_owned(), LaneState::read(&mut *snapshot, lane).await?.due(&name));
+            // `!` follows the space that ends a lane's name.
+            after = format!("{lane}!");
         }
-        Ok(lanes)
     }
 }
 
-async fn deliver(weak: WeakNode) {
-    let [mut ticks, mut scans, mut tidyings] = [TICK, SCAN_INTERVAL, TIDY_INTERVAL].map(|period| {
-        let mut timer = interval(period);
-        timer.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        timer
-    });
+/// Tells the courier what other processes have put into the outbox, and what it held at the start.
+async fn scan(weak: WeakNode, found: mpsc::Sender<HashMap<String, Time>>) {
+    let mut next_tidying = Instant::now();
+    while let Some(node) = weak.upgrade() {
+        let began = Instant::now();
+        match node.scan_outbox().await {
+            Ok(lanes) => _ = found.send(lanes).await,
+            Err(error) => log_failure(&error),
+        }
+        let pause = SCAN_INTERVAL.max(20 * began.elapsed());
+        if began >= next_tidying {
+            next_tidying = began + TIDY_INTERVAL;
+            node.forget_old_deliveries().await.unwrap_or_else(|error| log_failure(&error));
+        }
+        drop(node);
+        sleep(pause).await;
+    }
+}
+
+async fn deliver(weak: WeakNode, mut scans: mpsc::Receiver<HashMap<String, Time>>) {
+    let mut ticks = interval(TICK);
+    ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
     let (mut waiting, mut busy, mut turns) =
         (HashMap::<String, Time>::new(), HashSet::new(), FuturesUnordered::new());
     loop {
-        let (mut is_scan, mut is_tidying) = (false, false);
-        tokio::select! {
-            lanes = weak.core.doorbell.answer() => waiting.extend(lanes.into_iter().map(|lane| (lane, Time::MIN))),
+        // What has just been committed, or has just been going well, is ahead of what has been waiting for a retry.
+        let due: Vec<String> = tokio::select! {
+            lanes = weak.core.doorbell.answer() => lanes.into_iter().collect(),
             Some((lane, next)) = turns.next() => {
                 busy.remove(&lane);
-                if let Some(next) = next {
-                    waiting.entry(lane).or_insert(next);
+                match waiting.remove(&lane).into_iter().chain(next).min() {
+                    Some(next) if next <= weak.core.clock.now() => vec![lane],
+                    next => {
+                        waiting.extend(next.map(|next| (lane, next)));
+                        continue;
+                    }
                 }
             }
-            _ = ticks.tick() => {}
-            _ = scans.tick() => is_scan = true,
-            _ = tidyings.tick() => is_tidying = true,
-        }
+            Some(lanes) = scans.recv() => {
+                waiting.extend(lanes.into_iter().filter(|(lane, _)| !busy.contains(lane)));
+                continue;
+            }
+            _ = ticks.tick() => {
+                let (now, room) = (weak.core.clock.now(), (MAX_LANES_AT_ONCE / 2).saturating_sub(busy.len()));
+                waiting.iter().filter(|(_, due)| **due <= now).take(room).map(|(lane, _)| lane.clone()).collect()
+            }
+        };
         let Some(node) = weak.upgrade() else { return };
-        if is_scan {
-            match node.lanes_in_use().await {
-                Ok(lanes) => waiting.extend(lanes.into_iter().map(|lane| (lane, Time::MIN))),
-                Err(error) => tracing::error!(%error, "outbox not read"),
+        for lane in due {
+            if busy.len() < MAX_LANES_AT_ONCE && busy.insert(lane.clone()) {
+                waiting.remove(&lane);
+                turns.push(turn(node.clone(), lane));
+            } else {
+                waiting.insert(lane, Time::MIN);
             }
         }
-        if is_tidying && let Err(error) = node.forget_old_deliveries().await {
-            tracing::error!(%error, "old deliveries not removed");
-        }
+    }
+}
 
-        let (now, room) = (node.core.clock.now(), MAX_LANES_AT_ONCE - busy.len());
-        let due: Vec<String> = waiting
-            .extract_if(|lane, due| *due <= now && !busy.contains(lane))
-            .take(room)
-            .map(|(lane, _)| lane)
-            .collect();
-        for lane in due {
-            busy.insert(lane.clone());
-            turns.push(turn(node.clone(), lane));
-        }
+/// The store itself logs when an outage begins and ends.
+fn log_failure(error: &Error) {
+    if !matches!(error, Error::StoreAway(_)) {
+        tracing::error!(%error, "the outbox cannot be worked on");
     }
 }
 
 /// A turn that fails is repeated after the next scan.
 fn turn(node: Node, lane: String) -> impl Future<Output = (String, Option<Time>)> {
     let name = lane.clone();
-    let task = tokio::spawn(async move {
-        node.take_turn(&name)
-            .await
-            .inspect_err(|error| tracing::error!(peer = name, %error, "deliveries not made"))
-    });
+    let task = tokio::spawn(async move { node.take_turn(&name).await.inspect_err(log_failure) });
     async { (lane, task.await.ok().and_then(|next| next.ok()?)) }
 }

@@ -44,6 +44,11 @@ impl LaneState {
         Effect::Note { shelf: Shelf::Peer, name: lane.to_owned(), text: Some(text) }
     }
 
+    /// When the delivery with this name may be sent.
+    pub(super) fn due(&self, name: &str) -> Time {
+        Slot::parse(name).time.max(Time::from_unix_nanos(self.paused_until_nanos))
+    }
+
     /// Takes note of an attempt, and gives where the delivery goes now, if anywhere.
     fn record(&mut self, lane: &str, mut parcel: Parcel, fate: Fate, now: Time) -> Option<Effect> {
         if matches!(fate, Fate::Delivered | Fate::Failed(..)) {
@@ -85,6 +90,26 @@ fn backoff(earlier_failures: u32, asked: Option<Duration>) -> Duration {
 impl Node {
     /// Sends some of what is due, and says when the lane next needs a turn.
     pub(super) async fn take_turn(&self, lane: &str) -> Result<Option<Time>> {
+        let due = {
+            let mut snapshot = self.core.store.snapshot().await?;
+            let Some((name, _)) = first_in(&mut *snapshot, Shelf::Outbox, lane, 1).await?.pop() else {
+                return Ok(None);
+            };
+            LaneState::read(&mut *snapshot, lane).await?.due(&name)
+        };
+        if due > self.core.clock.now() {
+            return Ok(Some(due));
+        }
+        // Two replicas sending at once could let a delete overtake its post.
+        if !self.core.store.lease(lane).await? {
+            return Ok(Some(self.core.clock.now() + FIRST_BACKOFF));
+        }
+        let sent = self.send_due(lane).await;
+        self.core.store.release(lane).await?;
+        sent.map(|()| Some(Time::MIN))
+    }
+
+    async fn send_due(&self, lane: &str) -> Result<()> {
         let (mut state, first) = {
             let mut snapshot = self.core.store.snapshot().await?;
             (
@@ -94,11 +119,7 @@ impl Node {
         };
         let (clock, began, mut effects) = (&self.core.clock, Instant::now(), Vec::new());
         for (name, text) in &first {
-            let due = Slot::parse(name).time.max(Time::from_unix_nanos(state.paused_until_nanos));
-            if due > clock.now() || began.elapsed() > TIME_PER_WRITE {
-                if effects.is_empty() {
-                    return Ok(Some(due));
-                }
+            if state.due(name) > clock.now() || began.elapsed() > TIME_PER_WRITE {
                 break;
             }
             let parcel = Parcel::parse(text)?;
@@ -107,10 +128,9 @@ impl Node {
             effects.extend(state.record(lane, parcel, fate, clock.now()));
         }
         if effects.is_empty() {
-            return Ok(None);
+            return Ok(());
         }
         effects.push(state.put(lane, clock.now()));
-        self.write_one(Write::Plain(effects)).await?;
-        Ok(Some(Time::MIN))
+        self.write_one(Write::Plain(effects)).await.map(drop)
     }
 }

@@ -23,8 +23,8 @@ pub(crate) const LOOKUP_TIMEOUT: Duration = Duration::from_secs(3);
 const DELIVERY_TIMEOUT: Duration = Duration::from_secs(15);
 const MAX_REDIRECTS: usize = 5;
 /// For one host. A batch counts once.
-const LOOKUPS_PER_SECOND: u32 = 50;
-const LOOKUP_BURST: u32 = 500;
+const LOOKUPS_PER_SECOND: u32 = 250;
+const LOOKUP_BURST: u32 = 3000;
 
 /// A batch of 256 ordinary chunks has half of this.
 const MAX_PEER_ANSWER_BYTES: usize = 4 << 20;

@@ -1,16 +1,17 @@
 //! Which events a change raises, and on which channels (CIP-11 §3.2).
 
-use std::sync::Arc;
-
-use precast_protocol::{Cdid, Event, EventKind, SignedDocument, Time, key};
+use precast_protocol::{Event, EventKind, SignedDocument, Time, key};
 use precast_store::{Entry, Role, Standing};
+use serde::{Deserialize, Serialize};
 
 /// An event whose document has not been through the gate yet.
+#[derive(Serialize, Deserialize)]
 pub(crate) struct Announcement {
     pub(super) event: Event,
-    pub(super) document: Option<Cdid>,
+    /// A CDID.
+    pub(super) document: Option<[u8; 16]>,
     /// Another server's document, under its URI: a new row's target, or an association. Any guest may read it.
-    pub(crate) foreign: Option<(String, Arc<SignedDocument>)>,
+    pub(crate) foreign: Option<(String, SignedDocument)>,
 }
 
 impl Announcement {
@@ -18,7 +19,7 @@ impl Announcement {
         let key = record.href();
         Self {
             event: Event::new(EventKind::Created, &key, &key, record.effective_at),
-            document: Some(record.cdid),
+            document: Some(record.cdid.to_bytes()),
             foreign: None,
         }
     }
@@ -64,7 +65,7 @@ impl Announcement {
     /// CIP-9 §3.2: on the target, and on each timeline that the target is in.
     fn about(kind: EventKind, association: &Entry, target: &Entry, now: Time) -> Vec<Self> {
         let uri = target.href();
-        let document = (kind == EventKind::Associated).then_some(association.cdid);
+        let document = (kind == EventKind::Associated).then_some(association.cdid.to_bytes());
         let announce = |source: &String| Self {
             document,
             ..Self::of_association(kind, source, &uri, association.ccfs(), now)

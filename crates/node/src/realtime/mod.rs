@@ -1,5 +1,6 @@
 //! Realtime (CIP-11). The writer queues what its commits announce, and one task redacts each event once, as a
-//! guest, and hands the same text to every subscriber.
+//! guest, and hands the same text to every subscriber. Where replicas share a store, the queue is the store's
+//! bulletins, and each replica does this for its own subscribers.
 
 mod announcement;
 mod relay;
@@ -8,9 +9,11 @@ mod subscribers;
 use std::{sync::Arc, time::Duration};
 
 pub(crate) use announcement::Announcement;
-use precast_protocol::{SignedDocument, key};
-use precast_store::Name;
+use futures_util::{StreamExt, stream, stream::BoxStream};
+use precast_protocol::{Cdid, SignedDocument, key};
+use precast_store::{Bulletin, Effect, Name};
 pub(crate) use relay::Relays;
+use serde_json::json;
 pub(crate) use subscribers::Subscribers;
 pub use subscribers::Subscription;
 use tokio::sync::mpsc;
@@ -27,6 +30,7 @@ const MAX_QUEUED_TRANSACTIONS: usize = 4096;
 
 /// Sockets get a turn to send after this many events.
 const EVENTS_PER_TURN: usize = 64;
+const EVENTS_PER_BULLETIN: usize = 256;
 
 /// A document whose policies are not there by then is left out, so that a slow host holds up no events.
 const PATIENCE: Duration = Duration::from_millis(250);
@@ -35,19 +39,50 @@ pub(crate) fn queue() -> (mpsc::Sender<Vec<Announcement>>, mpsc::Receiver<Vec<An
     mpsc::channel(MAX_QUEUED_TRANSACTIONS)
 }
 
+/// The effects that tell every replica.
+pub(crate) fn bulletins(announcements: &[Announcement]) -> Vec<Effect> {
+    announcements
+        .chunks(EVENTS_PER_BULLETIN)
+        .map(|chunk| Effect::Bulletin(json!(chunk).to_string().into()))
+        .collect()
+}
+
 /// The task ends with the writer.
-pub(crate) fn announce_in_background(node: &Node, mut queue: mpsc::Receiver<Vec<Announcement>>) {
-    let weak = node.downgrade();
+pub(crate) fn announce_in_background(
+    node: &Node,
+    mut queue: mpsc::Receiver<Vec<Announcement>>,
+    bulletins: Option<BoxStream<'static, Bulletin>>,
+) {
+    let (weak, mut bulletins) = (node.downgrade(), bulletins.unwrap_or_else(|| stream::pending().boxed()));
     tokio::spawn(async move {
-        while let Some(announcements) = queue.recv().await
-            && let Some(node) = weak.upgrade()
-        {
-            for turn in announcements.chunks(EVENTS_PER_TURN) {
-                if let Err(error) = node.announce(turn).await {
-                    tracing::error!(%error, "events not sent");
-                    node.core.subscribers.disconnect_all();
+        loop {
+            let announcements = tokio::select! {
+                queued = queue.recv() => if queued.is_none() { return } else { queued },
+                Some(bulletin) = bulletins.next() => match bulletin {
+                    Bulletin::Posted(_) if !weak.core.subscribers.are_present() => continue,
+                    Bulletin::Posted(body) => serde_json::from_slice(&body).ok(),
+                    Bulletin::Missed => None,
+                },
+            };
+            let Some(node) = weak.upgrade() else { return };
+            let announced = async {
+                for turn in
+                    announcements.ok_or_else(|| Error::internal("some were missed"))?.chunks(EVENTS_PER_TURN)
+                {
+                    // An outage of the store only delays events.
+                    while let Err(error) = node.announce(turn).await {
+                        match error {
+                            Error::StoreAway(_) => tokio::time::sleep(PATIENCE).await,
+                            other => return Err(other),
+                        }
+                    }
+                    tokio::task::yield_now().await;
                 }
-                tokio::task::yield_now().await;
+                Ok::<(), Error>(())
+            };
+            if let Err(error) = announced.await {
+                tracing::error!(%error, "events not sent");
+                node.core.subscribers.disconnect_all();
             }
         }
     });
@@ -82,8 +117,12 @@ impl<'a> Read for Redaction<'a> {
     type Answer = Vec<(&'a str, Arc<str>)>;
 
     async fn run(&self, view: &mut View<'_>) -> Result<Self::Answer> {
-        let names: Vec<Name<'_>> =
-            self.0.iter().filter_map(|announcement| announcement.document).map(Name::Cdid).collect();
+        let names: Vec<Name<'_>> = self
+            .0
+            .iter()
+            .filter_map(|announcement| announcement.document)
+            .map(|cdid| Name::Cdid(Cdid::from_bytes(cdid)))
+            .collect();
         let entries = view
             .snapshot
             .entries(&names)
@@ -98,8 +137,7 @@ impl<'a> Read for Redaction<'a> {
         let (mut documents, mut texts) = (documents.into_iter(), Vec::new());
         for announcement in self.0 {
             let mut event = announcement.event.clone();
-            let foreign =
-                announcement.foreign.iter().map(|(uri, signed)| (uri.clone(), SignedDocument::clone(signed)));
+            let foreign = announcement.foreign.clone();
             match announcement.document.map(|_| documents.next().flatten()) {
                 Some(Some(document)) => {
                     let mut signed: SignedDocument =

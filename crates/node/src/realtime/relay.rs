@@ -27,6 +27,10 @@ use crate::{
 /// Prefixes beyond these get no events.
 const MAX_PEERS: usize = 1024;
 const MAX_PEERS_PER_SUBSCRIBER: usize = 64;
+const MAX_SHARE_OF_A_PEER: usize = 512;
+
+/// As JSON. A full list of these fits into the 1 MiB that peers take. The official client's have about 100 bytes.
+const MAX_PREFIX_BYTES: usize = 320;
 
 /// A row with its target is two documents of 32 KiB, each escaped.
 const MAX_EVENT_BYTES: usize = 256 << 10;
@@ -69,9 +73,13 @@ impl Node {
     }
 
     fn lease(&self, peer: Host, mut prefixes: Vec<String>) -> Option<Lease> {
+        prefixes.retain(|prefix| serde_json::json!(prefix).to_string().len() <= MAX_PREFIX_BYTES);
+        prefixes.truncate(MAX_SHARE_OF_A_PEER);
         let relays = self.core.relays.clone();
         let mut by_peer = self.core.relays.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if by_peer.len() >= MAX_PEERS && !by_peer.contains_key(&peer) {
+        // Half the places are kept for hosts that are known to be servers.
+        let places = if self.core.memo.is_familiar(&peer) { MAX_PEERS } else { MAX_PEERS / 2 };
+        if by_peer.len() >= places && !by_peer.contains_key(&peer) {
             return None;
         }
         let wanted = by_peer.entry(peer.clone()).or_insert_with(|| {

@@ -6,7 +6,7 @@ use precast_policy::Attachment;
 use precast_protocol::{Document, Host, Proof, SignedDocument, Subkey, key};
 
 use super::{Answer, Found, Home, Want, found, want::Question};
-use crate::{Error, Result, view::View};
+use crate::{Error, Node, Result, view::View};
 
 impl View<'_> {
     /// CIP-13 §6: from the owner's home server, and from nowhere else.
@@ -38,6 +38,13 @@ impl View<'_> {
             return Err(Error::NotFound(format!("no other server is known to hold {uri}")));
         };
         Ok(found!(Document, self.required(Want::At(home, uri.to_owned(), Question::Document))?))
+    }
+}
+
+impl Node {
+    /// A peer has just taken a row, so it can be asked about that timeline again.
+    pub(crate) fn timeline_is_back(&self, peer: &Host, timeline: &str) {
+        self.core.memo.forget_failure(&Want::At(peer.clone(), timeline.to_owned(), Question::Destination));
     }
 }
 

@@ -5,11 +5,11 @@ use std::collections::HashMap;
 
 use futures_util::{StreamExt, stream};
 use precast_client::{Answers, Batch, Client, Request};
-use precast_protocol::{Host, Time, endpoint};
+use precast_protocol::{Host, endpoint};
 use precast_store::{Effect, Shelf};
 
 use super::{
-    documents, feeds, policies,
+    Traffic, documents, feeds, policies,
     want::{Answer, Found, Question, Want},
 };
 use crate::{
@@ -31,8 +31,12 @@ impl Node {
         for want in wants {
             match self.stored_copy(want).await {
                 Ok(Some(copy)) => {
-                    self.core.memo.remember(want.clone(), Ok(copy.clone()), Time::MIN);
-                    answers.insert(want.clone(), Ok(copy));
+                    self.core.memo.restore(want, Ok(copy.clone()));
+                    // A timeline may have been locked since, so its copy is only what an outage falls back on.
+                    match want {
+                        Want::Policy(_) => _ = answers.insert(want.clone(), Ok(copy)),
+                        _ => rest.push(want),
+                    }
                 }
                 Ok(None) => rest.push(want),
                 Err(error) => tracing::warn!(%error, "stored copy not read"),
@@ -106,6 +110,17 @@ impl Node {
                 ];
             }
         };
+        let feed_parts = wants.iter().filter(|want| want.is_about_feed()).count();
+        let Traffic { feed_parts: for_feeds, other_parts: for_others, .. } = &self.core.traffic;
+        // A request costs a few parts however small it is, or feeds could use up the host's requests.
+        let feed_cost = if feed_parts == 0 { 0 } else { feed_parts.max(5) };
+        if for_feeds
+            .charge(peer, feed_cost)
+            .and_then(|()| for_others.charge(peer, wants.len() - feed_parts))
+            .is_err()
+        {
+            return answers;
+        }
         let has_batch =
             client.discovery().await.is_ok_and(|discovery| discovery.endpoints.contains_key(endpoint::BATCH));
         let size = if has_batch { wants.len() } else { 1 };

@@ -12,6 +12,7 @@ mod fetch;
 mod memo;
 mod policies;
 mod servers;
+mod traffic;
 mod want;
 
 use std::{
@@ -24,6 +25,7 @@ pub(crate) use entities::Home;
 pub(crate) use feeds::Span;
 pub(crate) use memo::Memo;
 use tokio::time::Instant;
+pub(crate) use traffic::Traffic;
 pub use want::FAILURE_KNOWN_FOR;
 use want::{Answer, Found, Want};
 

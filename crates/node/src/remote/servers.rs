@@ -14,6 +14,7 @@ use crate::{Error, Node, Result, outbound::Errand, view::View};
 /// The Go reference server's has about two kilobytes.
 const MAX_DISCOVERY_BYTES: usize = 65_536;
 const MAX_LISTED_SERVERS: usize = 1024;
+const MAX_STORED_BYTES: usize = 8192;
 
 impl View<'_> {
     /// The server at `domain`, if it can be reached and is on our layer.
@@ -27,7 +28,7 @@ impl View<'_> {
         let mut effects = vec![Effect::Note {
             shelf: Shelf::Server,
             name: domain.to_string(),
-            text: Some(json!(*server).to_string()),
+            text: Some(listed(&server)),
         }];
         let is_csid = server
             .csid
@@ -65,7 +66,7 @@ impl Node {
         let stored = async { self.core.store.snapshot().await?.note(Shelf::Server, domain.as_str()).await };
         let is_known = stored.await.ok()?.is_some();
         if !is_known {
-            self.core.memo.new_hosts.charge(&(), 1).ok()?;
+            self.core.traffic.new_hosts.charge(&(), 1).ok()?;
         }
         let text = match self
             .core
@@ -78,7 +79,7 @@ impl Node {
         };
         let discovery = self.check_discovery(domain, &text);
         if let (Ok(discovery), true) = (&discovery, is_known) {
-            self.keep_copy(Shelf::Server, domain.as_str(), &json!(discovery).to_string()).await;
+            self.keep_copy(Shelf::Server, domain.as_str(), &listed(discovery)).await;
         }
         Some(discovery.map(|discovery| Found::Server(discovery.into())))
     }
@@ -96,4 +97,12 @@ impl Node {
             Ok(discovery)
         }
     }
+}
+
+/// What is stored of a server. One that says too much is known by its name alone.
+fn listed(server: &Discovery) -> String {
+    let whole = Some(json!(server).to_string()).filter(|text| text.len() <= MAX_STORED_BYTES);
+    whole.unwrap_or_else(|| {
+        json!(Discovery::new(server.domain.clone(), String::new(), server.layer.clone())).to_string()
+    })
 }

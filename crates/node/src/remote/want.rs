@@ -56,16 +56,6 @@ pub(super) enum Found {
 
 pub(super) type Answer = Result<Found>;
 
-/// When an answer that is no longer fresh is still used.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Stale {
-    Never,
-    /// If asking again brings nothing.
-    InOutage,
-    /// While it is asked for again in the background, and if that brings nothing.
-    Always,
-}
-
 impl Want {
     pub(super) fn fresh_for(&self, now: Time) -> Duration {
         const MINUTE: Duration = Duration::from_mins(1);
@@ -84,25 +74,43 @@ impl Want {
         }
     }
 
-    pub(super) fn failure_known_for(&self) -> Duration {
-        if matches!(self, Self::Policy(_) | Self::At(_, _, Question::Entity)) {
-            Duration::from_mins(1)
-        } else {
-            FAILURE_KNOWN_FOR
+    /// `earlier` is how often it has failed in a row before.
+    pub(super) fn failure_known_for(&self, earlier: u32) -> Duration {
+        match self {
+            Self::Policy(_) | Self::At(_, _, Question::Entity) => Duration::from_mins(1),
+            // Pages wait for these, and must not do so often for a server that is gone.
+            Self::At(_, _, Question::Destination) => FAILURE_KNOWN_FOR * (1 << earlier.min(6)),
+            _ => FAILURE_KNOWN_FOR,
         }
     }
 
-    pub(super) fn stale(&self, is_failure: bool) -> Stale {
+    /// How long past its time an answer is still used, while it is asked for again in the background.
+    pub(super) fn grace(&self, is_failure: bool) -> Duration {
         match self {
-            // Every page needs these, and must not wait for a dead host again and again.
-            Self::Policy(_) | Self::At(_, _, Question::Destination) => Stale::Always,
-            _ if is_failure => Stale::Never,
-            Self::Server(_) | Self::At(_, _, Question::Manifest) => Stale::Always,
-            Self::At(_, _, Question::LatestChunk(..) | Question::Entries(..) | Question::Removed(_)) => {
-                Stale::InOutage
-            }
-            _ => Stale::Never,
+            Self::Policy(_) => Duration::MAX,
+            _ if is_failure => Duration::ZERO,
+            Self::Server(_) | Self::At(_, _, Question::Manifest) => Duration::MAX,
+            // The timeline may have been locked since.
+            Self::At(_, _, Question::Destination) => Duration::from_mins(1),
+            _ => Duration::ZERO,
         }
+    }
+
+    /// Whether the last good answer stands when asking again brings nothing.
+    pub(super) fn outlasts_outage(&self) -> bool {
+        matches!(self, Self::Policy(_) | Self::Server(_) | Self::At(_, _, Question::Destination))
+            || self.is_about_feed()
+    }
+
+    pub(super) fn is_about_feed(&self) -> bool {
+        matches!(
+            self,
+            Self::At(
+                _,
+                _,
+                Question::Manifest | Question::LatestChunk(..) | Question::Entries(..) | Question::Removed(_)
+            )
+        )
     }
 }
 

@@ -17,6 +17,7 @@ const BODIES: [&str; 3] = [
     "Finally fixed the bike! It was the **rear derailleur** all along.\nWho is in for a ride on Sunday?",
 ];
 
+#[derive(Clone)]
 pub(crate) struct User {
     master: Signer,
     signer: Signer,
@@ -24,6 +25,7 @@ pub(crate) struct User {
     pub(crate) entity: SignedDocument,
 }
 
+#[derive(Clone)]
 pub(crate) struct Data {
     pub(crate) owners: Vec<User>,
     /// Has the timelines.

@@ -178,11 +178,11 @@ pub(crate) fn each_once(calls: impl Iterator<Item = Call> + 'static) -> Calls {
 }
 
 pub(crate) async fn load(address: SocketAddr, clients: usize, calls: Calls) -> Result<Load> {
-    let mut load = Load(Vec::new());
+    let mut all: Vec<Box<dyn Client>> = Vec::new();
     for _ in 0..clients {
-        load.0.push(Box::new((Connection::open(address).await?, calls.clone())));
+        all.push(Box::new((Connection::open(address).await?, calls.clone())));
     }
-    Ok(load)
+    Ok(Load::new(all))
 }
 
 #[async_trait(?Send)]

@@ -12,6 +12,7 @@ use futures_util::{TryStreamExt, stream::FuturesUnordered};
 /// Loads that are compared take turns, so that a noisy moment falls on them alike.
 const TURNS: usize = 5;
 const TURN: Duration = Duration::from_millis(500);
+const INTERVAL_BESIDE: Duration = Duration::from_millis(10);
 const WARM_UP: Duration = Duration::from_millis(800);
 /// Enough to keep a core busy, and the size of the Go reference server's pool.
 pub(crate) const CLIENTS: usize = 16;
@@ -22,38 +23,59 @@ pub(crate) trait Client {
     async fn work(&mut self) -> Result<bool>;
 }
 
-pub(crate) struct Load(pub(crate) Vec<Box<dyn Client>>);
+pub(crate) struct Load {
+    clients: Vec<Box<dyn Client>>,
+    /// Runs at 100 a second whenever this does.
+    pub(crate) beside: Option<Box<Load>>,
+}
 
 #[derive(Default)]
 pub(crate) struct Sample {
     pub(crate) spans: Vec<Range<Instant>>,
     pub(crate) elapsed: Duration,
+    /// How much the load beside it got done.
+    pub(crate) beside: Option<usize>,
 }
 
 impl Load {
+    pub(crate) fn new(clients: Vec<Box<dyn Client>>) -> Self {
+        Self { clients, beside: None }
+    }
+
     pub(crate) async fn run(&mut self, duration: Duration) -> Result<Sample> {
-        self.run_paced(duration, Duration::ZERO).await
+        let Some(beside) = &mut self.beside else { return self.run_paced(duration, Duration::ZERO).await };
+        let interval = INTERVAL_BESIDE * beside.clients.len() as u32;
+        let (sample, beside) = tokio::try_join!(
+            run(&mut self.clients, duration, Duration::ZERO),
+            beside.run_paced(duration, interval)
+        )?;
+        Ok(Sample { beside: Some(beside.spans.len()), ..sample })
     }
 
     /// Each client starts its work at most once in `interval`.
     pub(crate) async fn run_paced(&mut self, duration: Duration, interval: Duration) -> Result<Sample> {
-        let start = Instant::now();
-        let clients = self.0.iter_mut().map(async |client| {
-            let mut spans = Vec::new();
-            while let began = Instant::now()
-                && began - start < duration
-                && client.work().await?
-            {
-                spans.push(began..Instant::now());
-                if !interval.is_zero() {
-                    tokio::time::sleep_until((start + interval * spans.len() as u32).into()).await;
-                }
-            }
-            anyhow::Ok(spans)
-        });
-        let spans = clients.collect::<FuturesUnordered<_>>().try_concat().await?;
-        Ok(Sample { spans, elapsed: start.elapsed() })
+        run(&mut self.clients, duration, interval).await
     }
+}
+
+async fn run(clients: &mut [Box<dyn Client>], duration: Duration, interval: Duration) -> Result<Sample> {
+    let (start, stagger) = (Instant::now(), interval / clients.len() as u32);
+    let clients = (0..).zip(clients).map(async |(number, client)| {
+        let mut spans = Vec::new();
+        loop {
+            let due = stagger * number + interval * spans.len() as u32;
+            if !interval.is_zero() && due < duration {
+                tokio::time::sleep_until((start + due).into()).await;
+            }
+            let began = Instant::now();
+            if due.max(began - start) >= duration || !client.work().await? {
+                return anyhow::Ok(spans);
+            }
+            spans.push(began..Instant::now());
+        }
+    });
+    let spans = clients.collect::<FuturesUnordered<_>>().try_concat().await?;
+    Ok(Sample { spans, elapsed: start.elapsed(), beside: None })
 }
 
 pub(crate) async fn compare<const N: usize>(mut loads: [Load; N]) -> Result<[Sample; N]> {
@@ -66,6 +88,7 @@ pub(crate) async fn compare<const N: usize>(mut loads: [Load; N]) -> Result<[Sam
             let turn = load.run(TURN).await?;
             sample.spans.extend(turn.spans);
             sample.elapsed += turn.elapsed;
+            sample.beside = turn.beside.map(|count| count + sample.beside.unwrap_or(0));
         }
     }
     Ok(samples)
@@ -75,6 +98,11 @@ impl Sample {
     /// A second.
     pub(crate) fn rate(&self) -> f64 {
         self.spans.len() as f64 / self.elapsed.as_secs_f64()
+    }
+
+    /// What the load beside it did, of what it was meant to.
+    pub(crate) fn share_beside(&self) -> Option<f64> {
+        self.beside.map(|count| count as f64 / (TURN * TURNS as u32).div_duration_f64(INTERVAL_BESIDE))
     }
 
     pub(crate) fn percentile_ms(&self, percent: usize) -> f64 {

@@ -10,6 +10,7 @@ mod floor;
 mod http;
 mod load;
 mod memory;
+mod postgres;
 mod reads;
 mod server;
 mod stage;
@@ -53,6 +54,7 @@ enum Group {
     Scale,
     Social,
     Batch,
+    Postgres,
     Commits,
     Memory,
 }
@@ -76,6 +78,7 @@ async fn main() -> Result<()> {
             Group::Scale => reads::scale(&stage, &mut table).await?,
             Group::Social => reads::social(&stage, &mut table).await?,
             Group::Batch => reads::batch(&stage, &mut table).await?,
+            Group::Postgres => postgres::pages(&stage, &mut table).await?,
             Group::Commits => writes::commits(&stage, &mut table).await?,
             Group::Memory => memory::footprint(&mut stage, &mut table).await?,
         }

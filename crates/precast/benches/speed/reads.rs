@@ -20,12 +20,12 @@ pub(crate) const PAGES: [(&str, Listing, usize, f64); 3] = [
     ("`prefix` page of 10 posts, over 1,000 keys", Listing::Prefix, 10, 150.0),
 ];
 
-fn query(parameters: &str, mark: &str) -> Call {
+pub(crate) fn query(parameters: &str, mark: &str) -> Call {
     Call::get(&format!("/api/v2/query?{parameters}"), None).listing(mark, 10)
 }
 
 /// How a row whose key starts with `prefix` shows in an answer.
-fn row_at(prefix: &str) -> String {
+pub(crate) fn row_at(prefix: &str) -> String {
     format!("\"cckv\":\"{prefix}")
 }
 
@@ -40,7 +40,7 @@ pub(crate) fn posts(owner: &User, listing: Listing, limit: usize, token: Option<
 
 impl Instance {
     async fn reading(&self, calls: impl IntoIterator<Item = Call>) -> Result<Load> {
-        self.load(CLIENTS, at_random(calls)).await
+        self.reading_with(CLIENTS, at_random(calls)).await
     }
 
     /// A guest reads the posts of any owner who allows it.
@@ -48,12 +48,12 @@ impl Instance {
         self.reading(self.data.open_owners().map(|owner| posts(owner, listing, limit, None))).await
     }
 
-    async fn against(
+    pub(crate) async fn against(
         &self,
         calls: impl IntoIterator<Item = Call>,
         yardstick: impl IntoIterator<Item = Call>,
     ) -> Result<[Sample; 2]> {
-        self.while_posting(compare([self.reading(calls).await?, self.reading(yardstick).await?])).await
+        compare([self.reading(calls).await?, self.reading(yardstick).await?]).await
     }
 }
 
@@ -67,8 +67,12 @@ pub(crate) async fn pages(Stage { large, baseline, floor, .. }: &Stage, table: &
             .len();
         let floor =
             http::load(floor.address, CLIENTS, at_random([Call::get(&format!("/?{bytes}"), None)])).await?;
-        let [ours] = large.while_posting(compare([large.reading_posts(listing, limit).await?])).await?;
-        let [baseline, floor] = compare([baseline.reading_posts(data, listing, limit).await?, floor]).await?;
+        let [ours, baseline, floor] = compare([
+            large.reading_posts(listing, limit).await?,
+            baseline.reading_posts(data, listing, limit).await?,
+            floor,
+        ])
+        .await?;
         table.over_baseline(work, &ours, &baseline, least);
         let target =
             if (listing, limit) == (Listing::Parent, 10) { Target::AtLeast(0.2) } else { Target::None };
@@ -146,9 +150,10 @@ pub(crate) async fn shapes(stage: &Stage, table: &mut Table) -> Result<()> {
 
 async fn worst_prefix(Stage { large, baseline, .. }: &Stage, table: &mut Table) -> Result<()> {
     let prefix = format!("{}/old", large.data.archive());
-    let worst = || large.load(1, at_random([query(&format!("prefix={prefix}"), &row_at(&prefix))]));
-    let [ours] = large.while_posting(compare([worst().await?])).await?;
-    let [theirs] = compare([baseline.reading(1, Listing::Prefix, vec![prefix.clone()], 10).await?]).await?;
+    let worst = || large.reading_with(1, at_random([query(&format!("prefix={prefix}"), &row_at(&prefix))]));
+    let [ours, theirs] =
+        compare([worst().await?, baseline.reading(1, Listing::Prefix, vec![prefix.clone()], 10).await?])
+            .await?;
     table.time("The worst prefix that ends inside a segment, one client", &ours, ("Baseline", &theirs), 0.05);
 
     let ordinary = at_random(large.data.open_owners().map(|owner| posts(owner, Listing::Parent, 10, None)));
@@ -169,7 +174,7 @@ async fn worst_prefix(Stage { large, baseline, .. }: &Stage, table: &mut Table) 
 pub(crate) async fn scale(Stage { large, small, .. }: &Stage, table: &mut Table) -> Result<()> {
     for (work, listing, limit, _) in PAGES {
         let loads = [large.reading_posts(listing, limit).await?, small.reading_posts(listing, limit).await?];
-        let [ours, tenth] = small.while_posting(large.while_posting(compare(loads))).await?;
+        let [ours, tenth] = compare(loads).await?;
         table.time(work, &ours, ("A tenth of the data", &tenth), 1.5);
     }
     Ok(())
@@ -187,7 +192,7 @@ pub(crate) async fn social(Stage { large, .. }: &Stage, table: &mut Table) -> Re
         large.reading([counts]).await?,
         large.reading_posts(Listing::Parent, 10).await?,
     ];
-    let [recent, counts, page] = large.while_posting(compare(loads)).await?;
+    let [recent, counts, page] = compare(loads).await?;
     table.time("`timeline.recent` over 21 timelines", &recent, ("A page of 10", &page), 5.0);
     table.time("Association counts of the most liked post", &counts, ("A page of 10", &page), 2.0);
     Ok(())
@@ -197,10 +202,10 @@ pub(crate) async fn batch(Stage { large, .. }: &Stage, table: &mut Table) -> Res
     let batches =
         (0..200).map(|_| Call::batch(resolves(&large.data).take(100))).collect::<Result<Vec<_>>>()?;
     let loads = [
-        large.load(1, at_random(batches)).await?,
-        large.load(1, at_random(resolves(&large.data).take(20_000))).await?,
+        large.reading_with(1, at_random(batches)).await?,
+        large.reading_with(1, at_random(resolves(&large.data).take(20_000))).await?,
     ];
-    let [batched, alone] = large.while_posting(compare(loads)).await?;
+    let [batched, alone] = compare(loads).await?;
     table.compare(
         "Batch of 100 resolves",
         &batched,

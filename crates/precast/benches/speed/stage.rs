@@ -6,10 +6,11 @@ use std::{
     os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
     process::Command,
+    rc::Rc,
     time::{Duration, Instant},
 };
 
-use anyhow::{Result, bail};
+use anyhow::{Result, ensure};
 use precast_protocol::{SignedDocument, Time};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -17,17 +18,18 @@ use tempfile::TempDir;
 use tokio::sync::mpsc;
 
 use crate::{
-    baseline::Baseline,
+    baseline::{Baseline, SETTINGS},
+    cluster::{Cluster, psql},
     cores::Cores,
-    data::{self, DOMAIN, Data},
+    data::{self, DOMAIN, Data, User},
     http::{self, Call, Calls, Connection},
     load::Load,
     server::Server,
 };
 
 const COMMITS_PER_BATCH: usize = 500;
-/// Reads are measured during 100 commits a second.
-const COMMIT_INTERVAL: Duration = Duration::from_millis(10);
+/// Enough to keep up 100 commits a second on a busy server.
+const POSTERS: usize = 8;
 
 pub(crate) struct Stage {
     pub(crate) large: Instance,
@@ -47,7 +49,7 @@ pub(crate) struct Instance {
 }
 
 /// What is remembered of filling an instance.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct Filled {
     start_nanos: i64,
     pub(crate) kib_per_row: f64,
@@ -100,22 +102,41 @@ impl Instance {
         http::load(self.server.address, clients, calls).await
     }
 
-    /// Does `work` while posts are committed.
-    pub(crate) async fn while_posting<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
-        let (mut connection, mut ticks) =
-            (Connection::open(self.server.address).await?, tokio::time::interval(COMMIT_INTERVAL));
-        let owners: Vec<_> = self.data.open_owners().collect();
-        let posting = async {
-            while let Some(owner) = fastrand::choice(&owners) {
-                ticks.tick().await;
-                connection.send(&commit(&owner.new_post(&[]))).await?;
+    /// A load of reads, during which posts are committed.
+    pub(crate) async fn reading_with(&self, clients: usize, calls: Calls) -> Result<Load> {
+        let owners: Vec<User> = self.data.open_owners().cloned().collect();
+        let posts: Calls = Rc::new(move || Some(commit(&fastrand::choice(&owners)?.new_post(&[])).into()));
+        let mut load = self.load(clients, calls).await?;
+        load.beside = Some(self.load(POSTERS, posts).await?.into());
+        Ok(load)
+    }
+
+    /// The same data on PostgreSQL, which shares the server's core. The cluster has to outlive it.
+    pub(crate) async fn on_postgres(&self) -> Result<(Cluster, Self)> {
+        let (folder, note) = (self.folder.with_extension("postgres"), self.folder.with_extension("copied"));
+        if !note.exists() {
+            eprintln!("Moving them to PostgreSQL");
+            Cores::Both.enter()?;
+            let cluster =
+                Cluster::start(&folder, &format!("{SETTINGS} -c wal_level=minimal -c max_wal_senders=0"))?;
+            let mut migrate = Command::new(env!("CARGO_BIN_EXE_precast"));
+            ensure!(
+                migrate
+                    .args(["migrate-store", "--to", &cluster.url("postgres"), "--from"])
+                    .arg(&self.folder)
+                    .status()?
+                    .success(),
+                "it failed"
+            );
+            for step in ["VACUUM", "CHECKPOINT"] {
+                psql(&cluster.url("postgres"), step);
             }
-            bail!("there is no owner")
-        };
-        tokio::select! {
-            failure = posting => failure,
-            result = work => result,
+            fs::write(note, "")?;
         }
+        let cluster = Cores::Server.host(|| Cluster::start(&folder, SETTINGS))?;
+        let server = Cores::Server
+            .host(|| Server::start(serving(&self.folder).args(["--database", &cluster.url("postgres")])))?;
+        Ok((cluster, Self { server, data: self.data.clone(), filled: self.filled, folder }))
     }
 }
 
@@ -129,10 +150,16 @@ fn precast(subcommand: &str, folder: &Path) -> Command {
     command
 }
 
-/// The rate limiter runs, with a limit that is never reached.
 fn serve(folder: &Path) -> Result<Server> {
+    Server::start(&mut serving(folder))
+}
+
+/// The rate limiter runs, with a limit that is never reached.
+fn serving(folder: &Path) -> Command {
     let flags = "--offline --listen=127.0.0.1:0 --registration=open --rate-limit=100000000 --rate-limit-burst=100000000";
-    Server::start(precast("serve", folder).args(["--domain", DOMAIN]).args(flags.split(' ')))
+    let mut command = precast("serve", folder);
+    command.args(["--domain", DOMAIN]).args(flags.split(' '));
+    command
 }
 
 /// Commits all the data over HTTP, with both cores.

@@ -79,8 +79,12 @@ impl Table {
         result: (f64, &str),
         target: Target,
     ) {
+        let shortfall = sample.share_beside().filter(|share| *share < 0.95);
+        let caveat = shortfall
+            .map(|share| format!(" (beside only {:.0} commits a second)", 100.0 * share))
+            .unwrap_or_default();
         println!(
-            "| {work} | {} | {name} | {} | {} |",
+            "| {work}{caveat} | {} | {name} | {} | {} |",
             figures(sample),
             figures(yardstick),
             verdict(result, target)

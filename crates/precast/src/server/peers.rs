@@ -2,7 +2,7 @@ use anyhow::{Result, ensure};
 use clap::Args;
 use serde_json::json;
 
-use super::{data_folder, settings::Location};
+use super::settings::Location;
 use crate::{client::Connection, output::Rows, terminal};
 
 /// Show each other server's state, backlog and given-up deliveries. The server may be running.
@@ -28,7 +28,7 @@ pub(crate) struct Peers {
 
 impl Peers {
     pub(crate) async fn run(self, connection: &Connection) -> Result<()> {
-        let node = data_folder::attach(self.location).await?;
+        let node = self.location.storage()?.attach().await?;
         let typed = self.peer.map(|typed| typed.trim().to_ascii_lowercase());
         let peer = typed.as_deref().map(|typed| typed.trim_start_matches("https://").trim_end_matches('/'));
         let mut peers = node.peers().await?;

@@ -1,10 +1,8 @@
-use std::{
-    io::{IsTerminal, Write, stderr, stdout},
-    sync::Arc,
-};
+use std::io::{IsTerminal, Write, stderr, stdout};
 
 use anyhow::{Context, Result};
 use clap::Args;
+use futures_util::FutureExt;
 use precast_node::{Clock, Node};
 use tokio::{
     net::TcpListener,
@@ -14,8 +12,9 @@ use tracing::level_filters::LevelFilter;
 use tracing_subscriber::EnvFilter;
 
 use super::{
-    data_folder, demo,
+    demo,
     settings::{Location, Settings, local_url},
+    storage::Storage,
 };
 
 /// Run a server.
@@ -34,11 +33,16 @@ impl Serve {
     pub(crate) async fn run(self) -> Result<()> {
         let settings = self.location.settings(self.settings)?;
         start_logging()?;
-        let stop = stop_signal()?;
+        let stop = stop_signal()?.shared();
         // Everything that can be mistyped is tried before the data folder is made and the domain fixed.
-        let listen = settings.listen();
-        let listener =
-            TcpListener::bind(listen).await.with_context(|| format!("cannot listen on {listen:?}"))?;
+        let bind = async |address: &str| {
+            TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address:?}"))
+        };
+        let listener = bind(settings.listen()).await?;
+        let admin_listener = match &settings.admin_listen {
+            Some(address) => Some(bind(address).await?),
+            None => None,
+        };
         let bound = listener.local_addr()?;
         let node_settings = settings.node()?;
         let options = settings.http(&node_settings.domain, bound)?;
@@ -47,18 +51,28 @@ impl Serve {
             .is_demo()
             .then(|| tempfile::Builder::new().prefix("precast-demo-").tempdir())
             .transpose()?;
-        let folder = throw_away.as_ref().map_or(settings.data(), |folder| folder.path());
-        let (key, store) = data_folder::open(folder)?;
-        let node =
-            Node::start(node_settings, key, Arc::new(store), Clock::system(), settings.outbound()).await;
-        let node = node.with_context(|| format!("cannot start on {}", folder.display()))?;
-
+        let storage = throw_away
+            .as_ref()
+            .map_or_else(|| settings.storage(), |folder| Ok(Storage::Folder(folder.path().into())))?;
+        storage.check_not_left_behind(settings.data()).await?;
+        let (key, store) = storage.open_or_create().await?;
+        let node = Node::start(node_settings, key, store, Clock::system(), settings.outbound()).await;
+        let node = node.with_context(|| format!("cannot start on {storage}"))?;
         let tour =
             if settings.is_demo() { demo::fill(&node, &local_url(bound)).await? } else { String::new() };
         node.start_delivering();
+        let mut admin_url = None;
+        if let Some(listener) = admin_listener {
+            admin_url = Some(local_url(listener.local_addr()?));
+            tokio::spawn(precast_http::serve(
+                listener,
+                precast_http::admin_router(node.clone()),
+                stop.clone(),
+            ));
+        }
 
         let domain = &node.settings().domain;
-        tracing::info!(url = %local_url(bound), %domain, csid = %node.csid(), data = %folder.display(), "listening");
+        tracing::info!(url = %local_url(bound), %domain, csid = %node.csid(), data = %storage, admin = admin_url.map(tracing::field::display), "listening");
         write!(stdout(), "{tour}")?;
 
         precast_http::serve(listener, precast_http::router(node.clone(), options), stop).await?;

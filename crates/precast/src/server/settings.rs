@@ -17,6 +17,7 @@ use url::Url;
 
 use super::{
     site,
+    storage::Storage,
     values::{BaseUrl, NameServer, Range, Route, Text},
 };
 use crate::text_file;
@@ -33,6 +34,10 @@ pub(super) struct Location {
     /// The folder for the store and the server key [default: precast-data]
     #[arg(long, env = "PRECAST_DATA", value_name = "DIR")]
     data: Option<PathBuf>,
+    /// Keep the store and the server key in this PostgreSQL database instead, which replicas can share
+    #[arg(long, env = "PRECAST_DATABASE", hide_env_values = true, value_name = "URL")]
+    database: Option<String>,
+
     /// A TOML file of settings, whose keys are the names of the flags of `serve`
     #[arg(long, env = "PRECAST_CONFIG", value_name = "FILE")]
     config: Option<PathBuf>,
@@ -53,9 +58,17 @@ fn switch(flag: Arg) -> Arg {
 pub(super) struct Settings {
     #[arg(skip)]
     data: Option<PathBuf>,
+    #[arg(skip)]
+    database: Option<String>,
+
     /// The address to listen on [default: 127.0.0.1:8000]
     #[arg(long, env = "PRECAST_LISTEN", value_name = "ADDR")]
     listen: Option<String>,
+    /// Serve /health and /ready on this address, such as 127.0.0.1:8001
+    #[arg(long, env = "PRECAST_ADMIN_LISTEN", value_name = "ADDR")]
+    #[serde(alias = "admin_listen")]
+    pub(super) admin_listen: Option<String>,
+
     /// The server's name in URIs. It is fixed by the first start [default: localhost]
     #[arg(long, env = "PRECAST_DOMAIN", value_name = "NAME")]
     domain: Option<Text<Host>>,
@@ -125,6 +138,10 @@ pub(super) struct Settings {
 }
 
 impl Location {
+    pub(super) fn storage(self) -> Result<Storage> {
+        self.settings(Settings::default())?.storage()
+    }
+
     /// `given`, completed from the file.
     pub(super) fn settings(self, given: Settings) -> Result<Settings> {
         fn or<T>(given: Vec<T>, file: Vec<T>) -> Vec<T> {
@@ -133,6 +150,8 @@ impl Location {
         let file = self.config.as_deref().map(read_file).transpose()?.unwrap_or_default();
         Ok(Settings {
             data: self.data.or(file.data),
+            database: self.database.or(file.database),
+            admin_listen: given.admin_listen.or(file.admin_listen),
             listen: given.listen.or(file.listen),
             domain: given.domain.or(file.domain),
             registration: given.registration.or(file.registration),
@@ -176,6 +195,14 @@ impl Settings {
 
     pub(super) fn data(&self) -> &Path {
         self.data.as_deref().unwrap_or(Path::new("precast-data"))
+    }
+
+    /// An empty variable is how a script says "none".
+    pub(super) fn storage(&self) -> Result<Storage> {
+        match self.database.as_deref().map(str::trim).filter(|url| !url.is_empty()) {
+            Some(url) => url.parse().map(Storage::Database).map_err(|error| anyhow!("database: {error}")),
+            None => Ok(Storage::Folder(self.data().into())),
+        }
     }
 
     pub(super) fn listen(&self) -> &str {

@@ -1,4 +1,4 @@
-//! The commands that sign with the server key. They need only its file, so the server may be running.
+//! The commands that sign with the server key. The server may be running.
 
 use std::{
     io::{Write, stdout},
@@ -10,10 +10,7 @@ use clap::Args;
 use precast_node::Clock;
 use precast_protocol::{SecretKey, Time};
 
-use super::{
-    data_folder,
-    settings::{Location, Settings},
-};
+use super::settings::Location;
 
 /// Print an invite that is good for one account.
 #[derive(Args, Debug)]
@@ -40,18 +37,18 @@ pub(crate) struct Token {
 }
 
 impl Invite {
-    pub(crate) fn run(self) -> Result<()> {
-        print(self.location, self.valid_for, precast_node::invite)
+    pub(crate) async fn run(self) -> Result<()> {
+        print(self.location, self.valid_for, precast_node::invite).await
     }
 }
 
 impl Token {
-    pub(crate) fn run(self) -> Result<()> {
-        print(self.location, self.valid_for, precast_node::system_token)
+    pub(crate) async fn run(self) -> Result<()> {
+        print(self.location, self.valid_for, precast_node::system_token).await
     }
 }
 
-fn print(location: Location, valid_for: Duration, sign: fn(&SecretKey, Time) -> String) -> Result<()> {
-    let key = data_folder::read_key(location.settings(Settings::default())?.data())?;
+async fn print(location: Location, valid_for: Duration, sign: fn(&SecretKey, Time) -> String) -> Result<()> {
+    let key = location.storage()?.key().await?;
     Ok(writeln!(stdout(), "{}", sign(&key, Clock::system().now() + valid_for))?)
 }

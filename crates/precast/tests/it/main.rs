@@ -6,5 +6,6 @@ mod explorer;
 mod federation;
 mod harness;
 mod official_client;
+mod replicas;
 mod routes;
 mod secrecy;

@@ -1,6 +1,6 @@
 //! What points at an entry, by its role and standing. Adding and removing go by the same rules.
 
-use precast_protocol::{Time, key};
+use precast_protocol::key;
 
 use super::{
     layout::{Counted, Facet, List, Pointer, Posting, Receipt, Tally, decode, encode, retained_key},
@@ -40,12 +40,23 @@ impl Writer<'_> {
                 Edit::Add => self.put(self.tables.retained, &retained_key(&record.key, entry.cdid), &()),
                 Edit::Remove => self.delete(self.tables.retained, &retained_key(&record.key, entry.cdid)),
             },
+            (Role::Record(record), Standing::Deleted | Standing::Withdrawn) => match entry.removed_at {
+                Some(removed_at) => {
+                    self.bury(edit, &record.key, Position { time: removed_at, cdid: entry.cdid }, posting)
+                }
+                None => Ok(()),
+            },
             (Role::Association(association), Standing::Current) => {
                 self.point(edit, &Pointer::Association(association.identity), posting.receipt)?;
                 let (target, variant) =
                     (self.intern(&association.target)?, self.intern(&association.variant)?);
                 let lists = facets.map(|facet| List::Associations(target, facet));
-                self.list(edit, lists.into_iter().chain([List::Variant(target, variant)]), entry, posting)?;
+                self.list(
+                    edit,
+                    lists.into_iter().chain([List::Variant(target, variant)]),
+                    entry.position(),
+                    posting,
+                )?;
                 self.count(edit, Counted::Associations(target), &entry.schema, &association.variant)
             }
             (Role::Ack(ack), Standing::Current) => {
@@ -58,22 +69,23 @@ impl Writer<'_> {
                     return Ok(());
                 }
                 let holder = self.intern(entry.owner())?;
-                self.list(edit, facets.map(|facet| List::Acks(ack.side, holder, facet)), entry, posting)?;
+                self.list(
+                    edit,
+                    facets.map(|facet| List::Acks(ack.side, holder, facet)),
+                    entry.position(),
+                    posting,
+                )?;
                 self.count(edit, Counted::Acks(ack.side, holder), &entry.schema, "")
             }
             _ => Ok(()),
         }
     }
 
-    /// Remembers a record whose key has just been emptied.
-    pub(super) fn bury(&mut self, key: &str, entry: &Entry, posting: Posting, now: Time) -> Result<()> {
-        self.point(Edit::Add, &Pointer::Deleted(key), posting.receipt)?;
+    /// Remembers a record whose key was emptied. Of several at one key, the last to be logged was the last there.
+    fn bury(&mut self, edit: Edit, key: &str, removal: Position, posting: Posting) -> Result<()> {
+        self.point(edit, &Pointer::Deleted(key), posting.receipt)?;
         let parent = self.intern(key::parent(key).unwrap_or_default())?;
-        self.put(
-            self.tables.lists,
-            &List::Removed(parent).key(Position { time: now, cdid: entry.cdid }),
-            &posting,
-        )
+        self.list(edit, [List::Removed(parent)], removal, posting)
     }
 
     /// Removing leaves a pointer alone that a newer entry has taken over.
@@ -92,10 +104,10 @@ impl Writer<'_> {
         &mut self,
         edit: Edit,
         lists: impl IntoIterator<Item = List>,
-        entry: &Entry,
+        position: Position,
         posting: Posting,
     ) -> Result<()> {
-        lists.into_iter().map(|list| list.key(entry.position())).try_for_each(|key| match edit {
+        lists.into_iter().map(|list| list.key(position)).try_for_each(|key| match edit {
             Edit::Add => self.put(self.tables.lists, &key, &posting),
             Edit::Remove => self.delete(self.tables.lists, &key),
         })

@@ -13,7 +13,7 @@ use heed::{Database, RoTxn, RwTxn, types::Bytes};
 use precast_protocol::{Cdid, Time};
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Position, Result, Shelf, Side};
+use crate::{Entry, Error, Position, Result, Shelf, Side};
 
 pub(super) type Table<'txn> = Database<'txn, Bytes, Bytes>;
 
@@ -33,7 +33,7 @@ pub(super) const TABLE_NAMES: [&str; 10] = [
 pub(super) struct Tables {
     /// [`Counter`] → number.
     pub(super) counters: Table<'static>,
-    /// [`Receipt`] → [`Entry`](crate::Entry).
+    /// [`Receipt`] → [`Entry`].
     pub(super) log: Table<'static>,
     /// [`Pointer`] → [`Receipt`].
     pub(super) pointers: Table<'static>,
@@ -214,6 +214,20 @@ pub(super) fn note_key(shelf: Shelf, name: &str) -> Vec<u8> {
 /// Splits after the last `/` into a directory and a name.
 pub(super) fn split(uri: &str) -> (&str, &str) {
     uri.split_at(uri.rfind('/').map_or(0, |slash| slash + 1))
+}
+
+/// A removed entry is followed by when that was.
+pub(super) fn encode_entry(entry: &Entry) -> Vec<u8> {
+    let mut bytes = encode(entry);
+    bytes.extend(entry.removed_at.iter().flat_map(|time| time.unix_nanos().to_be_bytes()));
+    bytes
+}
+
+pub(super) fn decode_entry(receipt: Receipt, bytes: &[u8]) -> Result<Entry> {
+    let (entry, rest) =
+        postcard::take_from_bytes(bytes).map_err(|_| Error::Damaged("an entry does not decode"))?;
+    let removed_at = rest.first_chunk().map(|nanos| Time::from_unix_nanos(i64::from_be_bytes(*nanos)));
+    Ok(Entry { received_at: receipt.time(), removed_at, ..entry })
 }
 
 pub(super) fn encode(value: &(impl Serialize + ?Sized)) -> Vec<u8> {

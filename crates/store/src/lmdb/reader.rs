@@ -7,8 +7,8 @@ use precast_protocol::{Order, Time, key::SCHEME};
 use serde::de::DeserializeOwned;
 
 use super::layout::{
-    Facet, Id, List, Node, Pointer, Posting, ROOT, Receipt, Table, Tables, child_key, decode, encode,
-    position_in, split,
+    Facet, Id, List, Node, Pointer, Posting, ROOT, Receipt, Table, Tables, child_key, decode, decode_entry,
+    encode, position_in, split,
 };
 use crate::{Entry, Error, Filter, Name, Position, Result};
 
@@ -43,9 +43,10 @@ impl<'a> Reader<'a> {
     }
 
     pub(super) fn entry(self, receipt: Receipt) -> Result<Entry> {
-        let entry =
-            self.get(self.tables.log, &receipt.0)?.ok_or(Error::Damaged("an index names no entry"))?;
-        Ok(Entry { received_at: receipt.time(), ..entry })
+        decode_entry(
+            receipt,
+            self.tables.log.get(self.txn, &receipt.0)?.ok_or(Error::Damaged("an index names no entry"))?,
+        )
     }
 
     /// The key of the record that a posting stands for.
@@ -102,7 +103,7 @@ impl<'a> Reader<'a> {
         let [first, last] = [since, until].map(|bound| Receipt::after(None, bound.time).0);
         Ok(self.range(self.tables.log, &first, &last, order)?.map(|pair| {
             let (key, value) = pair?;
-            Ok(Entry { received_at: decode::<Receipt>(key)?.time(), ..decode(value)? })
+            decode_entry(decode(key)?, value)
         }))
     }
 

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::{
     index::Edit,
-    layout::{Counter, Id, List, Pointer, Receipt, Table, Tables, decode, encode, note_key},
+    layout::{Counter, Id, List, Pointer, Receipt, Table, Tables, decode, encode, encode_entry, note_key},
     reader::Reader,
     snapshot::LmdbSnapshot,
 };
@@ -26,7 +26,9 @@ impl Transaction for Writer<'_> {
 
     async fn apply(&mut self, effects: &[Effect], now: Time) -> Result<()> {
         effects.iter().try_for_each(|effect| match effect {
-            Effect::Log(entry) => self.log(entry, now),
+            Effect::Log(entry) => self.log(&Entry { removed_at: None, ..(**entry).clone() }, now),
+            Effect::Copy(entry) => self.log(entry, entry.received_at),
+            Effect::Bulletin(_) => Ok(()),
             Effect::Retire(cdid, standing) => self.retire(*cdid, *standing, now),
             Effect::Note { shelf, name, text: Some(text) } => {
                 self.put(self.tables.notes, &note_key(*shelf, name), text)
@@ -47,7 +49,7 @@ impl Writer<'_> {
         let last = self.tables.log.last(&self.txn)?.map(|(key, _)| decode(key)).transpose()?;
         let receipt = Receipt::after(last, now);
         // Appending fills each page of the log, where a plain insert would leave it half empty.
-        self.tables.log.put_with_flags(&mut self.txn, PutFlags::APPEND, &receipt.0, &encode(entry))?;
+        self.tables.log.put_with_flags(&mut self.txn, PutFlags::APPEND, &receipt.0, &encode_entry(entry))?;
 
         let posting = self.posting(entry, receipt)?;
         let owner = self.intern(entry.owner())?;
@@ -60,16 +62,11 @@ impl Writer<'_> {
     fn retire(&mut self, cdid: Cdid, standing: Standing, now: Time) -> Result<()> {
         let receipt =
             self.reader().receipt(Name::Cdid(cdid))?.ok_or(Error::Damaged("a CDID names no entry"))?;
-        let mut entry = self.reader().entry(receipt)?;
+        let entry = self.reader().entry(receipt)?;
         let posting = self.posting(&entry, receipt)?;
         self.index(Edit::Remove, &entry, posting)?;
-        if let (Some(record), Standing::Current, Standing::Deleted | Standing::Withdrawn) =
-            (entry.record(), entry.standing, standing)
-        {
-            self.bury(&record.key, &entry, posting, now)?;
-        }
-        entry.standing = standing;
-        self.put(self.tables.log, &receipt.0, &entry)?;
+        let entry = entry.retired(standing, now);
+        self.tables.log.put(&mut self.txn, &receipt.0, &encode_entry(&entry))?;
         self.index(Edit::Add, &entry, posting)
     }
 

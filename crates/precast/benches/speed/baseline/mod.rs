@@ -23,7 +23,7 @@ use crate::{
 };
 
 /// All rows fit in the buffers. Parallel plans and JIT would only cost time on one core. Commits stay durable.
-const SETTINGS: &str = "-c shared_buffers=4GB -c maintenance_work_mem=1GB -c work_mem=64MB -c max_wal_size=16GB \
+pub(crate) const SETTINGS: &str = "-c shared_buffers=4GB -c maintenance_work_mem=1GB -c work_mem=64MB -c max_wal_size=16GB \
     -c max_parallel_workers_per_gather=0 -c jit=off -c random_page_cost=1.1 -c autovacuum=off -c checkpoint_timeout=1h";
 /// The reference allows this many transactions at a time.
 const TRANSACTIONS: usize = 8;
@@ -73,23 +73,24 @@ impl Baseline {
         selectors: Vec<String>,
         limit: usize,
     ) -> Result<Load> {
-        let (mut load, selectors) = (Load(Vec::new()), Rc::new(selectors));
+        let (mut readers, selectors) = (Vec::new(), Rc::new(selectors));
         for _ in 0..clients {
             let session = Session::new(self.connect().await?);
-            load.0.push(Box::new(Reader { session, listing, selectors: selectors.clone(), limit }));
+            readers.push(Box::new(Reader { session, listing, selectors: selectors.clone(), limit }) as _);
         }
-        Ok(load)
+        Ok(Load::new(readers))
     }
 
     pub(crate) async fn posting(&self, clients: usize, posts: Vec<SignedDocument>) -> Result<Load> {
         let mut sessions = Vec::new();
-        for _ in 0..TRANSACTIONS {
+        for _ in 0..CLIENTS {
             sessions.push(Session::new(self.connect().await?));
         }
         let poster = Poster {
             posts: Rc::new(RefCell::new(posts)),
-            sessions: Rc::new((Semaphore::new(TRANSACTIONS), RefCell::new(sessions))),
+            sessions: Rc::new((Semaphore::new(CLIENTS), RefCell::new(sessions))),
+            transactions: Rc::new(Semaphore::new(TRANSACTIONS)),
         };
-        Ok(Load((0..clients).map(|_| Box::new(poster.clone()) as _).collect()))
+        Ok(Load::new((0..clients).map(|_| Box::new(poster.clone()) as _).collect()))
     }
 }

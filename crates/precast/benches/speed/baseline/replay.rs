@@ -52,12 +52,14 @@ impl Session {
         signed: &SignedDocument,
         document: &Document,
         target: Option<&Document>,
+        transactions: &Semaphore,
     ) -> Result<()> {
         let (id, author) = (document.cdid.to_string(), document.author.as_str());
         let uri = document.key.as_ref().context("no key")?.as_str();
         self.run("SELECT id FROM commit_logs WHERE id = $1 LIMIT 1", &[&id]).await?;
         self.run(ENTITY, &[&author]).await?;
         ensure!(self.run(ENTITY, &[&author]).await?.len() == 1, "the author is unknown");
+        let turn = transactions.acquire().await?;
         self.client.batch_execute("BEGIN").await?;
         self.stack(uri).await?;
         self.run(&format!("{ROWS} WHERE k.uri = $1 LIMIT 1"), &[&uri]).await?;
@@ -96,6 +98,7 @@ impl Session {
             self.run(ENTITY, &[&author]).await?;
         }
         self.client.batch_execute("COMMIT").await?;
+        drop(turn);
         for judged in [uri, &format!("cckv://{author}")].into_iter().chain(document.href()) {
             self.stack(judged).await?;
         }
@@ -138,6 +141,7 @@ impl Client for Reader {
 pub(super) struct Poster {
     pub(super) posts: Rc<RefCell<Vec<SignedDocument>>>,
     pub(super) sessions: Rc<(Semaphore, RefCell<Vec<Session>>)>,
+    pub(super) transactions: Rc<Semaphore>,
 }
 
 #[async_trait(?Send)]
@@ -155,8 +159,8 @@ impl Client for Poster {
         );
         let _turn = self.sessions.0.acquire().await?;
         let mut session = self.sessions.1.borrow_mut().pop().context("no session")?;
-        session.commit(&signed, &post, None).await?;
-        session.commit(&reference, &reference.parse()?, Some(&post)).await?;
+        session.commit(&signed, &post, None, &self.transactions).await?;
+        session.commit(&reference, &reference.parse()?, Some(&post), &self.transactions).await?;
         self.sessions.1.borrow_mut().push(session);
         Ok(true)
     }

@@ -139,3 +139,23 @@ async fn its_reads_with_uris_encoded_twice_and_as_content_ids_are_answered() {
     let chunk = ask(node("iterator", (a.now().unix_seconds() / 600 + 9).to_string()), "").await;
     assert_eq!(ask(node("body", chunk.to_string()), "").await[0]["href"], alice.key("post"));
 }
+
+#[tokio::test]
+async fn a_delete_that_never_came_here_cannot_be_used_on_a_later_post() {
+    let [a, go, _] = network().await;
+    let ((alice, timeline), (bob, _)) = (a.resident().await, go.resident().await);
+    a.meet(&bob).await;
+    let (old, later) = (bob.sign(Draft::delete(bob.key("posts/*"))), post(&bob, "posts/1", &timeline));
+    a.commit(&reference(&bob, &later, &timeline)).await.expect(200);
+    a.commit(&bundling(old, &bob.key("posts/1"), &later)).await.expect(200);
+    assert_eq!(alice.timeline(&timeline).await.len(), 1);
+
+    let mut ahead =
+        bob.signer.sign(&record(&bob.key("ahead")).distribute(&timeline), a.now() + Duration::from_hours(1));
+    ahead.cckv = Some(bob.key("ahead"));
+    a.commit(&reference(&bob, &ahead, &timeline)).await.expect(200);
+    a.commit(&bundling(bob.sign(Draft::delete(bob.key("ahead"))), &bob.key("ahead"), &ahead))
+        .await
+        .expect(200);
+    assert_eq!(alice.timeline(&timeline).await, [bob.key("posts/1")]);
+}

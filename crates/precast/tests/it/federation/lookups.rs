@@ -152,7 +152,7 @@ async fn an_alias_is_checked_and_resolved_through_dns() {
 
 #[tokio::test]
 async fn each_sending_domain_has_its_own_limits_and_only_real_commits_count() {
-    let [commits, newcomers] = [5, 2].map(|burst| Rate { per_second: 1, burst });
+    let [commits, newcomers] = [5, 3].map(|burst| Rate { per_second: 1, burst });
     let [a, b, c] =
         network_with(Config { peer_limits: Some(PeerLimits { commits, newcomers }), ..Config::default() })
             .await;
@@ -182,6 +182,9 @@ async fn each_sending_domain_has_its_own_limits_and_only_real_commits_count() {
         a.commit(&first).await.expect(200);
     }
     until_limited(&|_| Some(carol.clone()), "commits from c.test").await;
+    // Carol has only claimed to live there. A subkey shows it, and has a budget that she cannot spend.
+    let (dave, _) = c.resident().await;
+    a.commit(&dave.introduce(like(0)).await).await.expect(200);
 }
 
 #[tokio::test]
@@ -193,4 +196,31 @@ async fn a_stranger_cannot_have_us_call_hundreds_of_hosts() {
         like.distribute(format!("cckv://{number}.test/t"))
     });
     a.commit(&bob.introduce(like).await).await.expect_error(400, "at most 64");
+}
+
+#[tokio::test]
+async fn hosts_that_hang_take_nothing_from_a_peer_that_answers() {
+    let silent = listen(axum::Router::new().fallback(std::future::pending::<()>)).await;
+    let hosts: Vec<&'static str> = (0..320).map(|number| &*format!("{number}.test").leak()).collect();
+    let [a, b, _] = network_with(Config {
+        routes: hosts.iter().map(|host| (*host, silent.clone())).collect(),
+        ..Config::default()
+    })
+    .await;
+    let ([known, new], guest) = (b.users().await, a.guest());
+    a.meet(&known).await;
+    let feed = async |hosts: &[&str]| {
+        guest
+            .get(&format!(
+                "/api/v2/timeline/recent?uris={}",
+                hosts.iter().map(|host| format!("cckv://{host}/t,")).collect::<String>()
+            ))
+            .await
+            .expect(200)
+    };
+    let meanwhile = async {
+        tokio::time::sleep(Duration::from_millis(500)).await;
+        a.meet(&new).await;
+    };
+    tokio::join!(join_all(hosts.chunks(64).map(feed)), meanwhile);
 }

@@ -111,3 +111,32 @@ async fn a_policy_can_ask_another_server_who_follows_its_user() {
         "a failed call leaves it to the defaults"
     );
 }
+
+#[tokio::test]
+async fn the_first_reader_after_an_outage_a_restart_or_a_quiet_spell_meets_todays_policy() {
+    let [a, b, _] = network().await;
+    let (alice, bob) = (a.user().await, b.user().await);
+    let (club, closed) = ("cckv://b.test/club", naming("t/restrict-read-write", &[&alice]));
+    bob.write(record(club).policy(closed.clone())).await;
+    b.wire.unplug();
+    alice.write(record(&alice.key("post")).distribute(club)).await;
+    let read = async |server: &Server| server.guest().resolve(&alice.key("post")).await.status;
+    assert_eq!(read(&a).await, 200, "its policy has never been seen");
+    b.plug_in();
+    eventually(async || {
+        a.advance(Duration::from_secs(1));
+        alice.server.node.peers().await.unwrap()[0].backlog == 0
+    })
+    .await;
+    assert_eq!(read(&a).await, 403);
+
+    for is_restart in [false, true] {
+        bob.write(record(club)).await;
+        a.advance(Duration::from_mins(3));
+        assert_eq!(read(&a).await, 200);
+        bob.write(record(club).policy(closed.clone())).await;
+        let server = if is_restart { a.restarted(a.config.clone()).await } else { a.server.clone() };
+        a.advance(Duration::from_mins(if is_restart { 0 } else { 3 }));
+        assert_eq!(read(&server).await, 403);
+    }
+}

@@ -1,20 +1,55 @@
-//! A throw-away PostgreSQL cluster on loopback. The benchmark uses this file too.
+//! A throw-away PostgreSQL cluster on loopback. The store's tests and the benchmark use this file too.
+
+#![allow(dead_code, reason = "each user needs a part of it")]
 
 use std::{
-    fs,
+    env,
+    fs::{self, Permissions},
     net::TcpListener,
     os::unix::{
-        fs::{MetadataExt, chown},
+        fs::{MetadataExt, PermissionsExt, chown},
         process::CommandExt,
     },
     path::{Path, PathBuf},
     process::Command,
+    sync::atomic::{AtomicUsize, Ordering::Relaxed},
 };
 
 use anyhow::{Context, Result, ensure};
 
 /// `nobody`. PostgreSQL does not run as root.
 const UNPRIVILEGED: u32 = 65_534;
+
+/// Set for a run of tests that is to use PostgreSQL in place of LMDB.
+const VARIABLE: &str = "PRECAST_TEST_DATABASE";
+
+/// Runs this test program again on PostgreSQL, with these arguments.
+pub(crate) fn run_tests_again(arguments: &str) -> Result<()> {
+    let (_folder, cluster) = Cluster::throw_away()?;
+    let output = Command::new(env::current_exe()?)
+        .args(arguments.split_whitespace())
+        .env(VARIABLE, cluster.url("postgres"))
+        .output()?;
+    let report = String::from_utf8_lossy(&output.stdout);
+    ensure!(output.status.success() && !report.contains(" 0 passed"), "{report}");
+    Ok(())
+}
+
+/// The URL of an empty schema, if this run of tests is on PostgreSQL.
+pub(crate) fn test_database() -> Option<String> {
+    static COUNT: AtomicUsize = AtomicUsize::new(0);
+    let (url, schema) =
+        (env::var(VARIABLE).ok()?, format!("test_{}_{}", std::process::id(), COUNT.fetch_add(1, Relaxed)));
+    psql(&url, &format!("CREATE SCHEMA {schema}"));
+    Some(format!("{url}?options=-csearch_path%3D{schema}"))
+}
+
+pub(crate) fn psql(url: &str, statement: &str) -> String {
+    let output =
+        Command::new(find("psql")).args([url, "-XAtqc", statement]).output().expect("psql is installed");
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8_lossy(&output.stdout).trim().into()
+}
 
 /// It stops when this is dropped.
 pub(crate) struct Cluster {
@@ -39,6 +74,17 @@ impl Cluster {
             )?;
         }
         cluster.resume().map(|()| cluster)
+    }
+
+    /// One for tests, with the folder that it is in.
+    pub(crate) fn throw_away() -> Result<(tempfile::TempDir, Self)> {
+        let folder = tempfile::Builder::new().permissions(Permissions::from_mode(0o755)).tempdir()?;
+        Self::start(&folder.path().join("cluster"), "-c fsync=off -c max_connections=300")
+            .map(|cluster| (folder, cluster))
+    }
+
+    pub(crate) fn folder(&self) -> &Path {
+        &self.folder
     }
 
     pub(crate) fn url(&self, database: &str) -> String {

@@ -2,6 +2,7 @@
 
 mod batch;
 mod browser;
+pub(crate) mod cluster;
 mod mock;
 mod network;
 mod openapi;
@@ -24,7 +25,7 @@ use axum::{Router, body::Body, extract::ConnectInfo, http::Request};
 use precast_http::Options;
 use precast_node::{Clock, Node, Outbound, PeerLimits, Registration, Settings};
 use precast_protocol::{Draft, SecretKey, SignedDocument, Time};
-use precast_store::{Lmdb, Store};
+use precast_store::{Lmdb, Postgres, Store};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use tower::ServiceExt;
@@ -106,7 +107,10 @@ impl Server {
 
     async fn with_clock(key: SecretKey, config: Config, nanos: Arc<AtomicI64>) -> Self {
         let folder = tempfile::tempdir().unwrap();
-        let store = Arc::new(Lmdb::open(folder.path()).unwrap());
+        let store: Arc<dyn Store> = match cluster::test_database() {
+            Some(url) => Arc::new(Postgres::open(url.parse().unwrap()).await.unwrap()),
+            None => Arc::new(Lmdb::open(folder.path()).unwrap()),
+        };
         Self::on(config, key, nanos, store, Arc::new(folder)).await
     }
 

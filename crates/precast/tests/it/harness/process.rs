@@ -31,6 +31,7 @@ pub(crate) fn fails(command: &mut Command, cause: &str) {
 pub(crate) struct Process {
     child: Child,
     pub(crate) url: String,
+    pub(crate) admin_url: String,
 }
 
 impl Process {
@@ -44,9 +45,11 @@ impl Process {
         let mut seen = String::new();
         let line = log.by_ref().inspect(|line| seen += line).find(|line| line.contains("listening"));
         let line = line.unwrap_or_else(|| panic!("it did not start: {seen}"));
-        let url = line.split_whitespace().find_map(|field| field.strip_prefix("url=")).unwrap().to_owned();
+        let field = |name: &str| {
+            line.split_whitespace().find_map(|field| field.strip_prefix(name)).unwrap_or_default().to_owned()
+        };
         std::thread::spawn(move || log.for_each(|line| eprintln!("{line}")));
-        Self { child, url }
+        Self { child, url: field("url="), admin_url: field("admin=") }
     }
 
     /// Standard output up to and including the first `end`.

@@ -52,14 +52,17 @@ async fn a_guest_reads_a_feed_from_its_manifest() {
     let node = async |name: &str, chunk: &str| {
         guest.get(&manifest["descending"][name].as_str().unwrap().replace("{chunk}", chunk)).await
     };
-    for (chunk, latest, entries) in
-        [(CHUNK, CHUNK, "ba"), (CHUNK + 2, CHUNK, ""), (CHUNK + 3, CHUNK + 3, "c"), (i64::MAX, CHUNK + 3, "")]
-    {
+    for (chunk, latest, entries) in [
+        (CHUNK, CHUNK, "ba"),
+        (CHUNK + 2, CHUNK, "ba"),
+        (CHUNK + 3, CHUNK + 3, "cba"),
+        (i64::MAX, CHUNK + 3, "cba"),
+    ] {
         assert_eq!(node("iterator", &chunk.to_string()).await.text(), latest.to_string());
         assert_eq!(names(&node("body", &chunk.to_string()).await.json()), entries);
     }
     let entry = json!({"timestamp": "2026-08-01T11:30:00Z", "href": alice.key("c"), "content_type": "application/concrnt.document+json"});
-    assert_eq!(node("body", &(CHUNK + 3).to_string()).await.json(), json!([entry]));
+    assert_eq!(node("body", &(CHUNK + 3).to_string()).await.json()[0], entry);
     node("iterator", &(CHUNK - 1).to_string()).await.expect(404);
     node("body", "1.5").await.expect_error(400, "chunk");
 

@@ -47,12 +47,12 @@ async fn every_spelling_of_a_name_resolves() {
         format!("{key}/"),
         alice.key("a//*"),
         alice.server.stranger().root(),
-        "cckv://elsewhere.test".into(),
         ccfs.replace(alice.ccid(), DOMAIN),
         format!("ccfs://{}/blob/{}", alice.ccid(), "ab".repeat(32)),
     ] {
         alice.resolve(&uri).await.expect_error(404, "holds nothing");
     }
+    alice.resolve("cckv://elsewhere.test").await.expect_error(404, "cannot be reached");
     for uri in [
         "",
         "nonsense",

@@ -1,0 +1,172 @@
+//! Where a server keeps its store and its key: in a data folder, or both in PostgreSQL.
+
+use std::{
+    fmt,
+    fs::{self, DirBuilder, File},
+    io::Write,
+    os::unix::fs::DirBuilderExt,
+    path::{Path, PathBuf},
+    str::FromStr,
+    sync::Arc,
+};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use precast_node::{Clock, Node};
+use precast_protocol::SecretKey;
+use precast_store::{Effect, Lmdb, Postgres, PostgresAddress, Shelf, Store};
+use tempfile::NamedTempFile;
+
+const KEY_FILE: &str = "server.key";
+
+/// Replicas share the key, and may lose their disks, so a database holds it as this note.
+pub(super) const KEY_NOTE: (Shelf, &str) = (Shelf::Setting, "secret key");
+
+#[derive(Clone, Debug)]
+pub(super) enum Storage {
+    Folder(PathBuf),
+    Database(PostgresAddress),
+}
+
+impl Storage {
+    /// Opens it, making the store and the key on the first start.
+    pub(super) async fn open_or_create(&self) -> Result<(SecretKey, Arc<dyn Store>)> {
+        if let Self::Folder(folder) = self
+            && !folder.join(KEY_FILE).exists()
+        {
+            ensure!(!Lmdb::exists(folder), "{self} has a store but no {KEY_FILE}; put the original key back");
+            self.put_key_file(&SecretKey::generate())?;
+        }
+        let store = self.store().await?;
+        let key = match self {
+            Self::Folder(folder) => read_key_file(folder)?,
+            Self::Database(_) => shared_key(&*store).await?,
+        };
+        Ok((key, store))
+    }
+
+    /// Opens what a server has made.
+    pub(super) async fn open(&self) -> Result<(SecretKey, Arc<dyn Store>)> {
+        if let Self::Folder(folder) = self {
+            let key = read_key_file(folder)?;
+            ensure!(Lmdb::exists(folder), "{self} has no store");
+            return Ok((key, self.store().await?));
+        }
+        let store = self.store().await?;
+        let key = store.snapshot().await?.note(KEY_NOTE.0, KEY_NOTE.1).await?;
+        Ok((
+            key.with_context(|| {
+                format!("{self} has no server key; has `precast serve` run with this --database?")
+            })?
+            .parse()?,
+            store,
+        ))
+    }
+
+    /// For a command that works beside a running server.
+    pub(super) async fn attach(&self) -> Result<Node> {
+        let (key, store) = self.open().await?;
+        Ok(Node::attach(key, store).await?)
+    }
+
+    /// A folder's store is not opened for it.
+    pub(super) async fn key(&self) -> Result<SecretKey> {
+        match self {
+            Self::Folder(folder) => read_key_file(folder),
+            Self::Database(_) => Ok(self.open().await?.0),
+        }
+    }
+
+    /// Opens the store alone, making it if there is none.
+    pub(super) async fn store(&self) -> Result<Arc<dyn Store>> {
+        let opened = async {
+            anyhow::Ok(match self {
+                Self::Database(address) => Arc::new(Postgres::open(address.clone()).await?) as Arc<dyn Store>,
+                Self::Folder(folder) => {
+                    let store = Lmdb::open(folder)?;
+                    // A new file is on disk only once its folder is.
+                    File::open(folder)?.sync_all()?;
+                    Arc::new(store)
+                }
+            })
+        };
+        opened.await.with_context(|| format!("cannot open the store in {self}"))
+    }
+
+    /// Makes a folder that has this key. The file has mode 0600 from the start, and appears whole or not at all.
+    pub(super) fn put_key_file(&self, key: &SecretKey) -> Result<()> {
+        let Self::Folder(folder) = self else { return Ok(()) };
+        if folder.join(KEY_FILE).exists() {
+            ensure!(read_key_file(folder)?.address() == key.address(), "{self} belongs to another server");
+            return Ok(());
+        }
+        DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(folder)
+            .with_context(|| format!("cannot make {self}"))?;
+        let write = || {
+            let mut file = NamedTempFile::new_in(folder)?;
+            writeln!(file, "{}", key.to_hex())?;
+            file.as_file().sync_all()?;
+            anyhow::Ok(file.persist_noclobber(folder.join(KEY_FILE))?)
+        };
+        write().map(drop).with_context(|| format!("cannot write a key into {self}"))
+    }
+
+    /// An empty database beside a folder with a store would quietly start the domain anew, under another key.
+    pub(super) async fn check_not_left_behind(&self, folder: &Path) -> Result<()> {
+        if matches!(self, Self::Database(_))
+            && Lmdb::exists(folder)
+            && self.store().await?.snapshot().await?.note(KEY_NOTE.0, KEY_NOTE.1).await?.is_none()
+        {
+            bail!(
+                "{self} is empty, and {} holds a server's data; move that with `precast migrate-store`, or give another --data",
+                folder.display()
+            );
+        }
+        Ok(())
+    }
+}
+
+fn read_key_file(folder: &Path) -> Result<SecretKey> {
+    let path = folder.join(KEY_FILE);
+    let text = fs::read_to_string(&path).with_context(|| {
+        format!("cannot read {}; has `precast serve` run with this --data?", path.display())
+    })?;
+    text.trim().parse().with_context(|| format!("in {}", path.display()))
+}
+
+/// Of replicas that start together, the first to get the transaction makes it.
+async fn shared_key(store: &dyn Store) -> Result<SecretKey> {
+    let ((shelf, name), mut transaction) = (KEY_NOTE, store.begin().await?);
+    if let Some(key) = transaction.snapshot()?.note(shelf, name).await? {
+        return Ok(key.parse()?);
+    }
+    let key = SecretKey::generate();
+    transaction
+        .apply(&[Effect::Note { shelf, name: name.into(), text: Some(key.to_hex()) }], Clock::system().now())
+        .await?;
+    transaction.commit().await?;
+    Ok(key)
+}
+
+impl FromStr for Storage {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        if text.contains("://") {
+            text.parse().map(Self::Database).map_err(|error| anyhow!("{error}"))
+        } else {
+            Ok(Self::Folder(text.into()))
+        }
+    }
+}
+
+impl fmt::Display for Storage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Folder(folder) => folder.display().fmt(f),
+            Self::Database(address) => address.fmt(f),
+        }
+    }
+}

@@ -1,0 +1,133 @@
+//! Copies one store into another, of either kind.
+
+use precast_protocol::{Order, key::SCHEME};
+
+use crate::{Effect, Entry, Error, Listing, Name, Result, Set, Shelf, Snapshot, Standing, Store};
+
+const ITEMS_PER_STEP: usize = 1000;
+
+/// How far a copy has come, with the entries and notes that are done.
+#[derive(Clone, Copy, Debug)]
+pub enum Stage {
+    /// They are being written.
+    Copying(u64),
+    /// The indexes are being built, and all is put on disk.
+    Committing,
+    /// They are being read back and compared.
+    Verifying(u64),
+}
+
+/// Copies everything in one transaction, verifies the copy, and gives the number of entries and notes. The
+/// destination has to be empty. The thread has to be dedicated, as for [`Store::begin`].
+///
+/// The note `replaced` is left out on both sides, and written as it is given.
+pub async fn copy(
+    from: &dyn Store,
+    to: &dyn Store,
+    replaced: (Shelf, &str, Option<String>),
+    mut report: impl FnMut(Stage),
+) -> Result<u64> {
+    let (shelf, name, text) = replaced;
+    let mut transaction = to.begin().await?;
+    if Walk::new((shelf, name)).next(&mut *transaction.snapshot()?).await?.is_some() {
+        return Err(Error::Copy("the destination is not empty".into()));
+    }
+    transaction.expect_bulk().await?;
+    let (mut source, mut walk, mut done) = (from.snapshot().await?, Walk::new((shelf, name)), 0);
+    while let Some(effects) = walk.next(&mut *source).await? {
+        transaction.apply(&effects, precast_protocol::Time::MIN).await?;
+        done += effects.len() as u64;
+        report(Stage::Copying(done));
+    }
+    drop(source);
+    transaction
+        .apply(&[Effect::Note { shelf, name: name.into(), text }], precast_protocol::Time::MIN)
+        .await?;
+    report(Stage::Committing);
+    transaction.commit().await?;
+
+    // Against a new snapshot, so that a server that has gone on writing is noticed.
+    verify(&mut *from.snapshot().await?, &mut *to.snapshot().await?, (shelf, name), report).await?;
+    Ok(done)
+}
+
+async fn verify(
+    source: &mut dyn Snapshot,
+    copy: &mut dyn Snapshot,
+    skipped: (Shelf, &str),
+    mut report: impl FnMut(Stage),
+) -> Result<()> {
+    let differs = |what: &str| {
+        Error::Copy(format!(
+            "the copy's {what} from the source's; stop every server on both, empty the destination, and copy again"
+        ))
+    };
+    let (mut source_walk, mut copy_walk, mut done) = (Walk::new(skipped), Walk::new(skipped), 0);
+    loop {
+        let effects = source_walk.next(source).await?;
+        if effects != copy_walk.next(copy).await? {
+            return Err(differs("entries or notes differ"));
+        }
+        let Some(effects) = effects else { break };
+        let current = effects.iter().filter_map(|effect| match effect {
+            Effect::Copy(entry) if entry.standing == Standing::Current => Some((entry.name(), &**entry)),
+            _ => None,
+        });
+        let (names, entries): (Vec<Name<'_>>, Vec<&Entry>) = current.unzip();
+        if !copy.entries(&names).await?.iter().map(Option::as_ref).eq(entries.into_iter().map(Some)) {
+            return Err(differs("index differs"));
+        }
+        done += effects.len() as u64;
+        report(Stage::Verifying(done));
+    }
+    let newest = Listing::first(Set::Prefix(SCHEME), Order::Desc, ITEMS_PER_STEP);
+    if source.list(&newest).await? != copy.list(&newest).await? {
+        return Err(differs("listing differs"));
+    }
+    Ok(())
+}
+
+/// Goes through a store as the effects that would make it again: the log, and then each shelf.
+struct Walk<'a> {
+    log: Option<Listing<'static>>,
+    shelves: &'static [Shelf],
+    last_name: String,
+    skipped: (Shelf, &'a str),
+}
+
+impl<'a> Walk<'a> {
+    fn new(skipped: (Shelf, &'a str)) -> Self {
+        Self {
+            log: Some(Listing::first(Set::Log(None), Order::Asc, ITEMS_PER_STEP)),
+            shelves: &Shelf::ALL,
+            last_name: String::new(),
+            skipped,
+        }
+    }
+
+    async fn next(&mut self, snapshot: &mut dyn Snapshot) -> Result<Option<Vec<Effect>>> {
+        if let Some(listing) = self.log {
+            let entries = snapshot.list(&listing).await?;
+            self.log = listing.after(&entries);
+            if !entries.is_empty() {
+                return Ok(Some(entries.into_iter().map(|entry| Effect::Copy(entry.into())).collect()));
+            }
+        }
+        while let [shelf, later @ ..] = self.shelves {
+            let mut notes = snapshot.notes(*shelf, &self.last_name, ITEMS_PER_STEP + 1).await?;
+            notes.retain(|(name, _)| (*shelf, name.as_str()) != self.skipped);
+            notes.truncate(ITEMS_PER_STEP);
+            if let Some((last, _)) = notes.last() {
+                self.last_name.clone_from(last);
+                return Ok(Some(
+                    notes
+                        .into_iter()
+                        .map(|(name, text)| Effect::Note { shelf: *shelf, name, text: Some(text) })
+                        .collect(),
+                ));
+            }
+            (self.shelves, self.last_name) = (later, String::new());
+        }
+        Ok(None)
+    }
+}

@@ -1,0 +1,86 @@
+//! The store for several replicas. `migrations/` has the schema.
+//!
+//! Writers take turns on one locked row, and decide inside their transaction, just as on LMDB. So racing commits
+//! end as a serial order would, with no conflict to detect or retry. Readers take no lock.
+
+mod address;
+mod bulletins;
+mod leases;
+mod listings;
+mod migration;
+mod names;
+mod row;
+mod session;
+mod snapshot;
+mod tree;
+mod writer;
+
+use std::{
+    hash::{BuildHasher, RandomState},
+    time::Duration,
+};
+
+pub use address::Address;
+use async_trait::async_trait;
+use deadpool_postgres::Pool;
+use futures_util::stream::BoxStream;
+
+use self::{session::Session, snapshot::PostgresSnapshot, writer::Writer};
+use crate::{Begun, Bulletin, Result, Snapshot, Store, Transaction};
+
+/// With the writer's and the one that listens, a replica has 18 connections.
+const READERS: usize = 16;
+
+/// A database that says nothing for this long counts as away.
+const READ_TIMEOUT: Duration = Duration::from_secs(5);
+const WRITE_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// A store in a PostgreSQL database, which any number of servers may share.
+pub struct Postgres {
+    address: Address,
+    readers: Pool,
+    /// Apart, so that a flood of reads cannot starve the writer.
+    writers: Pool,
+    /// Tells this server from the others.
+    replica: i64,
+}
+
+impl Postgres {
+    /// Connects, and makes or updates the schema.
+    pub async fn open(address: Address) -> Result<Self> {
+        let store = Self {
+            readers: address.pool(READERS),
+            writers: address.pool(1),
+            replica: RandomState::new().hash_one(std::process::id()) as i64,
+            address,
+        };
+        migration::run(&store.writers).await?;
+        Ok(store)
+    }
+}
+
+#[async_trait]
+impl Store for Postgres {
+    async fn snapshot(&self) -> Result<Box<dyn Snapshot + '_>> {
+        Ok(Box::new(PostgresSnapshot::open(Session::take(&self.readers, READ_TIMEOUT).await?).await?))
+    }
+
+    fn begin(&self) -> Begun<'_> {
+        Box::pin(async {
+            Ok(Box::new(Writer::begin(Session::take(&self.writers, WRITE_TIMEOUT).await?).await?)
+                as Box<dyn Transaction>)
+        })
+    }
+
+    async fn bulletins(&self) -> Result<Option<BoxStream<'static, Bulletin>>> {
+        bulletins::follow(self.address.clone(), self.replica).await.map(Some)
+    }
+
+    async fn lease(&self, name: &str) -> Result<bool> {
+        leases::take(&Session::take(&self.readers, READ_TIMEOUT).await?, name, self.replica).await
+    }
+
+    async fn release(&self, name: &str) -> Result<()> {
+        leases::release(&Session::take(&self.readers, READ_TIMEOUT).await?, name, self.replica).await
+    }
+}

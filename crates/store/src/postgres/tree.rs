@@ -1,0 +1,88 @@
+//! Keeps `ancestry` and `directories` in line with the current records.
+
+use std::collections::BTreeSet;
+
+use super::{
+    row::receipt,
+    session::{Parameters, Session, digest},
+};
+use crate::{Entry, Result};
+
+/// The level whose names are the owners.
+pub(super) const ROOT: &str = "cckv:/";
+
+pub(super) fn parent_of(key: &str) -> &str {
+    key.rsplit_once('/').map_or("", |(parent, _)| parent)
+}
+
+/// The root, the owner, and the keys down to the record's parent.
+fn levels(entry: &Entry) -> impl Iterator<Item = &str> {
+    let key = entry.record().map_or("", |record| &record.key);
+    key.match_indices('/').filter(|(slash, _)| *slash >= ROOT.len()).map(|(slash, _)| &key[..slash])
+}
+
+/// One for each row of `ancestry`.
+fn links<'a>(records: &[&'a Entry]) -> Vec<(&'a str, &'a Entry)> {
+    records.iter().flat_map(|&entry| levels(entry).map(move |level| (level, entry))).collect()
+}
+
+/// Adds records that are current now. Says whether that made a directory, or one of them has keys below it.
+pub(super) async fn plant(session: &Session, records: &[&Entry]) -> Result<bool> {
+    let (links, mut parameters) = (links(records), Parameters::default());
+    let directories: BTreeSet<&str> = links.iter().map(|(level, _)| *level).collect();
+    let ancestry = [
+        parameters.array("bigint", links.iter().map(|(_, entry)| entry.effective_at.unix_nanos())),
+        parameters.array("bigint", links.iter().map(|(_, entry)| receipt(entry))),
+        parameters.array("bytea", links.iter().map(|(level, _)| digest(level))),
+        parameters.array("bytea", links.iter().map(|(_, entry)| digest(&entry.schema))),
+        parameters.array("bytea", links.iter().map(|(_, entry)| digest(&entry.author))),
+        parameters.array("bytea", links.iter().map(|(_, entry)| entry.cdid.to_bytes().to_vec())),
+    ];
+    let directories = [
+        parameters.array("bytea", directories.iter().map(|key| digest(key))),
+        parameters.array("bytea", directories.iter().map(|key| digest(parent_of(key)))),
+        parameters.array("bytea", directories.iter().map(|key| key.as_bytes().to_vec())),
+    ];
+    let text = format!(
+        "WITH linked AS (INSERT INTO ancestry SELECT * FROM unnest({})), \
+         made AS (INSERT INTO directories SELECT * FROM unnest({}) ON CONFLICT DO NOTHING RETURNING id) \
+         SELECT EXISTS (SELECT FROM made) OR {}",
+        ancestry.join(", "),
+        directories.join(", "),
+        has_directory(&mut parameters, records),
+    );
+    Ok(session.query(&text, parameters).await?[0].try_get(0)?)
+}
+
+/// Takes out records that are current no longer. Says whether one of them had keys below it.
+pub(super) async fn uproot(session: &Session, records: &[&Entry]) -> Result<bool> {
+    let (links, mut parameters) = (links(records), Parameters::default());
+    let places = [
+        parameters.array("bytea", links.iter().map(|(level, _)| digest(level))),
+        parameters.array("bigint", links.iter().map(|(_, entry)| entry.effective_at.unix_nanos())),
+        parameters.array("bytea", links.iter().map(|(_, entry)| entry.cdid.to_bytes().to_vec())),
+    ];
+    // By way of each row's address, since a join could pick an index that has only the ancestor to go by.
+    let text = format!(
+        "WITH unlinked AS (DELETE FROM ancestry WHERE ctid = ANY (ARRAY (SELECT link.ctid FROM unnest({}) AS gone(a, t, c), \
+         LATERAL (SELECT ctid FROM ancestry WHERE ancestor = a AND effective_at = t AND cdid = c LIMIT 1) AS link))) SELECT {}",
+        places.join(", "),
+        has_directory(&mut parameters, records),
+    );
+    let had_keys_below = session.query(&text, parameters).await?[0].try_get(0)?;
+
+    let mut parameters = Parameters::default();
+    let above =
+        parameters.array("bytea", links.iter().map(|(level, _)| digest(level)).collect::<BTreeSet<_>>());
+    let text = format!(
+        "DELETE FROM directories WHERE id = ANY ({above}) AND NOT EXISTS (SELECT FROM ancestry WHERE ancestor = id)"
+    );
+    session.query(&text, parameters).await.map(|_| had_keys_below)
+}
+
+fn has_directory(parameters: &mut Parameters, records: &[&Entry]) -> String {
+    format!(
+        "EXISTS (SELECT FROM directories WHERE id = ANY ({}))",
+        parameters.array("bytea", records.iter().map(|entry| digest(&entry.href())))
+    )
+}

@@ -1,0 +1,240 @@
+//! Applies effects. However many there are, each sort of them takes a few statements.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use async_trait::async_trait;
+use precast_protocol::{Cdid, Time};
+
+use super::{
+    bulletins, names,
+    row::{self, receipt, standing_name},
+    session::{Parameters, Session},
+    snapshot::{PostgresSnapshot, counted},
+    tree,
+};
+use crate::{Effect, Entry, Error, Name, Result, Role, Set, Snapshot, Standing, Transaction};
+
+/// A replica that has frozen with the lock loses its session, and the others wait a little longer than that.
+/// 200 means on disk, whatever the database's default is.
+const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED READ WRITE; \
+    SET LOCAL idle_in_transaction_session_timeout = '10s'; SET LOCAL lock_timeout = '50s'; \
+    SELECT set_config('synchronous_commit', 'local', true) WHERE current_setting('synchronous_commit') = 'off'";
+
+/// Bounds the size of a statement, and how many retired entries are in memory.
+const ENTRIES_PER_STATEMENT: usize = 1000;
+
+pub(super) struct Writer {
+    session: Session,
+    last_receipt: i64,
+    last_bulletin: i64,
+    raises_generation: bool,
+    /// The statements that make the indexes again.
+    dropped_indexes: Vec<String>,
+}
+
+impl Writer {
+    pub(super) async fn begin(mut session: Session) -> Result<Self> {
+        session.is_in_transaction = true;
+        let lock =
+            session.query("SELECT last_receipt, last_bulletin FROM state FOR UPDATE", Parameters::default());
+        let ((), state) = futures_util::try_join!(session.run(BEGIN), lock)?;
+        Ok(Self {
+            session,
+            last_receipt: state[0].try_get(0)?,
+            last_bulletin: state[0].try_get(1)?,
+            raises_generation: false,
+            dropped_indexes: Vec::new(),
+        })
+    }
+
+    fn stamped(&mut self, mut entry: Entry, now: Time) -> Entry {
+        self.last_receipt = (self.last_receipt + 1).max(now.unix_nanos() / 1000);
+        entry.received_at = Time::from_unix_nanos(self.last_receipt * 1000);
+        entry
+    }
+
+    async fn log(&mut self, entries: &[Entry]) -> Result<()> {
+        let ((text, parameters), records) = (row::insert(entries), current_records(entries));
+        let plant = async { Ok(!records.is_empty() && tree::plant(&self.session, &records).await?) };
+        let (_, is_above, ()) = futures_util::try_join!(
+            self.session.query(&text, parameters),
+            plant,
+            count(&self.session, entries, 1)
+        )?;
+        self.raises_generation |= is_above || entries.iter().any(Entry::governs);
+        Ok(())
+    }
+
+    async fn retire(&mut self, retirements: &[(Cdid, Standing)], now: Time) -> Result<()> {
+        let found = names::entries(
+            &self.session,
+            &Vec::from_iter(retirements.iter().map(|(cdid, _)| Name::Cdid(*cdid))),
+        )
+        .await?;
+        let before: Vec<Entry> =
+            found.into_iter().collect::<Option<_>>().ok_or(Error::Damaged("a CDID names no entry"))?;
+        let after: Vec<Entry> = before
+            .iter()
+            .zip(retirements)
+            .map(|(entry, (_, standing))| entry.retired(*standing, now))
+            .collect();
+
+        let mut parameters = Parameters::default();
+        let columns = [
+            parameters.array("bigint", after.iter().map(receipt)),
+            parameters.array("text", after.iter().map(|entry| standing_name(entry.standing))),
+            parameters.array("bigint", after.iter().map(|entry| entry.removed_at.map(Time::unix_nanos))),
+        ];
+        let text = format!(
+            "UPDATE entries SET standing = s, removed_at = t FROM unnest({}) AS retired(r, s, t) WHERE receipt = r",
+            columns.join(", ")
+        );
+        let records = current_records(&before);
+        let uproot = async { Ok(!records.is_empty() && tree::uproot(&self.session, &records).await?) };
+        let (_, is_above, ()) = futures_util::try_join!(
+            self.session.query(&text, parameters),
+            uproot,
+            count(&self.session, &before, -1)
+        )?;
+        self.raises_generation |= is_above || before.iter().any(Entry::governs);
+        Ok(())
+    }
+
+    async fn put_notes(&self, notes: &[((i16, &str), Option<&str>)]) -> Result<()> {
+        let mut parameters = Parameters::default();
+        let columns = [
+            parameters.array("smallint", notes.iter().map(|((shelf, _), _)| *shelf)),
+            parameters.array("bytea", notes.iter().map(|((_, name), _)| Vec::from(*name))),
+            parameters.array("bytea", notes.iter().map(|(_, text)| text.map(Vec::from))),
+        ];
+        let text = format!(
+            "WITH given(s, n, t) AS (SELECT * FROM unnest({})), \
+             removed AS (DELETE FROM notes WHERE ctid = ANY (ARRAY (SELECT (SELECT ctid FROM notes WHERE shelf = s AND name = n) FROM given WHERE t IS NULL))) \
+             INSERT INTO notes SELECT * FROM given WHERE t IS NOT NULL ON CONFLICT (shelf, name) DO UPDATE SET text = excluded.text",
+            columns.join(", ")
+        );
+        self.session.query(&text, parameters).await.map(drop)
+    }
+}
+
+#[async_trait(?Send)]
+impl Transaction for Writer {
+    fn snapshot(&mut self) -> Result<Box<dyn Snapshot + '_>> {
+        Ok(Box::new(PostgresSnapshot { session: &self.session, generation: None }))
+    }
+
+    /// Nothing retires an entry before it is logged, so the sorts can go one after another.
+    async fn apply(&mut self, effects: &[Effect], now: Time) -> Result<()> {
+        let (mut logged, mut retired, mut notes) = (Vec::new(), BTreeMap::new(), BTreeMap::new());
+        for effect in effects {
+            match effect {
+                Effect::Log(entry) => {
+                    logged.push(self.stamped(Entry { removed_at: None, ..(**entry).clone() }, now))
+                }
+                Effect::Copy(entry) => logged.push(self.stamped((**entry).clone(), entry.received_at)),
+                Effect::Retire(cdid, standing) => _ = retired.insert(*cdid, *standing),
+                Effect::Note { shelf, name, text } => {
+                    _ = notes.insert((*shelf as i16, name.as_str()), text.as_deref())
+                }
+                Effect::Bulletin(body) => {
+                    self.last_bulletin += 1;
+                    bulletins::post(&self.session, self.last_bulletin, body).await?;
+                }
+            }
+        }
+        for entries in logged.chunks(ENTRIES_PER_STATEMENT) {
+            self.log(entries).await?;
+        }
+        for retirements in Vec::from_iter(retired).chunks(ENTRIES_PER_STATEMENT) {
+            self.retire(retirements, now).await?;
+        }
+        for notes in Vec::from_iter(notes).chunks(ENTRIES_PER_STATEMENT) {
+            self.put_notes(notes).await?;
+        }
+        Ok(())
+    }
+
+    /// Building an index from all its rows is several times quicker than adding them one by one.
+    async fn expect_bulk(&mut self) -> Result<()> {
+        let indexes = "SELECT indexrelid::regclass::text, pg_get_indexdef(indexrelid) FROM pg_index \
+            WHERE indrelid IN ('entries'::regclass, 'ancestry'::regclass) AND NOT indisprimary";
+        for index in self.session.query(indexes, Parameters::default()).await? {
+            self.session.run(&format!("DROP INDEX {}", index.try_get::<_, &str>(0)?)).await?;
+            self.dropped_indexes.push(index.try_get(1)?);
+        }
+        self.session.timeout = Duration::from_hours(24);
+        self.session.run("SET LOCAL idle_in_transaction_session_timeout = 0").await
+    }
+
+    async fn commit(mut self: Box<Self>) -> Result<()> {
+        if !self.dropped_indexes.is_empty() {
+            self.session
+                .run(&format!("{}; ANALYZE entries, ancestry, directories", self.dropped_indexes.join("; ")))
+                .await?;
+        }
+        // The generation follows the clock too, so that none comes again after the database has been restored.
+        let mut parameters = Parameters::default();
+        let text = format!(
+            "UPDATE state SET last_receipt = {}, last_bulletin = {}, generation = CASE WHEN {} \
+             THEN greatest(generation + 1, (extract(epoch FROM clock_timestamp()) * 1e6)::bigint) ELSE generation END",
+            parameters.bind(self.last_receipt),
+            parameters.bind(self.last_bulletin),
+            parameters.bind(self.raises_generation),
+        );
+        // Awaited first: after a statement that failed, COMMIT would roll back and report success.
+        self.session.query(&text, parameters).await?;
+        self.session.run("COMMIT").await?;
+        self.session.is_in_transaction = false;
+        Ok(())
+    }
+}
+
+fn current_records(entries: &[Entry]) -> Vec<&Entry> {
+    entries.iter().filter(|entry| entry.standing == Standing::Current && entry.record().is_some()).collect()
+}
+
+/// Adds `step` to the count of each current association, and of each current ack that is on.
+async fn count(session: &Session, entries: &[Entry], step: i64) -> Result<()> {
+    let mut changes: BTreeMap<(Option<Vec<u8>>, &str, &str), i64> = BTreeMap::new();
+    for entry in entries.iter().filter(|entry| entry.standing == Standing::Current) {
+        let (set, variant) = match &entry.role {
+            Role::Association(association) => {
+                (Set::Associations(&association.target, None), association.variant.as_str())
+            }
+            Role::Ack(ack) if ack.is_on => (Set::Acks(ack.side, entry.owner()), ""),
+            _ => continue,
+        };
+        *changes.entry((counted(set), &entry.schema, variant)).or_default() += step;
+    }
+    if changes.is_empty() {
+        return Ok(());
+    }
+    let subjects = |parameters: &mut Parameters| {
+        parameters.array("bytea", changes.keys().map(|(subject, ..)| subject.clone()))
+    };
+    let mut parameters = Parameters::default();
+    let columns = [
+        subjects(&mut parameters),
+        parameters.array("bytea", changes.keys().map(|(_, schema, _)| Vec::from(*schema))),
+        parameters.array("bytea", changes.keys().map(|(.., variant)| Vec::from(*variant))),
+        parameters.array("bigint", changes.values().copied()),
+    ];
+    let text = format!(
+        "INSERT INTO counts SELECT * FROM unnest({}) ON CONFLICT (subject, schema, variant) DO UPDATE SET count = counts.count + excluded.count",
+        columns.join(", ")
+    );
+    session.query(&text, parameters).await?;
+    if step < 0 {
+        let mut parameters = Parameters::default();
+        session
+            .query(
+                &format!(
+                    "DELETE FROM counts WHERE subject = ANY ({}) AND count <= 0",
+                    subjects(&mut parameters)
+                ),
+                parameters,
+            )
+            .await?;
+    }
+    Ok(())
+}

@@ -71,7 +71,7 @@ async fn a_server_answers_the_same_after_moving_to_postgres_and_back() {
             answers(Process::serve(folder, &format!("--registration open {flag} {to}"))).await,
             expected
         );
-        assert_eq!(json_lines(&mut precast(folder, &format!("peers {flag} {to}")))[0]["backlog"], 1);
+        assert_eq!(json_lines(&mut precast(folder, &format!("peers {flag} {to}")))[0]["backlog"], 2);
     }
 }
 

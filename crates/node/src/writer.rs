@@ -175,6 +175,12 @@ async fn serve(core: &Core, mut queue: mpsc::Receiver<Job>, events: mpsc::Sender
                 core.subscribers.disconnect_all();
             }
         });
+        // Each of those that have queued up would wait out the same failure in turn.
+        while matches!(committed, Err(Error::StoreAway(_)))
+            && let Ok(job) = queue.try_recv()
+        {
+            group.push((job.0.outcomes.len(), job));
+        }
         for (durable, (mut run, reply)) in group {
             if let Err(error) = &committed {
                 run.outcomes.truncate(durable);
@@ -222,6 +228,9 @@ async fn advance(
         let mut view = View::new(core, transaction.snapshot()?, &mut run.lookups);
         let (now, mut decision) = (view.now, caught(write.decide(&mut view)).await);
         drop(view);
+        if let Err(error @ Error::StoreAway(_)) = decision {
+            return Err(error);
+        }
         if run.lookups.is_waiting() {
             break;
         }

@@ -46,10 +46,16 @@ impl Storage {
 
     /// Opens what a server has made.
     pub(super) async fn open(&self) -> Result<(SecretKey, Arc<dyn Store>)> {
-        if let Self::Folder(folder) = self {
-            let key = read_key_file(folder)?;
-            ensure!(Lmdb::exists(folder), "{self} has no store");
-            return Ok((key, self.store().await?));
+        match self {
+            Self::Folder(folder) => {
+                let key = read_key_file(folder)?;
+                ensure!(Lmdb::exists(folder), "{self} has no store");
+                return Ok((key, self.store().await?));
+            }
+            Self::Database(address) => ensure!(
+                Postgres::exists(address).await?,
+                "{self} has no store; has `precast serve` run with this --database?"
+            ),
         }
         let store = self.store().await?;
         let key = store.snapshot().await?.note(KEY_NOTE.0, KEY_NOTE.1).await?;
@@ -154,7 +160,7 @@ impl FromStr for Storage {
     type Err = anyhow::Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        if text.contains("://") {
+        if text.contains("://") || text.contains("password=") {
             text.parse().map(Self::Database).map_err(|error| anyhow!("{error}"))
         } else {
             Ok(Self::Folder(text.into()))

@@ -10,15 +10,15 @@ use rustls::{
 };
 use tokio_postgres::{
     Config,
-    config::{Host, SslMode},
+    config::{Host, SslMode, TargetSessionAttrs},
 };
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 const POOL_TIMEOUT: Duration = Duration::from_secs(3);
 
-/// Every statement has an index that gives its rows in order. These keep the planner to it whatever its
-/// statistics say, and have it plan each statement once.
+/// Every statement has an index that gives its rows in order. These keep the planner from
+/// scanning or sorting instead, and have it plan each statement once.
 const SETTINGS: &str = "-c plan_cache_mode=force_generic_plan -c enable_seqscan=off -c enable_bitmapscan=off \
     -c enable_sort=off -c enable_incremental_sort=off -c enable_hashjoin=off -c enable_mergejoin=off -c jit=off \
     -c max_parallel_workers_per_gather=0";
@@ -66,6 +66,11 @@ impl FromStr for Address {
             return Err("the URL needs a host, or ?host= with the folder of a Unix socket".into());
         }
 
+        // What follows an unescaped `@` is a part of the password, and a host gets printed.
+        if config.get_hosts().iter().any(|host| matches!(host, Host::Tcp(name) if name.contains('@'))) {
+            return Err("write @ in a password as %40".into());
+        }
+
         let is_local = |host: &Host| match host {
             Host::Tcp(name) => {
                 name == "localhost"
@@ -77,7 +82,12 @@ impl FromStr for Address {
             Some("require" | "verify-ca" | "verify-full") => SslMode::Require,
             Some("disable") => SslMode::Disable,
             // Debian's own cluster offers a certificate that nobody has signed.
-            None | Some("allow" | "prefer") if config.get_hosts().iter().all(is_local) => SslMode::Disable,
+            None | Some("allow" | "prefer")
+                if config.get_hosts().iter().all(is_local)
+                    && config.get_hostaddrs().iter().all(|address| address.is_loopback()) =>
+            {
+                SslMode::Disable
+            }
             None | Some("allow" | "prefer") => SslMode::Prefer,
             Some(_) => return Err("sslmode is disable, prefer, require, verify-ca or verify-full".into()),
         };
@@ -87,6 +97,8 @@ impl FromStr for Address {
             .options(options)
             .connect_timeout(CONNECT_TIMEOUT)
             .keepalives_idle(Duration::from_secs(10));
+        // After a failover, the old primary may answer as a standby.
+        config.target_session_attrs(TargetSessionAttrs::ReadWrite);
         if config.get_application_name().is_none() {
             config.application_name("precast");
         }

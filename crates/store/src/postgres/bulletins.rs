@@ -71,13 +71,14 @@ impl Follower {
     /// Reads what is new. If there is nothing, and the connection is not new, it waits for the bell.
     async fn read(&mut self) -> Result<()> {
         let in_time = |_| Error::Away("no answer in time".into());
-        let (line, is_new) = match self.line.take() {
+        let (mut line, is_new) = match self.line.take() {
             Some(line) => (line, false),
             None => (
                 timeout(READ_TIMEOUT, Line::open(&self.address, self.replica)).await.map_err(in_time)??,
                 true,
             ),
         };
+        timeout(READ_TIMEOUT, line.show_alive(self.replica)).await.map_err(in_time)??;
         let text = "SELECT last_bulletin, number, body FROM state LEFT JOIN (SELECT * FROM bulletins WHERE number > $1 ORDER BY number LIMIT 64) AS new ON true ORDER BY number";
         for row in timeout(
             READ_TIMEOUT,
@@ -111,6 +112,7 @@ struct Line {
     client: Client,
     bell: Arc<Notify>,
     task: AbortHandle,
+    has_lock: bool,
 }
 
 impl Line {
@@ -129,10 +131,18 @@ impl Line {
             drop(connection);
             ringer.notify_one();
         });
-        let line = Self { client, bell, task: task.abort_handle() };
-        // Trying, since the session before this one may not have been found dead yet.
-        line.client.batch_execute(&format!("LISTEN precast; SELECT pg_try_advisory_lock({replica})")).await?;
-        Ok(line)
+        let mut line = Self { client, bell, task: task.abort_handle(), has_lock: false };
+        line.client.batch_execute("LISTEN precast").await?;
+        line.show_alive(replica).await.map(|()| line)
+    }
+
+    /// The session before this one keeps the lock until it is found dead.
+    async fn show_alive(&mut self, replica: i64) -> Result<()> {
+        if !self.has_lock {
+            self.has_lock =
+                self.client.query_one("SELECT pg_try_advisory_lock($1)", &[&replica]).await?.try_get(0)?;
+        }
+        Ok(())
     }
 }
 

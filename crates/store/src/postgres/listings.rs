@@ -3,7 +3,7 @@
 use precast_protocol::{Order, key::SCHEME};
 
 use super::{
-    row::{self, COLUMNS, CURRENT_ASSOCIATION, CURRENT_RECORD, REMOVED_RECORD, ack_kind, read_text},
+    row::{self, COLUMNS, CURRENT_ASSOCIATION, CURRENT_RECORD, REMOVED_RECORD, ack_kind, read_text, using},
     session::{Parameters, Session, digest, identifier},
     tree::ROOT,
 };
@@ -30,35 +30,54 @@ pub(super) async fn by_time(session: &Session, listing: &Listing<'_>) -> Result<
         },
         Set::Children(parent) => {
             let parent = statement.parameters.bind(digest(parent));
-            statement.entries(&format!("{CURRENT_RECORD} AND parent = {parent}"), "author")
+            statement.entries(
+                &filtered("children", listing.filter),
+                &format!("{CURRENT_RECORD} AND parent = {parent}"),
+                "author",
+            )
         }
         Set::ChildrenOfAny(parents) => {
             let parents = statement.parameters.array("bytea", parents.iter().map(|parent| digest(parent)));
-            let each = statement.entries(&format!("{CURRENT_RECORD} AND parent = asked"), "author");
+            let each = statement.entries(
+                &filtered("children", listing.filter),
+                &format!("{CURRENT_RECORD} AND parent = asked"),
+                "author",
+            );
             format!(
                 "SELECT found.* FROM unnest({parents}) AS asked, LATERAL ({each}) AS found {}",
                 statement.first("effective_at")
             )
         }
         Set::Removed(parent) => {
-            let (parent, span) = (statement.parameters.bind(digest(parent)), statement.span("removed_at"));
+            let (parent, span, index) =
+                (statement.parameters.bind(digest(parent)), statement.span("removed_at"), using("removals"));
             format!(
-                "SELECT {COLUMNS} FROM entries WHERE {REMOVED_RECORD} AND parent = {parent} AND {span} {}",
+                "SELECT {COLUMNS} FROM entries WHERE {index} AND {REMOVED_RECORD} AND parent = {parent} AND {span} {}",
                 statement.first("removed_at")
             )
         }
         Set::Associations(target, variant) => {
+            // One author has few on one record, and most associations have the empty variant.
+            let index = match (listing.filter.author, variant, listing.filter.schema) {
+                (Some(_), ..) => "associations_by_author",
+                (_, None | Some(""), Some(_)) => "associations_by_schema",
+                (_, Some(_), _) => "associations_by_variant",
+                (None, None, None) => "associations",
+            };
             let target = statement.parameters.bytes(target);
             let variant =
                 variant.map(|variant| format!(" AND variant = {}", statement.parameters.bytes(variant)));
             statement.entries(
+                index,
                 &format!("{CURRENT_ASSOCIATION} AND key = {target}{}", variant.unwrap_or_default()),
                 "author",
             )
         }
         Set::Acks(side, holder) => {
             let holder = statement.parameters.bind(identifier(holder));
+            let index = filtered("acks", listing.filter).replace("both", "author");
             statement.entries(
+                &index,
                 &format!(
                     "is_on AND standing = 'current' AND owner = {holder} AND kind = '{}'",
                     ack_kind(side)
@@ -81,11 +100,12 @@ impl<'a> Statement<'a> {
     }
 
     /// The page among the rows of `entries` that meet a condition.
-    fn entries(&mut self, condition: &str, author_column: &str) -> String {
+    fn entries(&mut self, index: &str, condition: &str, author_column: &str) -> String {
         let (filter, span) =
             (filter(&mut self.parameters, self.listing.filter, author_column), self.span("effective_at"));
         format!(
-            "SELECT {COLUMNS} FROM entries WHERE {condition}{filter} AND {span} {}",
+            "SELECT {COLUMNS} FROM entries WHERE {} AND {condition}{filter} AND {span} {}",
+            using(index),
             self.first("effective_at")
         )
     }
@@ -106,7 +126,8 @@ impl<'a> Statement<'a> {
             })
             .collect();
         format!(
-            "SELECT effective_at, cdid, receipt FROM ancestry WHERE ancestor = {ancestor}{filter} AND {}",
+            "SELECT effective_at, cdid, receipt FROM ancestry WHERE {} AND ancestor = {ancestor}{filter} AND {}",
+            using(&filtered("descendants", self.listing.filter)),
             self.span("effective_at")
         )
     }
@@ -116,7 +137,8 @@ impl<'a> Statement<'a> {
         let (direction, limit) =
             (direction(self.listing.order), self.parameters.bind(self.listing.limit as i64));
         format!(
-            "SELECT {COLUMNS} FROM ({places}) AS places(at, tie, place) JOIN entries ON receipt = place {condition} \
+            "SELECT found.* FROM ({places}) AS places(at, tie, place), \
+             LATERAL (SELECT {COLUMNS} FROM entries WHERE receipt = place OFFSET 0) AS found {condition} \
              ORDER BY at {direction}, tie {direction} LIMIT {limit}"
         )
     }
@@ -153,12 +175,12 @@ async fn by_stem(
     let named = |parameters: &mut Parameters| {
         format!("parent = {} AND {}", parameters.bind(digest(directory)), starts_with(parameters, prefix))
     };
-    let mut budget = FIRST_BUDGET;
+    let (mut budget, by_key) = (FIRST_BUDGET, using("children_in_key_order"));
     loop {
         let mut parameters = Parameters::default();
         let (is_named, limit) = (named(&mut parameters), parameters.bind(budget + 1));
         let count = format!(
-            "SELECT count(*) FROM ((SELECT FROM entries WHERE {CURRENT_RECORD} AND {is_named} ORDER BY key LIMIT {limit}) \
+            "SELECT count(*) FROM ((SELECT FROM entries WHERE {by_key} AND {CURRENT_RECORD} AND {is_named} ORDER BY key LIMIT {limit}) \
              UNION ALL (SELECT FROM directories WHERE {is_named} ORDER BY key LIMIT {limit})) AS names"
         );
         let mut statement = Statement::new(listing);
@@ -168,7 +190,7 @@ async fn by_stem(
                 (filter(&mut statement.parameters, listing.filter, "author"), statement.span("effective_at"));
             let below = format!("{} {}", statement.descendants("id"), statement.first("effective_at"));
             let places = format!(
-                "SELECT * FROM ((SELECT effective_at, cdid, receipt FROM entries WHERE {CURRENT_RECORD} AND {is_named}{filter} AND {span} ORDER BY key OFFSET 0) \
+                "SELECT * FROM ((SELECT effective_at, cdid, receipt FROM entries WHERE {by_key} AND {CURRENT_RECORD} AND {is_named}{filter} AND {span}) \
                  UNION ALL (SELECT below.* FROM directories, LATERAL ({below}) AS below WHERE {is_named})) AS merged {}",
                 statement.first("effective_at")
             );
@@ -176,16 +198,21 @@ async fn by_stem(
             return statement.run(session, &text).await;
         }
 
-        let ancestor = statement.parameters.bind(digest(directory));
-        let places = format!(
-            "{} {}",
-            statement.descendants(&ancestor),
-            statement.first_of(budget * listing.limit.min(16) as i64, "effective_at")
-        );
-        let condition = format!("WHERE {}", starts_with(&mut statement.parameters, prefix));
+        let scanned = budget * listing.limit.min(16) as i64;
+        let scan = |statement: &mut Statement<'_>| {
+            let ancestor = statement.parameters.bind(digest(directory));
+            format!("{} {}", statement.descendants(&ancestor), statement.first_of(scanned, "effective_at"))
+        };
+        let (places, condition) =
+            (scan(&mut statement), format!("WHERE {}", starts_with(&mut statement.parameters, prefix)));
         let text = statement.rows_of(&places, &condition);
         let page = statement.run(session, &text).await?;
-        if page.len() == listing.limit {
+        // A short page is whole too, if the scan came to its end.
+        let mut statement = Statement::new(listing);
+        let text = format!("SELECT count(*) FROM ({}) AS places", scan(&mut statement));
+        if page.len() == listing.limit
+            || session.query(&text, statement.parameters).await?[0].try_get::<_, i64>(0)? < scanned
+        {
             return Ok(page);
         }
         budget *= BUDGET_GROWTH;
@@ -197,11 +224,12 @@ async fn log(session: &Session, listing: &Listing<'_>, owner: Option<&str>) -> R
     let mut parameters = Parameters::default();
     let [first, last] =
         [listing.since, listing.until].map(|bound| parameters.bind(bound.time.unix_nanos().div_euclid(1000)));
+    let receipt = if owner.is_some() { "receipt + 0" } else { "receipt" };
     let owner =
         owner.map(|owner| format!(" AND owner = {}", parameters.bind(identifier(owner)))).unwrap_or_default();
     let (direction, limit) = (direction(listing.order), parameters.bind(listing.limit as i64 + 1));
     let text = format!(
-        "SELECT {COLUMNS} FROM entries WHERE receipt BETWEEN {first} AND {last}{owner} ORDER BY receipt {direction} LIMIT {limit}"
+        "SELECT {COLUMNS} FROM entries WHERE {receipt} BETWEEN {first} AND {last}{owner} ORDER BY {receipt} {direction} LIMIT {limit}"
     );
     let mut entries = Statement { listing, parameters }.run(session, &text).await?;
     entries.retain(|entry| (listing.since..=listing.until).contains(&listing.set.position(entry)));
@@ -225,9 +253,12 @@ pub(super) async fn by_key(session: &Session, listing: &KeyListing<'_>) -> Resul
     let records = async {
         let mut parameters = Parameters::default();
         let (filter, page) = (filter(&mut parameters, listing.filter, "author"), page(&mut parameters));
+        let index = using(&filtered("children_in_key_order", listing.filter));
         session
             .query(
-                &format!("SELECT {COLUMNS} FROM entries WHERE {CURRENT_RECORD}{filter} AND {page}"),
+                &format!(
+                    "SELECT {COLUMNS} FROM entries WHERE {index} AND {CURRENT_RECORD}{filter} AND {page}"
+                ),
                 parameters,
             )
             .await
@@ -271,6 +302,16 @@ fn filter(parameters: &mut Parameters, Filter { schema, author }: Filter<'_>, au
     let author =
         author.map(|author| format!(" AND {author_column} = {}", parameters.bind(identifier(author))));
     schema.into_iter().chain(author).collect()
+}
+
+/// The variety of an index that serves a filter.
+fn filtered(index: &str, filter: Filter<'_>) -> String {
+    match (filter.schema, filter.author) {
+        (None, None) => index.into(),
+        (Some(_), None) => format!("{index}_by_schema"),
+        (None, Some(_)) => format!("{index}_by_author"),
+        (Some(_), Some(_)) => format!("{index}_by_both"),
+    }
 }
 
 fn direction(order: Order) -> &'static str {

@@ -33,7 +33,7 @@ const READERS: usize = 16;
 
 /// A database that says nothing for this long counts as away.
 const READ_TIMEOUT: Duration = Duration::from_secs(5);
-const WRITE_TIMEOUT: Duration = Duration::from_secs(60);
+const WRITE_TIMEOUT: Duration = Duration::from_secs(8);
 
 /// A store in a PostgreSQL database, which any number of servers may share.
 pub struct Postgres {
@@ -46,6 +46,11 @@ pub struct Postgres {
 }
 
 impl Postgres {
+    /// Whether the database holds a store.
+    pub async fn exists(address: &Address) -> Result<bool> {
+        migration::has_run(&Session::take(&address.pool(1), READ_TIMEOUT).await?).await
+    }
+
     /// Connects, and makes or updates the schema.
     pub async fn open(address: Address) -> Result<Self> {
         let store = Self {

@@ -5,7 +5,9 @@ use std::mem::discriminant;
 use futures_util::future::try_join_all;
 
 use super::{
-    row::{self, COLUMN_COUNT, COLUMNS, CURRENT_ASSOCIATION, CURRENT_RECORD, REMOVED_RECORD, ack_kind},
+    row::{
+        self, COLUMN_COUNT, COLUMNS, CURRENT_ASSOCIATION, CURRENT_RECORD, REMOVED_RECORD, ack_kind, using,
+    },
     session::{Parameters, Session, digest, identifier},
     tree::parent_of,
 };
@@ -59,16 +61,23 @@ fn fields(name: Name<'_>) -> Vec<Vec<u8>> {
 
 fn condition(name: Name<'_>) -> (&'static str, String) {
     let text = |alias: &str| format!("convert_from({alias}, 'UTF8')");
-    match name {
-        Name::Cdid(_) => ("a", "cdid = a ORDER BY receipt DESC".into()),
-        Name::Record(_) => ("a, b", format!("{CURRENT_RECORD} AND parent = a AND key = b")),
-        Name::Deleted(_) => ("a", format!("{REMOVED_RECORD} AND key = a ORDER BY receipt DESC")),
-        Name::Entity(_) => {
-            ("a", format!("kind = 'entity' AND standing = 'current' AND author = {}", text("a")))
+    let (aliases, index, condition) = match name {
+        Name::Cdid(_) => return ("a", "cdid = a ORDER BY receipt + 0 DESC".into()),
+        Name::Record(_) => {
+            ("a, b", "children_in_key_order", format!("{CURRENT_RECORD} AND parent = a AND key = b"))
         }
-        Name::Association(_) => ("a", format!("{CURRENT_ASSOCIATION} AND identity = a")),
+        Name::Deleted(_) => {
+            ("a", "removals_by_key", format!("{REMOVED_RECORD} AND key = a ORDER BY receipt + 0 DESC"))
+        }
+        Name::Entity(_) => {
+            ("a", "entities", format!("kind = 'entity' AND standing = 'current' AND author = {}", text("a")))
+        }
+        Name::Association(_) => {
+            ("a", "associations_by_identity", format!("{CURRENT_ASSOCIATION} AND identity = a"))
+        }
         Name::Ack { .. } => (
             "a, b, c, d",
+            "ack_states",
             format!(
                 "standing = 'current' AND owner = {} AND kind = {} AND party = {} AND schema = d",
                 text("a"),
@@ -76,5 +85,6 @@ fn condition(name: Name<'_>) -> (&'static str, String) {
                 text("c")
             ),
         ),
-    }
+    };
+    (aliases, format!("{} AND {condition}", using(index)))
 }

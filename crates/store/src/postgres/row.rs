@@ -14,6 +14,11 @@ pub(super) const CURRENT_RECORD: &str = "kind = 'record' AND standing = 'current
 pub(super) const CURRENT_ASSOCIATION: &str = "kind = 'association' AND standing = 'current'";
 pub(super) const REMOVED_RECORD: &str = "kind = 'record' AND removed_at IS NOT NULL";
 
+/// The condition that lets a statement use this index, and no rival. See the first migration.
+pub(super) fn using(index: &str) -> String {
+    format!("cdid <> '{index}'")
+}
+
 /// What [`read`] takes, from the start of a row.
 pub(super) const COLUMNS: &str = "receipt, created_at, effective_at, removed_at, cdid, kind, standing, owner, author, schema, \
     key, distributes, retain, policy, href, is_generated, variant, identity, party, is_on, domain, alias, signed";

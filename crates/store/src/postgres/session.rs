@@ -8,7 +8,7 @@ use std::{
 use deadpool_postgres::{Object, Pool, PoolError};
 use futures_util::FutureExt;
 use sha2::{Digest, Sha256};
-use tokio_postgres::{Row, types::ToSql};
+use tokio_postgres::{Row, error::SqlState, types::ToSql};
 
 use crate::{Error, Result};
 
@@ -51,7 +51,7 @@ pub(super) struct Session {
     client: Option<Object>,
     pub(super) timeout: Duration,
     pub(super) is_in_transaction: bool,
-    is_stuck: AtomicBool,
+    is_lost: AtomicBool,
 }
 
 impl Session {
@@ -60,7 +60,7 @@ impl Session {
             PoolError::Backend(error) => Error::Away(describe(&error)),
             _ => Error::Away("no connection in time".into()),
         })?;
-        Ok(Self { client: Some(client), timeout, is_in_transaction: false, is_stuck: AtomicBool::new(false) })
+        Ok(Self { client: Some(client), timeout, is_in_transaction: false, is_lost: AtomicBool::new(false) })
     }
 
     pub(super) async fn query(&self, text: &str, parameters: Parameters) -> Result<Vec<Row>> {
@@ -86,18 +86,31 @@ impl Session {
         &self,
         work: impl Future<Output = std::result::Result<T, tokio_postgres::Error>>,
     ) -> Result<T> {
-        let outcome = tokio::time::timeout(self.timeout, work).await.map_err(|_| {
-            self.is_stuck.store(true, Relaxed);
-            Error::Away(format!("no answer within {:?}", self.timeout))
-        });
-        Ok(outcome??)
+        if self.is_lost() {
+            return Err(Error::Away("the connection is lost".into()));
+        }
+        let (error, is_lock_held) = match tokio::time::timeout(self.timeout, work).await {
+            Ok(Ok(answer)) => return Ok(answer),
+            Ok(Err(error)) => {
+                let is_lock_held = error.code() == Some(&SqlState::LOCK_NOT_AVAILABLE);
+                (error.into(), is_lock_held)
+            }
+            Err(_) => (Error::Away(format!("no answer within {:?}", self.timeout)), false),
+        };
+        self.is_lost.fetch_or(matches!(error, Error::Away(_)) && !is_lock_held, Relaxed);
+        Err(error)
+    }
+
+    /// Such a one is closed, and does not go back to its pool.
+    pub(super) fn is_lost(&self) -> bool {
+        self.is_lost.load(Relaxed)
     }
 }
 
 impl Drop for Session {
     fn drop(&mut self) {
         match self.client.take() {
-            Some(client) if self.is_stuck.load(Relaxed) => drop(Object::take(client)),
+            Some(client) if self.is_lost() => drop(Object::take(client)),
             // The first poll sends it, and the connection's next statement queues behind it.
             Some(client) if self.is_in_transaction => drop(client.batch_execute("ROLLBACK").now_or_never()),
             _ => {}

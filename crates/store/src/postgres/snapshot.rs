@@ -5,7 +5,7 @@ use precast_protocol::Cdid;
 
 use super::{
     listings, names,
-    row::{ack_kind, read_cdid, read_text},
+    row::{ack_kind, read_cdid, read_text, using},
     session::{Parameters, Session, digest},
 };
 use crate::{Child, Count, Entry, KeyListing, Listing, Name, Reach, Result, Set, Shelf, Snapshot};
@@ -75,9 +75,10 @@ impl<S: Borrow<Session> + Send> Snapshot for PostgresSnapshot<S> {
     }
 
     async fn versions(&mut self, key: &str, reach: Reach, limit: usize) -> Result<Vec<Cdid>> {
-        let (mut parameters, retained) = (
-            Parameters::default(),
-            "SELECT cdid FROM entries WHERE kind = 'record' AND standing = 'retained'",
+        let (mut parameters, descendants) = (Parameters::default(), using("descendants"));
+        let retained = format!(
+            "SELECT cdid FROM entries WHERE {} AND kind = 'record' AND standing = 'retained'",
+            using("versions")
         );
         let (mut versions, text) = match reach {
             Reach::Key => {
@@ -92,7 +93,7 @@ impl<S: Borrow<Session> + Send> Snapshot for PostgresSnapshot<S> {
                 (
                     Vec::new(),
                     format!(
-                        "SELECT cdid FROM ancestry WHERE ancestor = {ancestor} UNION ALL {retained} AND {is_below}"
+                        "SELECT cdid FROM ancestry WHERE {descendants} AND ancestor = {ancestor} UNION ALL {retained} AND {is_below}"
                     ),
                 )
             }
@@ -108,7 +109,10 @@ impl<S: Borrow<Session> + Send> Snapshot for PostgresSnapshot<S> {
         let mut parameters = Parameters::default();
         let (ancestor, author) = (parameters.bind(digest(key)), parameters.bind(digest(author)));
         let [lower, higher] = ["<", ">"].map(|side| {
-            format!("EXISTS (SELECT FROM ancestry WHERE ancestor = {ancestor} AND author {side} {author})")
+            format!(
+                "EXISTS (SELECT FROM ancestry WHERE ancestor = {ancestor} AND author {side} {author} AND {})",
+                using("descendants_by_author")
+            )
         });
         let text = format!("SELECT {lower} OR {higher}");
         Ok(self.session.borrow().query(&text, parameters).await?[0].try_get(0)?)

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{
-    row::receipt,
+    row::{receipt, using},
     session::{Parameters, Session, digest},
 };
 use crate::{Entry, Result};
@@ -62,10 +62,11 @@ pub(super) async fn uproot(session: &Session, records: &[&Entry]) -> Result<bool
         parameters.array("bigint", links.iter().map(|(_, entry)| entry.effective_at.unix_nanos())),
         parameters.array("bytea", links.iter().map(|(_, entry)| entry.cdid.to_bytes().to_vec())),
     ];
-    // By way of each row's address, since a join could pick an index that has only the ancestor to go by.
+    // By way of each row's address, since a join could be planned as a scan.
+    let index = using("descendants");
     let text = format!(
         "WITH unlinked AS (DELETE FROM ancestry WHERE ctid = ANY (ARRAY (SELECT link.ctid FROM unnest({}) AS gone(a, t, c), \
-         LATERAL (SELECT ctid FROM ancestry WHERE ancestor = a AND effective_at = t AND cdid = c LIMIT 1) AS link))) SELECT {}",
+         LATERAL (SELECT ctid FROM ancestry WHERE {index} AND ancestor = a AND effective_at = t AND cdid = c LIMIT 1) AS link))) SELECT {}",
         places.join(", "),
         has_directory(&mut parameters, records),
     );
@@ -75,7 +76,7 @@ pub(super) async fn uproot(session: &Session, records: &[&Entry]) -> Result<bool
     let above =
         parameters.array("bytea", links.iter().map(|(level, _)| digest(level)).collect::<BTreeSet<_>>());
     let text = format!(
-        "DELETE FROM directories WHERE id = ANY ({above}) AND NOT EXISTS (SELECT FROM ancestry WHERE ancestor = id)"
+        "DELETE FROM directories WHERE id = ANY ({above}) AND NOT EXISTS (SELECT FROM ancestry WHERE {index} AND ancestor = id OFFSET 0)"
     );
     session.query(&text, parameters).await.map(|_| had_keys_below)
 }

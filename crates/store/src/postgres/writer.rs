@@ -14,11 +14,14 @@ use super::{
 };
 use crate::{Effect, Entry, Error, Name, Result, Role, Set, Snapshot, Standing, Transaction};
 
-/// A replica that has frozen with the lock loses its session, and the others wait a little longer than that.
+/// A replica that has frozen with the lock loses its session. The others wait for the lock in short
+/// spells, which tells a busy database from one that has stopped.
 /// 200 means on disk, whatever the database's default is.
 const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED READ WRITE; \
-    SET LOCAL idle_in_transaction_session_timeout = '10s'; SET LOCAL lock_timeout = '50s'; \
+    SET LOCAL idle_in_transaction_session_timeout = '10s'; SET LOCAL lock_timeout = '3s'; \
     SELECT set_config('synchronous_commit', 'local', true) WHERE current_setting('synchronous_commit') = 'off'";
+
+const MAX_LOCK_SPELLS: usize = 40;
 
 /// Bounds the size of a statement, and how many retired entries are in memory.
 const ENTRIES_PER_STATEMENT: usize = 1000;
@@ -35,9 +38,18 @@ pub(super) struct Writer {
 impl Writer {
     pub(super) async fn begin(mut session: Session) -> Result<Self> {
         session.is_in_transaction = true;
-        let lock =
-            session.query("SELECT last_receipt, last_bulletin FROM state FOR UPDATE", Parameters::default());
-        let ((), state) = futures_util::try_join!(session.run(BEGIN), lock)?;
+        let mut spells = 1;
+        let state = loop {
+            let lock = session
+                .query("SELECT last_receipt, last_bulletin FROM state FOR UPDATE", Parameters::default());
+            match futures_util::try_join!(session.run(BEGIN), lock) {
+                Err(Error::Away(_)) if spells < MAX_LOCK_SPELLS && !session.is_lost() => {
+                    session.run("ROLLBACK").await?
+                }
+                outcome => break outcome?.1,
+            }
+            spells += 1;
+        };
         Ok(Self {
             session,
             last_receipt: state[0].try_get(0)?,
@@ -86,8 +98,9 @@ impl Writer {
             parameters.array("bigint", after.iter().map(|entry| entry.removed_at.map(Time::unix_nanos))),
         ];
         let text = format!(
-            "UPDATE entries SET standing = s, removed_at = t FROM unnest({}) AS retired(r, s, t) WHERE receipt = r",
-            columns.join(", ")
+            "UPDATE entries SET standing = s, removed_at = t FROM unnest({}) AS retired(r, s, t) WHERE receipt = r AND receipt = ANY ({})",
+            columns.join(", "),
+            columns[0]
         );
         let records = current_records(&before);
         let uproot = async { Ok(!records.is_empty() && tree::uproot(&self.session, &records).await?) };
@@ -163,7 +176,9 @@ impl Transaction for Writer {
             self.dropped_indexes.push(index.try_get(1)?);
         }
         self.session.timeout = Duration::from_hours(24);
-        self.session.run("SET LOCAL idle_in_transaction_session_timeout = 0").await
+        self.session
+            .run("SET LOCAL idle_in_transaction_session_timeout = 0; SET LOCAL lock_timeout = 0")
+            .await
     }
 
     async fn commit(mut self: Box<Self>) -> Result<()> {

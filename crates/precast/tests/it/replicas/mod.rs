@@ -2,6 +2,7 @@
 
 mod migration;
 mod outages;
+mod plans;
 mod races;
 
 use precast_client::{Client, Query, Request};

@@ -1,6 +1,10 @@
 -- Times are nanoseconds since 1970, since timestamptz has only microseconds. What users choose (keys, schemas,
 -- variants) is bytea, which sorts by bytes whatever the locale and can hold U+0000. A digest is the first 16 bytes
 -- of a SHA-256, and stands in where a long text would only be compared.
+--
+-- Each statement has one index that it must use, and the planner would pick a rival whenever its statistics are
+-- missing or uniform. So an index has the condition cdid <> '<its name>', which always holds, and can be used only
+-- by a statement that repeats it.
 
 -- One row. A writer locks it first, so writes are serial and receipts rise in the order that they become visible.
 CREATE TABLE state (
@@ -37,30 +41,54 @@ CREATE TABLE entries (
     alias text,
     signed bytea NOT NULL -- The JSON of document and proof.
 );
-CREATE INDEX entries_by_cdid ON entries (cdid, receipt);
-CREATE INDEX entries_by_owner ON entries (owner, receipt);
-CREATE INDEX entities ON entries (author) WHERE kind = 'entity' AND standing = 'current';
+-- With receipt + 0, the primary key cannot stand in for these.
+CREATE INDEX entries_by_cdid ON entries (cdid, (receipt + 0));
+CREATE INDEX entries_by_owner ON entries (owner, (receipt + 0));
+CREATE INDEX entities ON entries (author)
+    WHERE kind = 'entity' AND standing = 'current' AND cdid <> 'entities';
 
-CREATE INDEX versions ON entries (key) WHERE kind = 'record' AND standing = 'retained';
-CREATE INDEX children_by_key ON entries (parent, key) WHERE kind = 'record' AND standing = 'current';
-CREATE INDEX children_by_schema_and_key ON entries (parent, schema, key) WHERE kind = 'record' AND standing = 'current';
-CREATE INDEX children_by_author_and_key ON entries (parent, author, key) WHERE kind = 'record' AND standing = 'current';
-CREATE INDEX children ON entries (parent, effective_at, cdid) WHERE kind = 'record' AND standing = 'current';
-CREATE INDEX children_by_schema ON entries (parent, schema, effective_at, cdid) WHERE kind = 'record' AND standing = 'current';
-CREATE INDEX children_by_author ON entries (parent, author, effective_at, cdid) WHERE kind = 'record' AND standing = 'current';
-CREATE INDEX removals_by_key ON entries (key, receipt) WHERE kind = 'record' AND removed_at IS NOT NULL;
-CREATE INDEX removals ON entries (parent, removed_at, cdid) WHERE kind = 'record' AND removed_at IS NOT NULL;
+CREATE INDEX versions ON entries (key)
+    WHERE kind = 'record' AND standing = 'retained' AND cdid <> 'versions';
+CREATE INDEX children_in_key_order ON entries (parent, key)
+    WHERE kind = 'record' AND standing = 'current' AND cdid <> 'children_in_key_order';
+CREATE INDEX children_in_key_order_by_schema ON entries (parent, schema, key)
+    WHERE kind = 'record' AND standing = 'current' AND cdid <> 'children_in_key_order_by_schema';
+CREATE INDEX children_in_key_order_by_author ON entries (parent, author, key)
+    WHERE kind = 'record' AND standing = 'current' AND cdid <> 'children_in_key_order_by_author';
+CREATE INDEX children_in_key_order_by_both ON entries (parent, author, schema, key)
+    WHERE kind = 'record' AND standing = 'current' AND cdid <> 'children_in_key_order_by_both';
+CREATE INDEX children ON entries (parent, effective_at, cdid)
+    WHERE kind = 'record' AND standing = 'current' AND cdid <> 'children';
+CREATE INDEX children_by_schema ON entries (parent, schema, effective_at, cdid)
+    WHERE kind = 'record' AND standing = 'current' AND cdid <> 'children_by_schema';
+CREATE INDEX children_by_author ON entries (parent, author, effective_at, cdid)
+    WHERE kind = 'record' AND standing = 'current' AND cdid <> 'children_by_author';
+CREATE INDEX children_by_both ON entries (parent, author, schema, effective_at, cdid)
+    WHERE kind = 'record' AND standing = 'current' AND cdid <> 'children_by_both';
+CREATE INDEX removals_by_key ON entries (key, (receipt + 0))
+    WHERE kind = 'record' AND removed_at IS NOT NULL AND cdid <> 'removals_by_key';
+CREATE INDEX removals ON entries (parent, removed_at, cdid)
+    WHERE kind = 'record' AND removed_at IS NOT NULL AND cdid <> 'removals';
 
-CREATE INDEX associations_by_identity ON entries (identity) WHERE kind = 'association' AND standing = 'current';
-CREATE INDEX associations ON entries (key, effective_at, cdid) WHERE kind = 'association' AND standing = 'current';
-CREATE INDEX associations_by_schema ON entries (key, schema, effective_at, cdid) WHERE kind = 'association' AND standing = 'current';
-CREATE INDEX associations_by_author ON entries (key, author, effective_at, cdid) WHERE kind = 'association' AND standing = 'current';
-CREATE INDEX associations_by_variant ON entries (key, variant, effective_at, cdid) WHERE kind = 'association' AND standing = 'current';
+CREATE INDEX associations_by_identity ON entries (identity)
+    WHERE kind = 'association' AND standing = 'current' AND cdid <> 'associations_by_identity';
+CREATE INDEX associations ON entries (key, effective_at, cdid)
+    WHERE kind = 'association' AND standing = 'current' AND cdid <> 'associations';
+CREATE INDEX associations_by_schema ON entries (key, schema, effective_at, cdid)
+    WHERE kind = 'association' AND standing = 'current' AND cdid <> 'associations_by_schema';
+CREATE INDEX associations_by_author ON entries (key, author, effective_at, cdid)
+    WHERE kind = 'association' AND standing = 'current' AND cdid <> 'associations_by_author';
+CREATE INDEX associations_by_variant ON entries (key, variant, effective_at, cdid)
+    WHERE kind = 'association' AND standing = 'current' AND cdid <> 'associations_by_variant';
 
-CREATE INDEX ack_states ON entries (owner, kind, party, schema) WHERE party IS NOT NULL AND standing = 'current';
-CREATE INDEX acks ON entries (owner, kind, effective_at, cdid) WHERE is_on AND standing = 'current';
-CREATE INDEX acks_by_schema ON entries (owner, kind, schema, effective_at, cdid) WHERE is_on AND standing = 'current';
-CREATE INDEX acks_by_party ON entries (owner, kind, party, effective_at, cdid) WHERE is_on AND standing = 'current';
+CREATE INDEX ack_states ON entries (owner, kind, party, schema)
+    WHERE party IS NOT NULL AND standing = 'current' AND cdid <> 'ack_states';
+CREATE INDEX acks ON entries (owner, kind, effective_at, cdid)
+    WHERE is_on AND standing = 'current' AND cdid <> 'acks';
+CREATE INDEX acks_by_schema ON entries (owner, kind, schema, effective_at, cdid)
+    WHERE is_on AND standing = 'current' AND cdid <> 'acks_by_schema';
+CREATE INDEX acks_by_author ON entries (owner, kind, party, effective_at, cdid)
+    WHERE is_on AND standing = 'current' AND cdid <> 'acks_by_author';
 
 -- Each current record once for every level above it, so that a subtree is in time order without a sort.
 CREATE TABLE ancestry (
@@ -71,9 +99,14 @@ CREATE TABLE ancestry (
     author bytea NOT NULL,
     cdid bytea NOT NULL
 );
-CREATE INDEX descendants ON ancestry (ancestor, effective_at, cdid);
-CREATE INDEX descendants_by_schema ON ancestry (ancestor, schema, effective_at, cdid);
-CREATE INDEX descendants_by_author ON ancestry (ancestor, author, effective_at, cdid);
+CREATE INDEX descendants ON ancestry (ancestor, effective_at, cdid)
+    WHERE cdid <> 'descendants';
+CREATE INDEX descendants_by_schema ON ancestry (ancestor, schema, effective_at, cdid)
+    WHERE cdid <> 'descendants_by_schema';
+CREATE INDEX descendants_by_author ON ancestry (ancestor, author, effective_at, cdid)
+    WHERE cdid <> 'descendants_by_author';
+CREATE INDEX descendants_by_both ON ancestry (ancestor, author, schema, effective_at, cdid)
+    WHERE cdid <> 'descendants_by_both';
 
 -- The keys that have a current record somewhere below them.
 CREATE TABLE directories (

@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use precast_protocol::Cdid;
 use precast_store::{Effect, Shelf};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::{Error, Node, Requester, Result, commit::Submission, writer::Write};
 
@@ -31,5 +31,31 @@ impl Node {
         let note =
             Effect::Note { shelf: Shelf::Abuse, name: Cdid::of(&text, now).to_string(), text: Some(text) };
         self.write_one(Write::Plain(vec![note])).await.map(drop)
+    }
+
+    /// Every report, oldest first, each with its `id`.
+    pub async fn abuse_reports(&self) -> Result<Vec<Value>> {
+        let mut reports = Vec::new();
+        self.visit_notes(Shelf::Abuse, "", |id, text| {
+            let mut report: Value = serde_json::from_str(text).map_err(Error::internal)?;
+            report["id"] = id.into();
+            reports.push(report);
+            Ok(Vec::new())
+        })
+        .await?;
+        Ok(reports)
+    }
+
+    /// Removes a report. Fails if there is none.
+    pub async fn dismiss_report(&self, id: &str) -> Result<()> {
+        let report = self.core.store.snapshot().await?.note(Shelf::Abuse, id).await?;
+        report.ok_or_else(|| Error::NotFound(format!("there is no report {id}")))?;
+        self.write_one(Write::Plain(vec![Effect::Note {
+            shelf: Shelf::Abuse,
+            name: id.to_owned(),
+            text: None,
+        }]))
+        .await
+        .map(drop)
     }
 }

@@ -47,10 +47,13 @@ impl Requester {
         Self { facts: GUEST.clone(), is_system: false, hint: None }
     }
 
-    pub(crate) fn entity(ccid: &str, entity: &Entity) -> Self {
+    pub(crate) fn entity(ccid: &str, entity: &Entity, tags: Option<String>) -> Self {
         let mut facts = json!({ "ccid": ccid, "domain": entity.domain });
         if let Some(alias) = &entity.alias {
             facts["alias"] = alias.as_str().into();
+        }
+        if let Some(tags) = tags {
+            facts["tag"] = tags.into();
         }
         Self { facts: Arc::new(facts), is_system: false, hint: None }
     }
@@ -86,14 +89,14 @@ impl Requester {
 }
 
 impl Node {
-    /// The requester that a bearer token stands for. A bad token is a guest's (CIP-2 §5.2), so this fails
-    /// only when the server does.
+    /// The requester that a bearer token stands for. A bad token is a guest's, and a blocked user's is refused
+    /// (CIP-2 §5.2).
     pub async fn authenticate(&self, token: &str) -> Result<Requester> {
         let checked = async { self.read(&*self.credential(token)?).await }.await;
-        Ok(Error::tolerate(checked)?.unwrap_or_else(|error| {
-            tracing::debug!(reason = ?error.to_string(), "token ignored");
-            Requester::guest()
-        }))
+        Error::tolerate(checked)?.or_else(|error| {
+            tracing::debug!(reason = ?error.to_string(), "token not taken");
+            if matches!(error, Error::Refused(_)) { Err(error) } else { Ok(Requester::guest()) }
+        })
     }
 
     fn credential(&self, token: &str) -> Result<Arc<Credential>> {
@@ -206,8 +209,8 @@ impl Read for &Credential {
 pub(crate) type Identity = (Requester, Option<Arc<Subkey>>);
 
 async fn identify(view: &mut View<'_>, ccid: &str, subkey: Option<&str>) -> Result<Identity> {
-    let entity = view.entity(ccid).await?.ok_or_else(|| Error::invalid("iss", "is not known here"))?;
-    let requester = Requester::entity(ccid, entity);
+    let entity = view.entity(ccid).await?.ok_or_else(|| Error::invalid("iss", "is not known here"))?.clone();
+    let requester = view.requester(ccid, &entity).await?;
     let Some(key) = subkey else { return Ok((requester, None)) };
     let subkey = view.subkey(key).await?;
     // CIP-13 §7: only a subkey that is valid now.

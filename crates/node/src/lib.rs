@@ -18,6 +18,7 @@ mod error;
 mod invite;
 mod kept;
 mod listing;
+mod notes;
 mod outbound;
 mod query;
 mod realtime;
@@ -29,11 +30,13 @@ mod repository;
 mod resolve;
 mod settings;
 mod startup;
+mod tags;
 mod view;
 mod writer;
 
 use std::sync::Arc;
 
+pub use account::User;
 pub use acks::{Acks, Side};
 pub use associations::{Associations, Counts};
 pub use auth::{Requester, system_token};
@@ -42,7 +45,7 @@ pub use chunkline::CHUNK_SECONDS;
 pub use cursor::Cursor;
 pub use delivery::{GivenUp, PeerReport};
 pub use error::{Error, PEER_UNAVAILABLE, Result};
-pub use invite::invite;
+pub use invite::{Invite, invite};
 pub use listing::{Next, Page, Window};
 pub use outbound::{Outbound, SERVER_AGENT};
 use precast_protocol::{Cdid, SecretKey, Subkey};
@@ -54,6 +57,7 @@ pub use repository::ImportFailure;
 pub use resolve::Resolved;
 pub use settings::{Clock, PeerLimits, Rate, Registration, Settings};
 pub use startup::StartError;
+pub use tags::BLOCKED;
 
 /// A running server. Clones share it.
 #[derive(Clone)]

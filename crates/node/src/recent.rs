@@ -11,7 +11,7 @@ use precast_store::{Listing, Position, Set};
 use tokio::time::Instant;
 
 use crate::{
-    Node, Result,
+    Error, Node, Result,
     auth::LEEWAY,
     chunkline::identity,
     remote::{Home, Lookups, Span},
@@ -127,6 +127,11 @@ impl Read for Homes<'_> {
                 Home::Here if seen.insert(key) => local.push(key.clone()),
                 Home::Peer(peer) if seen.insert(key) => by_peer.entry(peer).or_default().push(key.clone()),
                 _ => {}
+            }
+        }
+        for peer in Vec::from_iter(by_peer.keys().cloned()) {
+            if Error::tolerate(view.check_allowed(peer.as_str()).await)?.is_err() {
+                by_peer.remove(&peer);
             }
         }
         Ok((local, by_peer))

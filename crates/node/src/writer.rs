@@ -21,11 +21,12 @@ use crate::{
     access::Readable,
     account,
     commit::{self, Route, Submission},
-    delivery,
+    delivery, invite,
     realtime::{self, Announcement},
     register::{self, Application},
     remote::Lookups,
     startup,
+    tags::{self, Retagging},
     view::View,
 };
 
@@ -41,6 +42,8 @@ pub(crate) enum Write {
     Commit(Arc<Submission>, Route),
     Register(Box<Application>),
     Account(String, account::Change),
+    Tags(Retagging),
+    RevokeInvite(String),
     Plain(Vec<Effect>),
 }
 
@@ -51,6 +54,8 @@ impl Write {
             Self::Commit(submission, route) => commit::decide(view, submission, route).await,
             Self::Account(ccid, change) => account::decide(view, ccid, change).await,
             Self::Register(application) => register::decide(view, application).await,
+            Self::Tags(change) => tags::decide(view, change).await,
+            Self::RevokeInvite(id) => invite::revoke(view, id).await,
             Self::Plain(effects) => Ok(Decision::apply(effects.clone())),
         }
     }

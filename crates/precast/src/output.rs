@@ -70,7 +70,7 @@ impl Rows {
         table.set_header(columns.iter().map(|column| column.to_uppercase()));
         // What is copied from a table, or read at a glance, must not wrap.
         for (column, name) in table.column_iter_mut().zip(columns) {
-            if ["ckid", "created"].contains(name) {
+            if ["ccid", "ckid", "created", "id"].contains(name) {
                 column.set_constraint(ColumnConstraint::ContentWidth);
             }
         }

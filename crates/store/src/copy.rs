@@ -17,12 +17,21 @@ pub enum Stage {
     Verifying(u64),
 }
 
+/// Whether a server may be writing to the store that is copied.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Source {
+    /// The copy is of one moment.
+    Live,
+    /// The copy fails if the source has changed by the time that it is done.
+    Stopped,
+}
+
 /// Copies everything in one transaction, verifies the copy, and gives the number of entries and notes. The
 /// destination has to be empty. The thread has to be dedicated, as for [`Store::begin`].
 ///
 /// The note `replaced` is left out on both sides, and written as it is given.
 pub async fn copy(
-    from: &dyn Store,
+    (from, state): (&dyn Store, Source),
     to: &dyn Store,
     replaced: (Shelf, &str, Option<String>),
     mut report: impl FnMut(Stage),
@@ -39,15 +48,18 @@ pub async fn copy(
         done += effects.len() as u64;
         report(Stage::Copying(done));
     }
-    drop(source);
+    let source = (state == Source::Live).then_some(source);
     transaction
         .apply(&[Effect::Note { shelf, name: name.into(), text }], precast_protocol::Time::MIN)
         .await?;
     report(Stage::Committing);
     transaction.commit().await?;
 
-    // Against a new snapshot, so that a server that has gone on writing is noticed.
-    verify(&mut *from.snapshot().await?, &mut *to.snapshot().await?, (shelf, name), report).await?;
+    let mut source = match source {
+        Some(same_moment) => same_moment,
+        None => from.snapshot().await?,
+    };
+    verify(&mut *source, &mut *to.snapshot().await?, (shelf, name), report).await?;
     Ok(done)
 }
 

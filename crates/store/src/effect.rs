@@ -32,7 +32,7 @@ pub enum Shelf {
     Setting = 0,
     /// Who lives here, by CCID.
     Registration = 1,
-    /// Who used an invite, by the invite's id.
+    /// Who used an invite, or that it is revoked, by the invite's id.
     Invite = 2,
     /// The last good copy of a Policy Document, by URL.
     Policy = 3,
@@ -50,11 +50,15 @@ pub enum Shelf {
     Destination = 9,
     /// Another server's domain, by its CSID.
     Csid = 10,
+    /// The operator's tags on an entity or a server, by CCID or domain. A change raises the generation.
+    Tags = 11,
+    /// An invite that has been issued, by its id.
+    Issued = 12,
 }
 
 impl Shelf {
     /// Every shelf.
-    pub const ALL: [Self; 11] = [
+    pub const ALL: [Self; 13] = [
         Self::Setting,
         Self::Registration,
         Self::Invite,
@@ -66,5 +70,7 @@ impl Shelf {
         Self::Peer,
         Self::Destination,
         Self::Csid,
+        Self::Tags,
+        Self::Issued,
     ];
 }

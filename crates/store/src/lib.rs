@@ -13,7 +13,7 @@ mod postgres;
 use std::pin::Pin;
 
 use async_trait::async_trait;
-pub use copy::{Stage, copy};
+pub use copy::{Source, Stage, copy};
 pub use effect::{Effect, Shelf};
 pub use entry::{Ack, Association, Entity, Entry, Name, Record, Reference, Role, Side, Standing};
 pub use error::{Error, Result};
@@ -67,8 +67,8 @@ pub type Begun<'a> = Pin<Box<dyn Future<Output = Result<Box<dyn Transaction + 'a
 /// One unchanging view of the store.
 #[async_trait]
 pub trait Snapshot: Send {
-    /// A number that rises with every change to an entry that [governs](Entry::governs), and to a record that
-    /// has keys below it, and whenever a key gets its first one. Ordinary posts leave it alone, so what has been
+    /// A number that rises with every change to an entry that [governs](Entry::governs), to [`Shelf::Tags`] and to a
+    /// record that has keys below it, and whenever a key gets its first one. Ordinary posts leave it alone, so what has been
     /// read of those few can be kept while it stays the same. A transaction has none, since it may be undone.
     async fn generation(&mut self) -> Result<Option<u64>>;
 

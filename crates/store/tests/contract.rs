@@ -126,7 +126,7 @@ fn versions_and_the_last_deleted_record_are_found_by_key() {
         let folder = tempfile::tempdir().unwrap();
         let (first, (second, _folder)) = (Lmdb::open(folder.path()).unwrap(), empty_store().await);
         for (from, to) in [(store, &first as &dyn Store), (&first, &*second)] {
-            assert_eq!(copy(from, to, (Shelf::Setting, "", None), drop).await.unwrap(), 4);
+            assert_eq!(copy((from, Source::Stopped), to, (Shelf::Setting, "", None), drop).await.unwrap(), 4);
             assert_eq!(cdid_of(to, Name::Deleted("cckv://o/a")).await, Some(new.cdid));
             let removed = to
                 .snapshot()
@@ -137,7 +137,7 @@ fn versions_and_the_last_deleted_record_are_found_by_key() {
                 .unwrap();
             assert_eq!(Vec::from_iter(removed.iter().map(|entry| entry.removed_at)), [Some(NOW)]);
             assert!(
-                copy(from, to, (Shelf::Setting, "", None), drop)
+                copy((from, Source::Stopped), to, (Shelf::Setting, "", None), drop)
                     .await
                     .unwrap_err()
                     .to_string()

@@ -67,6 +67,13 @@ pub(super) async fn decide_acked(
     check_managed(view, &ack.to).await?;
     // The author need not be known, unless a subkey has to be found.
     let adoption = Error::tolerate(entity::adopt(view, submission).await)?;
+    let sender = original.document.author.as_str();
+    view.check_allowed(sender).await?;
+    match (view.entity(sender).await?.map(|entity| entity.domain.clone()), &adoption) {
+        (Some(domain), _) => view.check_allowed(&domain).await?,
+        (None, Err(blocked @ Error::Refused(_))) => return Err(blocked.clone()),
+        (None, _) => {}
+    }
     if let Err(error) = proof::verify(view, original).await {
         return Err(adoption.err().filter(|cause| matches!(cause, Error::Unavailable(_))).unwrap_or(error));
     }

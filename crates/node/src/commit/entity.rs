@@ -45,6 +45,7 @@ pub(crate) async fn decide(
 ) -> Result<Vec<Effect>> {
     let Document { author, created_at, .. } = &submission.document;
     check_not_ahead("createdAt", *created_at, view.now)?;
+    view.requester(author.as_str(), entity).await?;
     let stored = view.snapshot.entry(Name::Entity(author.as_str())).await?;
     if stored.as_ref().is_some_and(|stored| stored.created_at >= *created_at) {
         return Ok(Vec::new());
@@ -82,9 +83,9 @@ pub(super) async fn author(
     if view.names_us(ccid).await? && !view.is_registered(ccid).await? {
         return Err(Error::Refused("the author has closed its account here; register again".into()));
     }
-    match (view.entity(ccid).await?, adoption) {
+    match (view.entity(ccid).await?.cloned(), adoption) {
         // A bundled document that fails is no fault of the commit's.
-        (Some(entity), adoption) => Ok((Requester::entity(ccid, entity), adoption.unwrap_or_default())),
+        (Some(entity), adoption) => Ok((view.requester(ccid, &entity).await?, adoption.unwrap_or_default())),
         (None, Err(error)) => Err(error.within("author: unknown here, and its bundled entity fails")),
         (None, Ok(_)) => {
             Err(Error::invalid("author", "unknown here; register, or bundle its Entity Document"))

@@ -2,12 +2,12 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use precast_protocol::{Kind, Time};
+use precast_protocol::{Host, Kind, Time};
 use precast_store::{Effect, Shelf};
 use serde::Serialize;
 
 use super::{Parcel, Slot, lane::LaneState, removal};
-use crate::{Node, Result, writer::Write};
+use crate::{Node, Result, tags::is_blocked};
 
 /// A given-up delivery, and the state of a peer that nothing goes to, are kept this long.
 const KEPT_FOR: Duration = Duration::from_hours(30 * 24);
@@ -21,7 +21,7 @@ const SECOND_CHANCE: Duration = Duration::from_hours(1);
 pub struct PeerReport {
     /// Its domain; or the owner of a namespace whose server is not known yet.
     pub peer: String,
-    /// `up` or `down` by the last delivery, or `idle` if there has been none lately.
+    /// `up` or `down` by the last delivery, `idle` if there has been none lately, or `blocked`.
     pub state: &'static str,
     /// The deliveries that are owed to it.
     pub backlog: usize,
@@ -51,8 +51,11 @@ impl Node {
     pub async fn peers(&self) -> Result<Vec<PeerReport>> {
         let mut peers: BTreeMap<String, PeerReport> = BTreeMap::new();
         let time = |nanos: i64| Time::from_unix_nanos(nanos).to_string();
-        for shelf in [Shelf::Server, Shelf::Peer, Shelf::Outbox, Shelf::GivenUp] {
+        for shelf in [Shelf::Server, Shelf::Peer, Shelf::Outbox, Shelf::GivenUp, Shelf::Tags] {
             self.visit_notes(shelf, "", |name, text| {
+                if shelf == Shelf::Tags && name.parse::<Host>().is_err() {
+                    return Ok(Vec::new());
+                }
                 let lane = Slot::parse(name).lane;
                 let report = peers.entry(lane.into()).or_insert_with(|| PeerReport {
                     peer: lane.into(),
@@ -73,6 +76,7 @@ impl Node {
                         report.error = report.error.take().or(Parcel::parse(text)?.error);
                     }
                     Shelf::GivenUp => report.given_up += 1,
+                    Shelf::Tags if is_blocked(Some(text)) => report.state = "blocked",
                     _ => {}
                 }
                 Ok(Vec::new())
@@ -131,32 +135,6 @@ impl Node {
             Ok(remove_if(LaneState::parse(text)?.updated_at_nanos < oldest.unix_nanos(), Shelf::Peer, name))
         })
         .await
-    }
-
-    /// Goes through the notes whose names start with `prefix`, and applies what `visit` gives for each.
-    pub(crate) async fn visit_notes(
-        &self,
-        shelf: Shelf,
-        prefix: &str,
-        mut visit: impl FnMut(&str, &str) -> Result<Vec<Effect>>,
-    ) -> Result<()> {
-        const NOTES_PER_READ: usize = 256;
-        // The listing leaves out the name that it starts from.
-        let mut snapshot = self.core.store.snapshot().await?;
-        let mut notes =
-            Vec::from_iter(snapshot.note(shelf, prefix).await?.map(|text| (prefix.to_owned(), text)));
-        notes.extend(snapshot.notes(shelf, prefix, NOTES_PER_READ).await?);
-        drop(snapshot);
-        loop {
-            notes.retain(|(name, _)| name.starts_with(prefix));
-            let Some((last, _)) = notes.last() else { return Ok(()) };
-            let effects =
-                notes.iter().map(|(name, text)| visit(name, text)).collect::<Result<Vec<_>>>()?.concat();
-            if !effects.is_empty() {
-                self.write_one(Write::Plain(effects)).await?;
-            }
-            notes = self.core.store.snapshot().await?.notes(shelf, last, NOTES_PER_READ).await?;
-        }
     }
 }
 

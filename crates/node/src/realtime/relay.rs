@@ -12,7 +12,7 @@ use std::{
 use precast_protocol::{Host, key};
 use tokio::{
     sync::watch,
-    time::{Instant, sleep, sleep_until},
+    time::{Instant, interval, sleep, sleep_until},
 };
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -37,6 +37,7 @@ const MAX_EVENT_BYTES: usize = 256 << 10;
 
 /// However often clients change their lists, a peer hears of it this often.
 const UPDATE_INTERVAL: Duration = Duration::from_millis(200);
+const BLOCK_CHECK_INTERVAL: Duration = Duration::from_secs(10);
 const FIRST_BACKOFF: Duration = Duration::from_secs(1);
 const MAX_BACKOFF: Duration = Duration::from_mins(1);
 
@@ -167,6 +168,7 @@ async fn pass_on(
     let client = weak.upgrade().ok_or("the server has stopped")?.client_of(peer, Errand::Lookup).await?;
     let mut socket = client.realtime().await?;
     let (mut owners, mut recent, mut next_update) = (BTreeSet::new(), VecDeque::new(), Instant::now());
+    let mut checks = interval(BLOCK_CHECK_INTERVAL);
     wanted.mark_changed();
     loop {
         let change = async {
@@ -175,6 +177,10 @@ async fn pass_on(
         };
         let event = tokio::select! {
             event = socket.next() => event?,
+            _ = checks.tick() => {
+                weak.upgrade().ok_or("the server has stopped")?.check_peer_allowed(peer).await?;
+                continue;
+            }
             change = change => {
                 change?;
                 let prefixes: Vec<String> = wanted.borrow_and_update().keys().cloned().collect();

@@ -49,7 +49,7 @@ impl Node {
         let deadline = Instant::now() + LOOKUP_TIMEOUT;
         let client = match self.client_of(peer, Errand::Lookup).await {
             Ok(client) => client,
-            Err(error) => return self.core.memo.has(&Want::Server(peer.clone())).then_some(Err(error)),
+            Err(error) => return self.reason_not_asked(peer, error),
         };
         let acks = if list.side == Side::From { Acks::by(&list.holder) } else { Acks::to(&list.holder) };
         let mut items = client.list(list.schema.as_deref().into_iter().fold(acks, Acks::schema));

@@ -99,15 +99,21 @@ impl Node {
         }
     }
 
+    /// Why there is no client for a peer, unless that says nothing about the peer.
+    pub(super) fn reason_not_asked(&self, peer: &Host, error: Error) -> Option<Answer> {
+        match error {
+            Error::StoreAway(_) | Error::Internal(_) => None,
+            Error::Unavailable(_) if !self.core.memo.has(&Want::Server(peer.clone())) => None,
+            error => Some(Err(error)),
+        }
+    }
+
     async fn ask_peer(&self, peer: &Host, wants: &[&Want]) -> Vec<Option<Answer>> {
         let mut answers = vec![None; wants.len()];
         let client = match self.client_of(peer, Errand::Lookup).await {
             Ok(client) => client,
             Err(error) => {
-                return vec![
-                    self.core.memo.has(&Want::Server(peer.clone())).then_some(Err(error));
-                    wants.len()
-                ];
+                return vec![self.reason_not_asked(peer, error); wants.len()];
             }
         };
         let feed_parts = wants.iter().filter(|want| want.is_about_feed()).count();

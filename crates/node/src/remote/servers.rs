@@ -53,6 +53,7 @@ impl Node {
     }
 
     pub(crate) async fn client_of(&self, peer: &Host, errand: Errand) -> Result<Client> {
+        self.check_peer_allowed(peer).await?;
         let want = Want::Server(peer.clone());
         // A delivery has waited out a backoff of its own.
         if errand == Errand::Delivery {

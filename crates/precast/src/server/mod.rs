@@ -1,16 +1,24 @@
 //! The commands of a server's operator.
 
+mod backup;
 mod demo;
+mod invites;
 mod migrate;
 mod peers;
+mod reports;
 mod serve;
 mod settings;
 mod site;
 mod storage;
-mod tokens;
+mod token;
+mod users;
 mod values;
 
+pub(crate) use backup::{Backup, Restore};
+pub(crate) use invites::{Invite, Invites};
 pub(crate) use migrate::MigrateStore;
 pub(crate) use peers::Peers;
+pub(crate) use reports::Reports;
 pub(crate) use serve::Serve;
-pub(crate) use tokens::{Invite, Token};
+pub(crate) use token::Token;
+pub(crate) use users::Users;

@@ -1,11 +1,13 @@
 use anyhow::{Result, ensure};
 use clap::Args;
+use precast_node::BLOCKED;
+use precast_protocol::Host;
 use serde_json::json;
 
 use super::settings::Location;
 use crate::{client::Connection, output::Rows, terminal};
 
-/// Show each other server's state, backlog and given-up deliveries. The server may be running.
+/// Show each other server's state, backlog and given-up deliveries, or block one. The server may be running.
 #[derive(Args, Debug)]
 #[command(
     after_help = "Examples:\n  precast peers --data /var/lib/precast\n  precast peers example.org --given-up\n  precast peers example.org --retry"
@@ -15,12 +17,20 @@ pub(crate) struct Peers {
     peer: Option<String>,
 
     /// List the deliveries that were given up, and why
-    #[arg(long)]
+    #[arg(long, group = "action")]
     given_up: bool,
 
     /// Send the backlog now, and the given-up deliveries again
-    #[arg(long, conflicts_with = "given_up")]
+    #[arg(long, group = "action")]
     retry: bool,
+
+    /// Refuse its users, and call it no more. What they have written stays
+    #[arg(long, group = "action", requires = "peer")]
+    block: bool,
+
+    /// Undo a block
+    #[arg(long, group = "action", requires = "peer")]
+    unblock: bool,
 
     #[command(flatten)]
     location: Location,
@@ -31,6 +41,14 @@ impl Peers {
         let node = self.location.storage()?.attach().await?;
         let typed = self.peer.map(|typed| typed.trim().to_ascii_lowercase());
         let peer = typed.as_deref().map(|typed| typed.trim_start_matches("https://").trim_end_matches('/'));
+        if let Some(peer) = peer.filter(|_| self.block || self.unblock) {
+            let (peer, tag) = (peer.parse::<Host>()?, [BLOCKED.into()]);
+            return Ok(if self.block {
+                node.tag(peer.as_str(), &tag).await
+            } else {
+                node.untag(peer.as_str(), &tag).await
+            }?);
+        }
         let mut peers = node.peers().await?;
         peers.retain(|report| peer.is_none_or(|peer| report.peer == peer));
         ensure!(

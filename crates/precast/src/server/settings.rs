@@ -32,14 +32,14 @@ type Meta = serde_json::Map<String, serde_json::Value>;
 #[derive(Args, Debug)]
 pub(super) struct Location {
     /// The folder for the store and the server key [default: precast-data]
-    #[arg(long, env = "PRECAST_DATA", value_name = "DIR")]
+    #[arg(long, global = true, env = "PRECAST_DATA", value_name = "DIR")]
     data: Option<PathBuf>,
     /// Keep the store and the server key in this PostgreSQL database instead, which replicas can share
-    #[arg(long, env = "PRECAST_DATABASE", hide_env_values = true, value_name = "URL")]
+    #[arg(long, global = true, env = "PRECAST_DATABASE", hide_env_values = true, value_name = "URL")]
     database: Option<String>,
 
     /// A TOML file of settings, whose keys are the names of the flags of `serve`
-    #[arg(long, env = "PRECAST_CONFIG", value_name = "FILE")]
+    #[arg(long, global = true, env = "PRECAST_CONFIG", value_name = "FILE")]
     config: Option<PathBuf>,
 }
 

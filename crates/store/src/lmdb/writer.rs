@@ -11,7 +11,7 @@ use super::{
     reader::Reader,
     snapshot::LmdbSnapshot,
 };
-use crate::{Effect, Entry, Error, Name, Position, Result, Snapshot, Standing, Transaction};
+use crate::{Effect, Entry, Error, Name, Position, Result, Shelf, Snapshot, Standing, Transaction};
 
 pub(super) struct Writer<'a> {
     pub(super) txn: RwTxn<'a>,
@@ -30,12 +30,7 @@ impl Transaction for Writer<'_> {
             Effect::Copy(entry) => self.log(entry, entry.received_at),
             Effect::Bulletin(_) => Ok(()),
             Effect::Retire(cdid, standing) => self.retire(*cdid, *standing, now),
-            Effect::Note { shelf, name, text: Some(text) } => {
-                self.put(self.tables.notes, &note_key(*shelf, name), text)
-            }
-            Effect::Note { shelf, name, text: None } => {
-                self.delete(self.tables.notes, &note_key(*shelf, name))
-            }
+            Effect::Note { shelf, name, text } => self.note(*shelf, name, text.as_deref()),
         })
     }
 
@@ -68,6 +63,16 @@ impl Writer<'_> {
         let entry = entry.retired(standing, now);
         self.tables.log.put(&mut self.txn, &receipt.0, &encode_entry(&entry))?;
         self.index(Edit::Add, &entry, posting)
+    }
+
+    fn note(&mut self, shelf: Shelf, name: &str, text: Option<&str>) -> Result<()> {
+        if shelf == Shelf::Tags {
+            self.raise_generation()?;
+        }
+        match text {
+            Some(text) => self.put(self.tables.notes, &note_key(shelf, name), &text),
+            None => self.delete(self.tables.notes, &note_key(shelf, name)),
+        }
     }
 
     pub(super) fn intern(&mut self, word: &str) -> Result<Id> {

@@ -12,7 +12,7 @@ use super::{
     snapshot::{PostgresSnapshot, counted},
     tree,
 };
-use crate::{Effect, Entry, Error, Name, Result, Role, Set, Snapshot, Standing, Transaction};
+use crate::{Effect, Entry, Error, Name, Result, Role, Set, Shelf, Snapshot, Standing, Transaction};
 
 /// A replica that has frozen with the lock loses its session. The others wait for the lock in short
 /// spells, which tells a busy database from one that has stopped.
@@ -147,7 +147,8 @@ impl Transaction for Writer {
                 Effect::Copy(entry) => logged.push(self.stamped((**entry).clone(), entry.received_at)),
                 Effect::Retire(cdid, standing) => _ = retired.insert(*cdid, *standing),
                 Effect::Note { shelf, name, text } => {
-                    _ = notes.insert((*shelf as i16, name.as_str()), text.as_deref())
+                    self.raises_generation |= *shelf == Shelf::Tags;
+                    notes.insert((*shelf as i16, name.as_str()), text.as_deref());
                 }
                 Effect::Bulletin(body) => {
                     self.last_bulletin += 1;

@@ -73,13 +73,13 @@ fn core_paths() -> Value {
                     chunkline::MEDIA_TYPE: { "schema": { "type": "object" } },
                 }))
                 .also(302, "A Reference. Location leads to its target.", as_json(named("SignedDocument")))
-                .done(&[400, 403, 404]),
+                .done(&[400, 404]),
         },
         commit::PATH: {
             "post": Operation::new("commit", "Apply a signed document, durably (CIP-3)")
                 .takes(as_json(named("SignedDocument")))
                 .answers(named("SignedDocument"))
-                .done(&[400, 403, 404, 413, 421]),
+                .done(&[400, 404, 413, 421]),
         },
         batch::PATH: {
             "post": Operation::new("batch", "Many requests in one, as application/http parts with a Content-ID (CIP-14)")
@@ -119,7 +119,7 @@ fn social_paths() -> Value {
             "post": Operation::new("reportAbuse", "Report something to the operator (CIP-15)")
                 .takes(as_json(object(&["target", "body"], json!({ "target": text(), "body": text() }))))
                 .answers(named("Ok"))
-                .done(&[400, 403, 413]),
+                .done(&[400, 413]),
         },
     })
 }
@@ -148,7 +148,7 @@ fn feed_paths() -> Value {
                 .answers(list_of(named("FeedEntry")))
                 .done(&[400]),
         },
-        realtime::PATH: { "get": Operation::new("realtime", "A WebSocket of events (CIP-11)").also(101, "Upgraded.", json!({})).done(&[400, 403]) },
+        realtime::PATH: { "get": Operation::new("realtime", "A WebSocket of events (CIP-11)").also(101, "Upgraded.", json!({})).done(&[400]) },
         replication::PATH: {
             "get": Operation::new("replication", "One page of the log, by time of receipt (CIP-16)").parameter("owner", "Only this namespace.").paged("asc").done(&[400]),
         },
@@ -164,17 +164,17 @@ fn account_paths() -> Value {
     );
     json!({
         register::PATH: {
-            "post": Operation::new("register", "Sign up with an Entity Document").takes(as_json(application)).answers(named("Ok")).done(&[400, 403, 413]),
-            "get": Operation::new("account", "The requester's account").answers(object(&["content"], json!({ "content": account }))).done(&[403, 404]),
+            "post": Operation::new("register", "Sign up with an Entity Document").takes(as_json(application)).answers(named("Ok")).done(&[400, 413]),
+            "get": Operation::new("account", "The requester's account").answers(object(&["content"], json!({ "content": account }))).done(&[404]),
             "put": Operation::new("updateAccount", "Replace the account's meta")
                 .takes(as_json(object(&["meta"], json!({ "meta": {} }))))
                 .answers(named("Ok"))
-                .done(&[400, 403, 404, 413]),
-            "delete": Operation::new("closeAccount", "Close the account, and withdraw all in its namespace").answers(named("Ok")).done(&[403]),
+                .done(&[400, 404, 413]),
+            "delete": Operation::new("closeAccount", "Close the account, and withdraw all in its namespace").answers(named("Ok")).done(&[]),
         },
         repository::PATH: {
-            "get": Operation::new("export", "The requester's commits").also(200, "One Signed Document a line, oldest first.", plain_text()).done(&[403]),
-            "post": Operation::new("import", "Commit an export, and list the lines that were refused").takes(plain_text()).answers(list_of(refusal)).done(&[400, 403, 413]),
+            "get": Operation::new("export", "The requester's commits").also(200, "One Signed Document a line, oldest first.", plain_text()).done(&[]),
+            "post": Operation::new("import", "Commit an export, and list the lines that were refused").takes(plain_text()).answers(list_of(refusal)).done(&[400, 413]),
         },
         discovery::KNOWN_SERVERS_PATH: {
             "get": Operation::new("knownServers", "The home servers of the entities held here").answers(list_of(named("Discovery"))).done(&[]),

@@ -61,14 +61,14 @@ impl Operation {
         self
     }
 
-    /// Any route can also be rate limited, or fail.
+    /// Any route can also refuse a blocked user, be rate limited, or fail.
     pub(super) fn done(self, errors: &[u16]) -> Value {
         let add_error = |operation: Self, &status: &u16| {
             let reason =
                 axum::http::StatusCode::from_u16(status).ok().and_then(|status| status.canonical_reason());
             operation.also(status, reason.unwrap_or_default(), as_json(named("Error")))
         };
-        errors.iter().chain(&[429, 500, 503]).fold(self, add_error).0
+        errors.iter().chain(&[403, 429, 500, 503]).fold(self, add_error).0
     }
 }
 

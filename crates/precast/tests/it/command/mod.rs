@@ -1,4 +1,5 @@
 mod client;
 mod identity;
+mod operator;
 mod serve;
 mod social;

@@ -1,5 +1,6 @@
 //! Several servers. `processes` has the whole story with real binaries, and the others set the clock.
 
+mod blocking;
 mod delivery;
 mod feeds;
 mod go_peer;

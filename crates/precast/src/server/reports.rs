@@ -1,0 +1,30 @@
+use anyhow::Result;
+use clap::Args;
+
+use super::settings::Location;
+use crate::{client::Connection, output::Rows};
+
+/// Read the abuse reports (CIP-15), oldest first. The server may be running.
+#[derive(Args, Debug)]
+#[command(
+    after_help = "Examples:\n  precast reports --data /var/lib/precast\n  precast reports --dismiss 06fwf2z8000j0q4m5n7h2k3t9c"
+)]
+pub(crate) struct Reports {
+    /// Remove a report that has been dealt with
+    #[arg(long, value_name = "ID")]
+    dismiss: Option<String>,
+
+    #[command(flatten)]
+    location: Location,
+}
+
+impl Reports {
+    pub(crate) async fn run(self, connection: &Connection) -> Result<()> {
+        let node = self.location.storage()?.attach().await?;
+        match self.dismiss {
+            Some(id) => Ok(node.dismiss_report(&id.trim().to_ascii_lowercase()).await?),
+            None => Rows::new(connection, &["id", "receivedAt", "reporter", "target", "body"])
+                .of(node.abuse_reports().await?),
+        }
+    }
+}

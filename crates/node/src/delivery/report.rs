@@ -51,7 +51,8 @@ impl Node {
     pub async fn peers(&self) -> Result<Vec<PeerReport>> {
         let mut peers: BTreeMap<String, PeerReport> = BTreeMap::new();
         let time = |nanos: i64| Time::from_unix_nanos(nanos).to_string();
-        for shelf in [Shelf::Server, Shelf::Peer, Shelf::Outbox, Shelf::GivenUp, Shelf::Tags] {
+        // In the order in which a delivery leaves its traces, so that a peer is not missed while one lands.
+        for shelf in [Shelf::Server, Shelf::Outbox, Shelf::GivenUp, Shelf::Peer, Shelf::Tags] {
             self.visit_notes(shelf, "", |name, text| {
                 if shelf == Shelf::Tags && name.parse::<Host>().is_err() {
                     return Ok(Vec::new());
@@ -69,7 +70,7 @@ impl Node {
                         report.delivered_at = state.delivered_at_nanos.map(time);
                         report.retry_at = (state.failures > 0 && state.paused_until_nanos > 0)
                             .then(|| time(state.paused_until_nanos));
-                        report.error = state.error;
+                        report.error = state.error.or(report.error.take());
                     }
                     Shelf::Outbox => {
                         report.backlog += 1;

@@ -6,7 +6,7 @@ use precast_protocol::Cdid;
 use precast_store::{Effect, Shelf};
 use serde_json::{Value, json};
 
-use crate::{Error, Node, Requester, Result, commit::Submission, writer::Write};
+use crate::{Error, Node, Requester, Result, commit::Submission, notes::removal, writer::Write};
 
 const MAX_TARGET_BYTES: usize = 2048;
 const MAX_BODY_BYTES: usize = 16_384;
@@ -50,12 +50,6 @@ impl Node {
     pub async fn dismiss_report(&self, id: &str) -> Result<()> {
         let report = self.core.store.snapshot().await?.note(Shelf::Abuse, id).await?;
         report.ok_or_else(|| Error::NotFound(format!("there is no report {id}")))?;
-        self.write_one(Write::Plain(vec![Effect::Note {
-            shelf: Shelf::Abuse,
-            name: id.to_owned(),
-            text: None,
-        }]))
-        .await
-        .map(drop)
+        self.write_one(Write::Plain(vec![removal(Shelf::Abuse, id)])).await.map(drop)
     }
 }

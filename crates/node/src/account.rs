@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use crate::{
     Error, Node, Requester, Result,
     commit::{Removal, Submission},
+    notes,
     tags::is_blocked,
     view::View,
     writer::{Decision, Write},
@@ -161,7 +162,7 @@ async fn close(view: &mut View<'_>, ccid: &str, requester: &Requester) -> Result
         removal.remove(view, &entries).await?;
     }
     let mut decision = removal.finish();
-    decision.effects.push(Effect::Note { shelf: Shelf::Registration, name: ccid.to_owned(), text: None });
+    decision.effects.push(notes::removal(Shelf::Registration, ccid));
     if has_moved {
         decision.events.clear();
     }

@@ -1,4 +1,4 @@
-//! Going through a whole shelf, for the operator's commands and for tidying.
+//! Going through a shelf of notes, and taking notes off it.
 
 use precast_store::{Effect, Shelf};
 
@@ -31,4 +31,8 @@ impl Node {
             notes = self.core.store.snapshot().await?.notes(shelf, last, NOTES_PER_READ).await?;
         }
     }
+}
+
+pub(crate) fn removal(shelf: Shelf, name: &str) -> Effect {
+    Effect::Note { shelf, name: name.to_owned(), text: None }
 }

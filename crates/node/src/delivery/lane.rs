@@ -7,8 +7,8 @@ use precast_store::{Effect, Shelf, Snapshot};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{Parcel, Slot, attempt::Fate, first_in, removal};
-use crate::{Error, Node, Result, writer::Write};
+use super::{Parcel, Slot, attempt::Fate, first_in};
+use crate::{Error, Node, Result, notes::removal, writer::Write};
 
 /// What has been sent is written down after this many or this long. A crash sends those again, which is harmless.
 const DELIVERIES_PER_WRITE: usize = 32;

@@ -91,7 +91,3 @@ async fn first_in(
     notes.retain(|(name, _)| Slot::parse(name).lane == lane);
     Ok(notes)
 }
-
-fn removal(shelf: Shelf, name: &str) -> Effect {
-    Effect::Note { shelf, name: name.to_owned(), text: None }
-}

@@ -6,8 +6,8 @@ use precast_protocol::{Host, Kind, Time};
 use precast_store::{Effect, Shelf};
 use serde::Serialize;
 
-use super::{Parcel, Slot, lane::LaneState, removal};
-use crate::{Node, Result, tags::is_blocked};
+use super::{Parcel, Slot, lane::LaneState};
+use crate::{Node, Result, notes::removal, tags::is_blocked};
 
 /// A given-up delivery, and the state of a peer that nothing goes to, are kept this long.
 const KEPT_FOR: Duration = Duration::from_hours(30 * 24);

@@ -206,13 +206,7 @@ pub(crate) async fn batch(Stage { large, .. }: &Stage, table: &mut Table) -> Res
         large.reading_with(1, at_random(resolves(&large.data).take(20_000))).await?,
     ];
     let [batched, alone] = compare(loads).await?;
-    table.compare(
-        "Batch of 100 resolves",
-        &batched,
-        ("One by one", &alone),
-        (100.0 * batched.rate() / alone.rate(), "× the rate"),
-        Target::AtLeast(4.0),
-    );
+    table.batch("Batch of 100 resolves", &batched, &alone, 4.0);
     Ok(())
 }
 

@@ -54,6 +54,12 @@ impl Table {
         });
     }
 
+    /// How many times the rate of single requests the parts of batches of 100 reach.
+    pub(crate) fn batch(&mut self, work: &str, batched: &Sample, alone: &Sample, least: f64) {
+        let ratio = 100.0 * batched.rate() / alone.rate();
+        self.compare(work, batched, ("One by one", alone), (ratio, "× the rate"), Target::AtLeast(least));
+    }
+
     /// How many times the yardstick's time it takes. The server is busy throughout, so that is the rate's inverse.
     pub(crate) fn time(
         &mut self,

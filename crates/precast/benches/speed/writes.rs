@@ -41,13 +41,7 @@ pub(crate) async fn commits(Stage { large, baseline, .. }: &Stage, table: &mut T
         large.load(1, one_by_one(&new_posts(data, &[], POSTS / 3))).await?,
     ];
     let [batched, alone] = compare(loads).await?;
-    table.compare(
-        "Batch of 100 commits, durable and in order",
-        &batched,
-        ("One by one", &alone),
-        (100.0 * batched.rate() / alone.rate(), "× the rate"),
-        Target::AtLeast(3.0),
-    );
+    table.batch("Batch of 100 commits, durable and in order", &batched, &alone, 3.0);
 
     let theirs = baseline.posting(CLIENTS, new_posts(data, &[data.timeline()], POSTS / 10)).await?;
     let [ours, theirs] = compare([large.load(CLIENTS, to_timeline(data)).await?, theirs]).await?;

@@ -1,31 +1,45 @@
 use axum::{
     body::{Body, Bytes, HttpBody},
     http::{HeaderValue, header::CONTENT_TYPE},
-    response::{IntoResponse, Response},
+    response::Response,
 };
-use http_body_util::{BodyExt, LengthLimitError, Limited};
+use http_body_util::BodyExt;
 
 use crate::error::{ApiError, ApiResult};
 
 /// A document has 32 KiB at most, which leaves ample room for what it bundles.
 pub(crate) const MAX_REQUEST_BYTES: usize = 1 << 20;
 
-/// Reads a whole body. One that announces too many bytes is refused before any is read.
-pub(crate) async fn read(body: Body, max_bytes: usize) -> ApiResult<Bytes> {
-    let too_large = || ApiError::TooLarge(format!("the body has more than {max_bytes} bytes"));
-    if body.size_hint().lower() > max_bytes as u64 {
-        return Err(too_large());
+/// The type, the length, and what caching and CORS add.
+const USUAL_HEADERS: usize = 12;
+
+pub(crate) fn check_size(bytes: usize, max_bytes: usize) -> ApiResult<()> {
+    if bytes > max_bytes {
+        return Err(ApiError::TooLarge(format!("the body has more than {max_bytes} bytes")));
     }
-    match Limited::new(body, max_bytes).collect().await {
-        Ok(collected) => Ok(collected.to_bytes()),
-        Err(error) if error.is::<LengthLimitError>() => Err(too_large()),
-        Err(error) => Err(ApiError::invalid("body", error)),
+    Ok(())
+}
+
+/// Reads a whole body that does not wait on a client. Most are in one piece, which is not copied.
+pub(crate) async fn read(mut body: Body, max_bytes: usize) -> ApiResult<Bytes> {
+    let mut bytes = Vec::new();
+    while let Some(frame) = body.frame().await {
+        let data = frame.map_err(|error| ApiError::invalid("body", error))?.into_data().unwrap_or_default();
+        check_size(bytes.len() + data.len(), max_bytes)?;
+        if bytes.is_empty() && body.is_end_stream() {
+            return Ok(data);
+        }
+        bytes.extend_from_slice(&data);
     }
+    Ok(bytes.into())
 }
 
 /// A response of bytes that are JSON already.
 pub(crate) fn json(bytes: Vec<u8>) -> Response {
-    ([(CONTENT_TYPE, HeaderValue::from_static("application/json"))], Body::from(bytes)).into_response()
+    let mut response = Response::new(bytes.into());
+    response.headers_mut().reserve(USUAL_HEADERS);
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    response
 }
 
 /// What the routes outside the CIPs answer when they have nothing to say.

@@ -8,43 +8,67 @@ use axum::{
     extract::Request,
     http::{
         HeaderValue, Method, StatusCode,
-        header::{CACHE_CONTROL, CONTENT_LENGTH, CONTENT_TYPE, VARY},
+        header::{CACHE_CONTROL, CONTENT_LENGTH, CONTENT_TYPE, ETAG, VARY},
     },
-    middleware::Next,
     response::Response,
 };
-use headers::{ETag, HeaderMapExt, IfNoneMatch};
+use data_encoding::HEXLOWER;
+use headers::{HeaderMapExt, IfNoneMatch};
 use precast_node::Requester;
 use xxhash_rust::xxh3::xxh3_128;
 
 use crate::{body, error::ApiResult};
 
-pub(crate) async fn validate(request: Request, next: Next) -> ApiResult {
-    if !(matches!(*request.method(), Method::GET | Method::HEAD) && request.uri().path().starts_with("/api/"))
-    {
-        return Ok(next.run(request).await);
-    }
-    let is_guest = request.extensions().get::<Requester>().is_some_and(Requester::is_guest);
-    let condition: Option<IfNoneMatch> = request.headers().typed_get();
+/// What a read of the API says about how it is to be answered.
+pub(crate) struct Caching {
+    is_guest: bool,
+    is_head: bool,
+    condition: Option<IfNoneMatch>,
+}
 
-    let (mut head, body) = next.run(request).await.into_parts();
-    let control = if is_guest { "no-cache" } else { "private, no-cache" };
-    head.headers.insert(CACHE_CONTROL, HeaderValue::from_static(control));
-    head.headers.insert(VARY, HeaderValue::from_static("authorization, accept, accept-encoding"));
-    // An export is a stream, and cannot be hashed before it is sent.
-    if head.status != StatusCode::OK || body.size_hint().exact().is_none() {
-        return Ok(Response::from_parts(head, body));
+impl Caching {
+    /// `None` for any other request. A HEAD becomes a GET, since its tag is a hash of the body too.
+    pub(crate) fn of(request: &mut Request, requester: &Requester) -> Option<Self> {
+        let is_head = request.method() == Method::HEAD;
+        ((is_head || request.method() == Method::GET) && request.uri().path().starts_with("/api/")).then(
+            || {
+                *request.method_mut() = Method::GET;
+                Self { is_guest: requester.is_guest(), is_head, condition: request.headers().typed_get() }
+            },
+        )
     }
 
-    let bytes = body::read(body, usize::MAX).await?;
-    // Weak, since the compressed answer has the same tag.
-    let tag: ETag = format!("W/\"{:032x}\"", xxh3_128(&bytes)).parse().expect("it is quoted hex");
-    let is_unchanged = condition.is_some_and(|condition| !condition.precondition_passes(&tag));
-    head.headers.typed_insert(tag);
-    if is_unchanged {
-        head.status = StatusCode::NOT_MODIFIED;
-        head.headers.remove(CONTENT_TYPE);
-        head.headers.remove(CONTENT_LENGTH);
+    pub(crate) async fn apply(self, mut response: Response) -> ApiResult {
+        let control = if self.is_guest { "no-cache" } else { "private, no-cache" };
+        response.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static(control));
+        response
+            .headers_mut()
+            .insert(VARY, const { HeaderValue::from_static("authorization, accept, accept-encoding") });
+        // An export is a stream, and cannot be hashed before it is sent.
+        if response.status() == StatusCode::OK && response.body().size_hint().exact().is_some() {
+            let bytes = body::read(std::mem::take(response.body_mut()), usize::MAX).await?;
+            response.headers_mut().insert(ETAG, tag_of(&bytes));
+            let passes = |condition: IfNoneMatch| {
+                response.headers().typed_get().is_none_or(|tag| condition.precondition_passes(&tag))
+            };
+            if self.condition.is_none_or(passes) {
+                *response.body_mut() = bytes.into();
+            } else {
+                *response.status_mut() = StatusCode::NOT_MODIFIED;
+                response.headers_mut().remove(CONTENT_TYPE);
+                response.headers_mut().remove(CONTENT_LENGTH);
+            }
+        }
+        if self.is_head {
+            *response.body_mut() = Body::empty();
+        }
+        Ok(response)
     }
-    Ok(Response::from_parts(head, if is_unchanged { Body::empty() } else { bytes.into() }))
+}
+
+/// Weak, since the compressed answer has the same tag.
+fn tag_of(bytes: &[u8]) -> HeaderValue {
+    let mut tag = *b"W/\"................................\"";
+    HEXLOWER.encode_mut(&xxh3_128(bytes).to_be_bytes(), &mut tag[3..35]);
+    HeaderValue::from_bytes(&tag).expect("it is quoted hex")
 }

@@ -1,4 +1,4 @@
-use std::net::{IpAddr, SocketAddr};
+use std::net::{IpAddr, Ipv6Addr, SocketAddr};
 
 use axum::http::HeaderMap;
 use ipnet::IpNet;
@@ -20,6 +20,14 @@ impl ClientAddress {
             client = hop.to_canonical();
         }
         Self(client)
+    }
+
+    /// What limits go by. One IPv6 subscriber has a whole /64 to choose addresses from.
+    pub(crate) fn subscriber(self) -> IpAddr {
+        match self.0 {
+            IpAddr::V6(address) => Ipv6Addr::from_bits(address.to_bits() >> 64 << 64).into(),
+            v4 => v4,
+        }
     }
 }
 

@@ -19,6 +19,7 @@ pub(crate) enum ApiError {
     NotRegistered,
     MethodNotAllowed,
     TooLarge(String),
+    TooSlow(String),
     Misdirected(String),
     RateLimited(String, Duration),
     /// A 429 too, since that is the one 4xx after which other servers deliver again (CIP-7 §4.2.1).
@@ -54,6 +55,7 @@ impl ApiError {
                 "use a method in the Allow header".into(),
             ),
             Self::TooLarge(message) => (StatusCode::PAYLOAD_TOO_LARGE, "too-large", message),
+            Self::TooSlow(message) => (StatusCode::REQUEST_TIMEOUT, "too-slow", message),
             Self::Misdirected(message) => (StatusCode::MISDIRECTED_REQUEST, "misdirected", message),
             Self::RateLimited(message, _) => {
                 (StatusCode::TOO_MANY_REQUESTS, "rate-limited", format!("{message}; wait for Retry-After"))

@@ -1,47 +1,82 @@
 //! What happens once for each HTTP request, and so not again for the parts of a batch.
 
-use std::{net::SocketAddr, sync::Arc};
+use std::{convert::Infallible, net::SocketAddr, sync::Arc, time::Instant};
 
 use axum::{
-    extract::{ConnectInfo, Request, State},
-    http::{HeaderMap, header::AUTHORIZATION},
-    middleware::Next,
-    response::Response,
+    Router,
+    extract::{ConnectInfo, FromRequestParts, Request},
+    http::{
+        HeaderMap,
+        header::{ACCEPT_ENCODING, AUTHORIZATION},
+        request::Parts,
+    },
+    response::{IntoResponse, Response},
 };
 use precast_node::Requester;
 use precast_protocol::Discovery;
 
-use crate::{App, client_address::ClientAddress, error::ApiResult};
+use crate::{App, batch, client_address::ClientAddress, error::ApiResult, routes, upload};
 
-/// Charges the client, and attaches its [`ClientAddress`] and its [`Requester`].
-pub(crate) async fn admit(
-    State(app): State<Arc<App>>,
-    ConnectInfo(peer): ConnectInfo<SocketAddr>,
-    mut request: Request,
-    next: Next,
-) -> ApiResult<Response> {
-    let client = ClientAddress::of(peer.ip(), request.headers(), &app.options.trusted_proxies);
-    // Clients probe discovery to see whether a server is up.
-    if request.uri().path() != Discovery::PATH {
-        app.limiter.charge(client, 1)?;
-    }
-    let requester = match bearer_token(request.headers()) {
-        Some(token) => app.node.authenticate(token).await?,
-        None => Requester::guest(),
-    };
-    request.extensions_mut().insert(client);
-    request.extensions_mut().insert(requester);
+/// Who a request is from.
+#[derive(Clone)]
+pub(crate) struct Caller {
+    pub(crate) requester: Requester,
+    pub(crate) client: ClientAddress,
+}
 
-    let logged =
-        tracing::enabled!(tracing::Level::DEBUG).then(|| (request.method().clone(), request.uri().clone()));
-    let response = next.run(request).await;
-    if let Some((method, uri)) = logged {
-        tracing::debug!(client = %client.0, %method, path = ?uri.path(), status = response.status().as_u16(), "request");
+impl<S: Sync> FromRequestParts<S> for Caller {
+    type Rejection = Infallible;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Infallible> {
+        Ok(parts.extensions.remove().expect("`routes::answer` attaches it"))
     }
-    Ok(response)
+}
+
+/// The routes hold the app, so the app cannot hold them.
+#[derive(Clone)]
+pub(crate) struct Front {
+    pub(crate) app: Arc<App>,
+    pub(crate) routes: Router,
+}
+
+impl Front {
+    /// Plain functions and not middleware layers, each of which clones and boxes all that is inside it.
+    pub(crate) async fn answer(self, request: Request) -> Response {
+        let ConnectInfo(peer): &ConnectInfo<SocketAddr> =
+            request.extensions().get().expect("`serve` attaches it");
+        let client = ClientAddress::of(peer.ip(), request.headers(), &self.app.options.trusted_proxies);
+        let (began, route) = (Instant::now(), routes::name_of(request.uri().path()));
+        let may_be_compressed = request.headers().contains_key(ACCEPT_ENCODING);
+        let logged = tracing::enabled!(tracing::Level::DEBUG)
+            .then(|| (request.method().clone(), request.uri().clone()));
+        let response = self.admit(client, request).await.into_response();
+        if let Some((method, uri)) = logged {
+            tracing::debug!(client = %client.0, %method, path = ?uri.path(), status = response.status().as_u16(), "request");
+        }
+        self.app.metrics.count_request(route, response.status(), began.elapsed());
+        response.map(|body| self.app.memory.hold_answer(client, body, may_be_compressed))
+    }
+
+    async fn admit(&self, client: ClientAddress, request: Request) -> ApiResult {
+        // Clients probe discovery to see whether a server is up.
+        if request.uri().path() != Discovery::PATH {
+            self.app.limiter.charge(client, 1)?;
+        }
+        self.app.memory.check_room(client)?;
+        let requester = match bearer_token(request.headers()) {
+            Some(token) => self.app.node.authenticate(token).await?,
+            None => Requester::guest(),
+        };
+        let caller = Caller { requester, client };
+        let request = upload::receive(&self.app.memory, &caller, request).await?;
+        match request.uri().path() {
+            batch::PATH => Box::pin(batch::answer(self.clone(), caller, request)).await,
+            _ => Ok(routes::answer(&self.routes, caller, request).await),
+        }
+    }
 }
 
 fn bearer_token(headers: &HeaderMap) -> Option<&str> {
-    let (scheme, token) = headers.get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+    let (scheme, token) = str::from_utf8(headers.get(AUTHORIZATION)?.as_bytes()).ok()?.split_once(' ')?;
     scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
 }

@@ -10,34 +10,41 @@ mod client_address;
 mod error;
 mod explorer;
 mod front;
+mod ledger;
+mod memory;
+mod metrics;
 mod parameters;
 mod rate_limit;
 mod routes;
-mod serve;
 mod site;
+mod upload;
+mod wire;
 
-use std::{path::PathBuf, sync::Arc, time::Duration};
+use std::{convert::Infallible, path::PathBuf, sync::Arc, time::Duration};
 
-pub use admin::admin_router;
 use axum::{
     Router,
+    body::Body,
+    extract::Request,
     http::{
-        Method,
+        Method, Uri,
         header::{ETAG, LINK, LOCATION, RETRY_AFTER},
     },
-    middleware,
+    response::{Redirect, Response},
 };
+use futures_util::FutureExt;
 use ipnet::IpNet;
 use precast_node::Node;
 pub use rate_limit::RateLimit;
-pub use serve::serve;
 pub use site::Text;
+use tower::{ServiceBuilder, util::BoxCloneSyncService};
 use tower_http::{
     CompressionLevel,
     compression::CompressionLayer,
     cors::{AllowHeaders, Any, CorsLayer},
 };
 use url::Url;
+pub use wire::{Acme, Door, Tls, serve};
 
 /// What an operator decides about the HTTP side.
 #[derive(Clone, Debug)]
@@ -61,6 +68,9 @@ struct App {
     node: Node,
     options: Options,
     limiter: rate_limit::Limiter,
+    door: Door,
+    memory: memory::Memory,
+    metrics: metrics::Metrics,
 }
 
 impl App {
@@ -70,21 +80,59 @@ impl App {
     }
 }
 
-/// The whole API. Requests need the `ConnectInfo<SocketAddr>` that [`serve`] gives them.
-pub fn router(node: Node, options: Options) -> Router {
-    let app = Arc::new(App { node, limiter: rate_limit::Limiter::new(options.rate_limit.clone()), options });
-    // A batch calls these routes again. It is not among them, so batches cannot nest (CIP-14 §7).
-    let routes = routes::router(app.clone());
-    // Browsers call other people's servers directly. No cookie is ever read, so any origin is safe.
-    let cors = CorsLayer::new()
+/// What answers a listener's requests. They need the `ConnectInfo<SocketAddr>` that [`serve`] gives them.
+pub type Service = BoxCloneSyncService<Request, Response, Infallible>;
+
+/// What a server has to offer on its listeners.
+pub struct Services {
+    /// The whole API, and the pages.
+    pub public: Service,
+    /// Leads every request to the public URL.
+    pub redirect: Service,
+    /// The ceilings on connections to those two.
+    pub door: Door,
+    /// Health and metrics, with no authentication.
+    pub admin: Service,
+}
+
+impl Services {
+    /// Puts them in front of a node.
+    pub fn new(node: Node, options: Options) -> Self {
+        let (door, limiter) =
+            (Door::for_public(&options), rate_limit::Limiter::new(options.rate_limit.clone()));
+        let app = Arc::new(App {
+            node,
+            options,
+            limiter,
+            door: door.clone(),
+            memory: Default::default(),
+            metrics: Default::default(),
+        });
+        let front = front::Front { routes: routes::router(app.clone()), app: app.clone() };
+        let public = ServiceBuilder::new()
+            .map_response(|response: Response<_>| response.map(Body::new))
+            .layer(cors())
+            .layer(CompressionLayer::new().quality(CompressionLevel::Fastest))
+            .service_fn(move |request| front.clone().answer(request).map(Ok));
+        let admin = Service::new(admin::router(app.clone()));
+        let redirect = async move |uri: Uri| {
+            Redirect::permanent(&app.public_url(uri.path_and_query().map_or("/", |it| it.as_str())))
+        };
+        Self {
+            public: Service::new(public),
+            redirect: Service::new(Router::new().fallback(redirect)),
+            door,
+            admin,
+        }
+    }
+}
+
+/// Browsers call other people's servers directly. No cookie is ever read, so any origin is safe.
+fn cors() -> CorsLayer {
+    CorsLayer::new()
         .allow_origin(Any)
         .allow_methods([Method::GET, Method::POST, Method::PUT, Method::DELETE])
         .allow_headers(AllowHeaders::mirror_request())
         .expose_headers([ETAG, LINK, LOCATION, RETRY_AFTER])
-        .max_age(Duration::from_hours(24));
-    batch::router(app.clone(), routes.clone()).merge(routes).layer((
-        cors,
-        CompressionLayer::new().quality(CompressionLevel::Fastest),
-        middleware::from_fn_with_state(app, front::admit),
-    ))
+        .max_age(Duration::from_hours(24))
 }

@@ -24,9 +24,13 @@ impl<'a> Parameters<'a> {
 
     /// A parameter's value. An empty one is absent: that is how the official client leaves one out.
     pub(crate) fn text(self, name: &str) -> ApiResult<Option<String>> {
-        let given = self.0.split('&').filter_map(|pair| pair.strip_prefix(name)?.strip_prefix('='));
         let mut values =
-            given.filter(|value| !value.is_empty()).map(|value| decode(name, &value.replace('+', " ")));
+            self.values(name).filter(|value| !value.is_empty()).map(|value| {
+                match memchr::memchr2(b'%', b'+', value.as_bytes()) {
+                    Some(_) => decode(name, &value.replace('+', " ")),
+                    None => Ok(value.to_owned()),
+                }
+            });
         let first = values.next().transpose()?;
         for other in values {
             if Some(other?) != first {
@@ -38,7 +42,14 @@ impl<'a> Parameters<'a> {
 
     /// Whether a parameter is there, with nothing after its `=`.
     pub(crate) fn is_empty(self, name: &str) -> bool {
-        self.0.split('&').any(|pair| pair.strip_prefix(name) == Some("="))
+        self.values(name).any(str::is_empty)
+    }
+
+    fn values(self, name: &str) -> impl Iterator<Item = &'a str> {
+        let (ends, mut start) = (memchr::memchr_iter(b'&', self.0.as_bytes()).chain([self.0.len()]), 0);
+        ends.filter_map(move |end| {
+            self.0[std::mem::replace(&mut start, end + 1)..end].strip_prefix(name)?.strip_prefix('=')
+        })
     }
 
     pub(crate) fn parse<T: FromStr<Err: Display>>(self, name: &str) -> ApiResult<Option<T>> {
@@ -69,5 +80,9 @@ pub(crate) fn encode(text: &str) -> impl Display {
 /// Joins the pairs that have a value.
 pub(crate) fn query_string<'a>(pairs: impl IntoIterator<Item = (&'a str, impl AsRef<str>)>) -> String {
     let given = pairs.into_iter().filter(|(_, value)| !value.as_ref().is_empty());
-    given.map(|(name, value)| format!("{name}={}", encode(value.as_ref()))).collect::<Vec<_>>().join("&")
+    given.fold(String::with_capacity(256), |mut text, (name, value)| {
+        text.extend([if text.is_empty() { "" } else { "&" }, name, "="]);
+        text.extend(utf8_percent_encode(value.as_ref(), RESERVED));
+        text
+    })
 }

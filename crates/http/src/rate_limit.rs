@@ -1,7 +1,4 @@
-use std::{
-    net::{IpAddr, Ipv6Addr},
-    num::NonZeroU32,
-};
+use std::{net::IpAddr, num::NonZeroU32};
 
 use ipnet::IpNet;
 use precast_node::Budget;
@@ -30,20 +27,12 @@ impl Limiter {
     }
 
     /// Charges for all of `requests` or for none.
-    pub(crate) fn charge(&self, ClientAddress(client): ClientAddress, requests: usize) -> ApiResult<()> {
+    pub(crate) fn charge(&self, client: ClientAddress, requests: usize) -> ApiResult<()> {
         match &self.0 {
-            Some((budget, exempt)) if !exempt.iter().any(|range| range.contains(&client)) => budget
-                .charge(&subscriber(client), requests)
+            Some((budget, exempt)) if !exempt.iter().any(|range| range.contains(&client.0)) => budget
+                .charge(&client.subscriber(), requests)
                 .map_err(|wait| ApiError::RateLimited("too many requests".into(), wait)),
             _ => Ok(()),
         }
-    }
-}
-
-/// One IPv6 subscriber has a whole /64 to choose addresses from.
-fn subscriber(client: IpAddr) -> IpAddr {
-    match client {
-        IpAddr::V6(address) => Ipv6Addr::from_bits(address.to_bits() >> 64 << 64).into(),
-        v4 => v4,
     }
 }

@@ -30,11 +30,12 @@ mod repository;
 mod resolve;
 mod settings;
 mod startup;
+mod state;
 mod tags;
 mod view;
 mod writer;
 
-use std::sync::Arc;
+use std::sync::{Arc, atomic::AtomicU64};
 
 pub use account::User;
 pub use acks::{Acks, Side};
@@ -57,6 +58,7 @@ pub use repository::ImportFailure;
 pub use resolve::Resolved;
 pub use settings::{Clock, PeerLimits, Rate, Registration, Settings};
 pub use startup::StartError;
+pub use state::State;
 pub use tags::BLOCKED;
 
 /// A running server. Clones share it.
@@ -82,9 +84,12 @@ struct Core {
     cursors: cursor::Cipher,
     tokens: moka::sync::Cache<String, Arc<auth::Credential>, foldhash::quality::RandomState>,
     subkeys: moka::sync::Cache<Cdid, Arc<Subkey>>,
-    /// Local users, by the key of their subkey or else by CCID.
+    /// Local users, by token.
     requesters: kept::Kept<auth::Identity>,
     layers: kept::Kept<Option<Arc<access::Layer>>>,
+    levels: kept::Kept<access::Levels>,
+    /// How many decisions policies have refused.
+    refusals: AtomicU64,
     memo: remote::Memo,
     traffic: remote::Traffic,
     ingress: commit::Ingress,
@@ -128,11 +133,6 @@ impl Node {
     /// What the server was started with.
     pub fn settings(&self) -> &Settings {
         &self.core.settings
-    }
-
-    /// Fails unless the store answers.
-    pub async fn check_store(&self) -> Result<()> {
-        Ok(self.core.store.snapshot().await.map(drop)?)
     }
 
     /// The server's identifier.

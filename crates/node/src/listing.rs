@@ -142,13 +142,13 @@ fn envelope(items: &[Item<'_>], prev: Option<String>, next: Option<Next>) -> Pag
             Item::Document(row) => row.write(&mut json),
             Item::Logged(row) => row.write_logged(&mut json),
             Item::Key(key) => {
-                write_member(&mut json, "{\"cckv\":", key);
+                write_member(&mut json, "{\"cckv\":", Some(key));
                 json.push(b'}');
             }
         }
     }
-    write_member(&mut json, "],\"prev\":", &prev);
-    write_member(&mut json, ",\"next\":", &next.as_ref().map(|next| &next.bound));
+    write_member(&mut json, "],\"prev\":", prev.as_deref());
+    write_member(&mut json, ",\"next\":", next.as_ref().map(|next| next.bound.as_str()));
     json.push(b'}');
     Page { json, next }
 }

@@ -41,6 +41,8 @@ impl Node {
             tokens: Cache::builder().max_capacity(MAX_CACHED_KEYS).build_with_hasher(Default::default()),
             requesters: Kept::new(),
             layers: Kept::new(),
+            levels: Kept::new(),
+            refusals: Default::default(),
             subkeys: Cache::new(MAX_CACHED_KEYS),
             memo: Default::default(),
             traffic: Default::default(),

@@ -14,10 +14,6 @@ use std::{
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 
-/// A request makes some hundreds of small allocations.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 /// A Concrnt v2 server, and a command line for any Concrnt server.
 #[derive(Parser)]
 #[command(

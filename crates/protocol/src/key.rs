@@ -77,12 +77,12 @@ pub fn parse_signed_uri(text: &str) -> Result<Uri, Error> {
 /// What stands between `://` and the next `/`.
 pub fn owner(uri: &str) -> &str {
     let rest = uri.get(SCHEME.len()..).unwrap_or_default();
-    rest.split_once('/').map_or(rest, |(owner, _)| owner)
+    memchr::memchr(b'/', rest.as_bytes()).map_or(rest, |slash| &rest[..slash])
 }
 
 /// The URI one level up, which for a top-level key is the bare `cckv://<owner>`. That has no parent.
 pub fn parent(uri: &str) -> Option<&str> {
-    uri.rfind('/').filter(|&slash| slash >= SCHEME.len()).map(|slash| &uri[..slash])
+    memchr::memrchr(b'/', uri.as_bytes()).filter(|&slash| slash >= SCHEME.len()).map(|slash| &uri[..slash])
 }
 
 /// The keys above `uri`, outermost first.

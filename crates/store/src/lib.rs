@@ -34,6 +34,9 @@ pub trait Store: Send + Sync {
     /// The transaction is tied to the calling thread and may block it, so that thread has to be dedicated.
     fn begin(&self) -> Begun<'_>;
 
+    /// What it takes on disk.
+    async fn size_bytes(&self) -> Result<u64>;
+
     /// Every [`Effect::Bulletin`] that is committed from now on, in order. `None` if only one server can run on
     /// this store, which then has nobody to tell.
     async fn bulletins(&self) -> Result<Option<BoxStream<'static, Bulletin>>> {

@@ -3,28 +3,23 @@
 use std::{
     collections::VecDeque,
     convert::Infallible,
-    sync::Arc,
     time::{Duration, Instant},
 };
 
 use axum::{
-    Router,
     body::{Body, Bytes},
     http::{Method, Request, Response},
     response::IntoResponse,
 };
 use futures_util::{Stream, StreamExt, stream};
-use precast_node::Requester;
 use precast_protocol::batch::{Boundary, MAX_BYTES, Part};
-use tower::ServiceExt;
 
 use super::inner_request;
 use crate::{
-    App,
     body::{self, MAX_REQUEST_BYTES},
-    client_address::ClientAddress,
     error::{ApiError, ApiResult},
-    routes::commit,
+    front::{Caller, Front},
+    routes::{self, commit},
 };
 
 /// Other writes wait for a run, so it is kept to some milliseconds.
@@ -35,10 +30,8 @@ const MAX_CHUNK_BYTES: usize = 128 << 10;
 const TIME_SLICE: Duration = Duration::from_millis(1);
 
 pub(super) struct Dispatcher {
-    pub(super) app: Arc<App>,
-    pub(super) routes: Router,
-    pub(super) requester: Requester,
-    pub(super) client: ClientAddress,
+    pub(super) front: Front,
+    pub(super) caller: Caller,
     /// The response's boundary.
     pub(super) boundary: Boundary,
 }
@@ -51,13 +44,14 @@ impl Dispatcher {
     /// parts after a client has left never run.
     pub(super) fn stream(self, parts: Vec<Part>) -> impl Stream<Item = Result<Vec<u8>, Infallible>> {
         let prepare = |part: Part| {
-            let request = inner_request::prepare(&part, &self.app.node.settings().domain);
+            let request = inner_request::prepare(&part, &self.front.app.node.settings().domain);
             (part, request)
         };
         let queue: Queue = parts.into_iter().map(prepare).collect();
         stream::unfold(Some((self, queue)), async |unfinished| {
             let (dispatcher, mut queue) = unfinished?;
-            let (mut chunk, start) = (Vec::new(), Instant::now());
+            let (mut chunk, start) =
+                (Vec::with_capacity((queue.len() << 11).min(MAX_CHUNK_BYTES)), Instant::now());
             while !queue.is_empty() && chunk.len() < MAX_CHUNK_BYTES && start.elapsed() < TIME_SLICE {
                 dispatcher.run_next(&mut queue, &mut chunk).await;
             }
@@ -77,7 +71,7 @@ impl Dispatcher {
         let commits = queue.iter().map_while(|(_, request)| commit_body(request.as_ref().ok()?));
         let commits: Vec<Bytes> = commits.take(MAX_COMMITS_PER_RUN).collect();
         if !commits.is_empty() {
-            let responses = commit::answer_run(&self.app, &commits).await;
+            let responses = Box::pin(commit::answer_run(&self.front.app, &commits)).await;
             for ((part, _), response) in queue.drain(..commits.len()).zip(responses) {
                 self.boundary.write_response(out, part.id(), &buffered(response).await);
             }
@@ -87,14 +81,12 @@ impl Dispatcher {
     }
 
     async fn answer(&self, request: ApiResult<Request<Bytes>>) -> Response<Body> {
-        let mut request = match request {
-            Ok(request) => request.map(Body::from),
-            Err(error) => return error.into_response(),
-        };
-        request.extensions_mut().insert(self.requester.clone());
-        request.extensions_mut().insert(self.client);
-        let Ok(response) = self.routes.clone().oneshot(request).await;
-        response
+        match request {
+            Ok(request) => {
+                routes::answer(&self.front.routes, self.caller.clone(), request.map(Body::from)).await
+            }
+            Err(error) => error.into_response(),
+        }
     }
 }
 

@@ -7,51 +7,44 @@
 mod dispatch;
 mod inner_request;
 
-use std::{collections::HashSet, sync::Arc};
+use std::collections::HashSet;
 
 use axum::{
-    Extension, Router,
     body::{Body, Bytes},
-    extract::State,
-    http::{HeaderMap, header::CONTENT_TYPE},
+    extract::Request,
+    http::{
+        Method,
+        header::{ALLOW, CONTENT_TYPE},
+    },
     response::IntoResponse,
-    routing::post,
 };
-use precast_node::Requester;
 use precast_protocol::batch::{Boundary, MAX_BYTES, MAX_PARTS, Part};
 
 use self::dispatch::Dispatcher;
 use crate::{
-    App, body,
-    client_address::ClientAddress,
+    body,
     error::{ApiError, ApiResult},
+    front::{Caller, Front},
 };
 
 pub(crate) const PATH: &str = "/api/v2/batch";
 
-pub(crate) fn router(app: Arc<App>, routes: Router) -> Router {
-    Router::new()
-        .route(PATH, post(run).fallback(async || ApiError::MethodNotAllowed))
-        .with_state((app, routes))
-}
-
-async fn run(
-    State((app, routes)): State<(Arc<App>, Router)>,
-    Extension(requester): Extension<Requester>,
-    Extension(client): Extension<ClientAddress>,
-    headers: HeaderMap,
-    body: Body,
-) -> ApiResult {
-    let content_type = headers.get(CONTENT_TYPE).map(|value| String::from_utf8_lossy(value.as_bytes()));
+/// This is not among the routes, so batches cannot nest (§7).
+pub(crate) async fn answer(front: Front, caller: Caller, request: Request) -> ApiResult {
+    if request.method() != Method::POST {
+        return Ok(([(ALLOW, "POST")], ApiError::MethodNotAllowed).into_response());
+    }
+    let content_type =
+        request.headers().get(CONTENT_TYPE).map(|value| String::from_utf8_lossy(value.as_bytes()));
     let boundary = Boundary::from_content_type(&content_type.unwrap_or_default())?;
-    let parts = requests(&boundary, body::read(body, MAX_BYTES).await?)?;
+    let parts = requests(&boundary, body::read(request.into_body(), MAX_BYTES).await?)?;
     // All are charged first, so that 429 means that nothing ran. The outer request has paid for one.
-    app.limiter.charge(client, parts.len().saturating_sub(1))?;
-
+    front.app.limiter.charge(caller.client, parts.len().saturating_sub(1))?;
+    front.app.metrics.count_batch(parts.len());
     // The client's boundary could occur in a document that somebody else wrote.
     let boundary = Boundary::random();
     let content_type = boundary.content_type();
-    let answers = Dispatcher { app, routes, requester, client, boundary }.stream(parts);
+    let answers = Dispatcher { front, caller, boundary }.stream(parts);
     Ok(([(CONTENT_TYPE, content_type)], Body::from_stream(answers)).into_response())
 }
 

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use axum::{Extension, Json, extract::State, http};
-use precast_node::{Acks, Counts, Requester, Side};
+use axum::{Json, extract::State, http};
+use precast_node::{Acks, Counts, Side};
 
 use super::{
     paging::{self, parse_time},
@@ -12,6 +12,7 @@ use super::{
 use crate::{
     App,
     error::{ApiError, ApiResult},
+    front::Caller,
     parameters::Parameters,
 };
 
@@ -20,7 +21,7 @@ pub(super) const COUNTS_PATH: &str = "/api/v2/acknowledge-counts";
 
 pub(super) async fn list(
     State(app): State<Arc<App>>,
-    Extension(requester): Extension<Requester>,
+    Caller { requester, .. }: Caller,
     target: http::Uri,
 ) -> ApiResult {
     let parameters = Parameters::of(&target);

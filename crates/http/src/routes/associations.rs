@@ -2,22 +2,22 @@
 
 use std::sync::Arc;
 
-use axum::{Extension, Json, extract::State, http};
-use precast_node::{Associations, Counts, Requester};
+use axum::{Json, extract::State, http};
+use precast_node::{Associations, Counts};
 
 use super::{
     paging::{self, parse_time},
     query::parse_ccid,
     resolve,
 };
-use crate::{App, error::ApiResult, parameters::Parameters};
+use crate::{App, error::ApiResult, front::Caller, parameters::Parameters};
 
 pub(super) const PATH: &str = "/api/v2/associations";
 pub(super) const COUNTS_PATH: &str = "/api/v2/association-counts";
 
 pub(super) async fn list(
     State(app): State<Arc<App>>,
-    Extension(requester): Extension<Requester>,
+    Caller { requester, .. }: Caller,
     target: http::Uri,
 ) -> ApiResult {
     let parameters = Parameters::of(&target);
@@ -35,7 +35,7 @@ pub(super) async fn list(
 
 pub(super) async fn count(
     State(app): State<Arc<App>>,
-    Extension(requester): Extension<Requester>,
+    Caller { requester, .. }: Caller,
     target: http::Uri,
 ) -> ApiResult<Json<Counts>> {
     let parameters = Parameters::of(&target);

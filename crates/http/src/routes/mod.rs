@@ -13,20 +13,68 @@ mod realtime;
 mod recent;
 mod register;
 mod replication;
-mod repository;
+pub(crate) mod repository;
 pub(crate) mod resolve;
 
-use std::{any::Any, sync::Arc};
+use std::{panic::AssertUnwindSafe, sync::Arc};
 
 use axum::{
-    Router, middleware,
-    response::IntoResponse,
+    Router,
+    extract::Request,
+    response::{IntoResponse, Response},
     routing::{get, post},
 };
+use futures_util::FutureExt;
 use precast_protocol::Discovery;
-use tower_http::catch_panic::CatchPanicLayer;
+use tower::Service;
 
-use crate::{App, caching, error::ApiError, explorer, site};
+use crate::{App, batch, caching::Caching, error::ApiError, explorer, front::Caller, site};
+
+/// Answers a lone request, or a part of a batch.
+pub(crate) async fn answer(routes: &Router, caller: Caller, mut request: Request) -> Response {
+    let caching = Caching::of(&mut request, &caller.requester);
+    request.extensions_mut().insert(caller);
+    // A router is always ready.
+    let Ok(Ok(response)) = AssertUnwindSafe(routes.clone().call(request)).catch_unwind().await else {
+        return ApiError::Internal("a handler panicked".into()).into_response();
+    };
+    match caching {
+        Some(caching) => caching.apply(response).await.into_response(),
+        None => response,
+    }
+}
+
+/// The route that a path belongs to, as one of a fixed few names.
+pub(crate) fn name_of(path: &str) -> &'static str {
+    let names = [
+        query::PATH,
+        resolve::PATH,
+        batch::PATH,
+        commit::PATH,
+        associations::PATH,
+        associations::COUNTS_PATH,
+        acknowledges::PATH,
+        acknowledges::COUNTS_PATH,
+        recent::PATH,
+        realtime::PATH,
+        replication::PATH,
+        repository::PATH,
+        register::PATH,
+        abuse::PATH,
+        chunkline::ITERATOR_PATH,
+        chunkline::BODY_PATH,
+        chunkline::REMOVED_PATH,
+        discovery::KNOWN_SERVERS_PATH,
+        Discovery::PATH,
+    ];
+    let is_match =
+        |name: &&str| name.strip_suffix("{chunk}").map_or(*name == path, |start| path.starts_with(start));
+    names.into_iter().find(is_match).unwrap_or(if path.starts_with(explorer::PATH) {
+        explorer::PATH
+    } else {
+        "other"
+    })
+}
 
 pub(crate) fn router(app: Arc<App>) -> Router {
     Router::new()
@@ -55,11 +103,5 @@ pub(crate) fn router(app: Arc<App>) -> Router {
         .merge(explorer::router())
         .merge(site::router(&app.options.texts))
         .method_not_allowed_fallback(async || ApiError::MethodNotAllowed)
-        .layer((
-            middleware::from_fn(caching::validate),
-            CatchPanicLayer::custom(|_: Box<dyn Any + Send>| {
-                ApiError::Internal("a handler panicked".into()).into_response()
-            }),
-        ))
         .with_state(app)
 }

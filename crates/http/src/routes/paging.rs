@@ -98,7 +98,7 @@ pub(super) fn respond(
     pairs.extend(next.cursor.map(|cursor| ("cursor", cursor.to_string())));
     // An empty `variant` selects something, and has to be repeated.
     let empty = if parameters.is_empty("variant") { "variant=&" } else { "" };
-    let link = format!("<{path}?{empty}{}>; rel=\"next\"", query_string(pairs));
+    let link = ["<", path, "?", empty, &query_string(pairs), ">; rel=\"next\""].concat();
     response.headers_mut().insert(LINK, HeaderValue::try_from(link).expect("every value is percent-encoded"));
     Ok(response)
 }

@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
-use axum::{Extension, extract::State, http};
-use precast_node::{Query, Requester, Selection};
+use axum::{extract::State, http};
+use precast_node::{Query, Selection};
 use precast_protocol::{Uri, key::SCHEME};
 
 use super::paging::{self, parse_time, window};
 use crate::{
     App,
     error::{ApiError, ApiResult},
+    front::Caller,
     parameters::Parameters,
 };
 
@@ -17,7 +18,7 @@ pub(crate) const PATH: &str = "/api/v2/query";
 
 pub(super) async fn get(
     State(app): State<Arc<App>>,
-    Extension(requester): Extension<Requester>,
+    Caller { requester, .. }: Caller,
     target: http::Uri,
 ) -> ApiResult {
     let parameters = Parameters::of(&target);

@@ -2,18 +2,17 @@
 
 use std::sync::Arc;
 
-use axum::{Extension, extract::State, http};
-use precast_node::Requester;
+use axum::{extract::State, http};
 use precast_protocol::{Order, Owner};
 
 use super::paging::{self, parse_time};
-use crate::{App, error::ApiResult, parameters::Parameters};
+use crate::{App, error::ApiResult, front::Caller, parameters::Parameters};
 
 pub(super) const PATH: &str = "/api/v2/replication";
 
 pub(super) async fn get(
     State(app): State<Arc<App>>,
-    Extension(requester): Extension<Requester>,
+    Caller { requester, .. }: Caller,
     target: http::Uri,
 ) -> ApiResult {
     let parameters = Parameters::of(&target);

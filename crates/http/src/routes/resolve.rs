@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use axum::{
-    Extension, Json,
+    Json,
     extract::State,
     http::{self, HeaderMap, StatusCode, header::LOCATION},
     response::{IntoResponse, Response},
 };
-use precast_node::{Requester, Resolved};
+use precast_node::Resolved;
 use precast_protocol::{Ccid, Discovery, Owner, Resource, Uri};
 use serde_json::json;
 use url::Url;
@@ -17,6 +17,7 @@ use super::{chunkline, discovery};
 use crate::{
     App, body,
     error::{ApiError, ApiResult},
+    front::Caller,
     parameters::{self, Parameters},
 };
 
@@ -24,18 +25,18 @@ pub(crate) const PATH: &str = "/api/v2/resolve";
 
 pub(super) async fn get(
     State(app): State<Arc<App>>,
-    Extension(requester): Extension<Requester>,
+    Caller { requester, .. }: Caller,
     target: http::Uri,
     headers: HeaderMap,
 ) -> ApiResult {
     let uri = uri(Parameters::of(&target))?;
     if chunkline::is_wanted(&headers) && matches!(uri.resource, Resource::Record(_)) {
-        return chunkline::manifest(&app, &uri.without_hint().to_string()).await;
+        return Box::pin(chunkline::manifest(&app, &uri.without_hint().to_string())).await;
     }
     Ok(match app.node.resolve(&requester, &uri).await? {
         Resolved::Document(json) => body::json(json),
         Resolved::Reference { href, json } => {
-            let elsewhere = app.node.address_elsewhere(&href).await?;
+            let elsewhere = Box::pin(app.node.address_elsewhere(&href)).await?;
             (
                 StatusCode::FOUND,
                 [(LOCATION, elsewhere.unwrap_or_else(|| location(&app, &href)))],

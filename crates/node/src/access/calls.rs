@@ -52,7 +52,7 @@ impl View<'_> {
             }
             return Ok(Progress::Complete);
         };
-        let Some(has_any) = self.acknowledges(&call).await? else { return Ok(Progress::Waiting) };
+        let Some(has_any) = Box::pin(self.acknowledges(&call)).await? else { return Ok(Progress::Waiting) };
         // No operator can look inside an item, so only whether there is one matters.
         self.answers.known.insert(call, has_any.map(|has_any| if has_any { json!([{}]) } else { json!([]) }));
         Ok(Progress::Answered)

@@ -25,7 +25,8 @@ pub(crate) struct Readable {
 impl Gate<'_, '_> {
     /// Lets through what the requester may read, leaving each entry in its place.
     pub(crate) async fn admit(&mut self, entries: Vec<Option<Entry>>) -> Result<Vec<Option<Readable>>> {
-        let present: Vec<&Entry> = entries.iter().flatten().collect();
+        let mut present: Vec<&Entry> = Vec::with_capacity(entries.len());
+        present.extend(entries.iter().flatten());
         let mut verdicts = self.view.judge_stored(self.requester, Access::Read, &present).await?.into_iter();
         let admit = |entry: Option<Entry>| {
             entry
@@ -108,9 +109,9 @@ impl Readable {
     pub(crate) fn write(&self, out: &mut Vec<u8>) {
         self.write_signed(out);
         match (&self.entry.role, self.entry.standing) {
-            (Role::Record(record), Standing::Current) => write_member(out, ",\"cckv\":", &record.key),
+            (Role::Record(record), Standing::Current) => write_member(out, ",\"cckv\":", Some(&record.key)),
             (Role::Entity(_), Standing::Current) => {
-                write_member(out, ",\"cckv\":", &format!("cckv://{}", self.entry.author))
+                write_member(out, ",\"cckv\":", Some(&format!("cckv://{}", self.entry.author)))
             }
             _ => {}
         }
@@ -149,8 +150,10 @@ impl Readable {
 
     fn write_ccfs(&self, out: &mut Vec<u8>) {
         // An owner holds nothing that JSON escapes.
-        write!(out, ",\"ccfs\":\"ccfs://{}/concrnt/{}\"", self.entry.owner(), self.entry.cdid)
-            .expect("a Vec takes any write");
+        for piece in [",\"ccfs\":\"ccfs://", self.entry.owner(), "/concrnt/"] {
+            out.extend_from_slice(piece.as_bytes());
+        }
+        write!(out, "{}\"", self.entry.cdid).expect("a Vec takes any write");
     }
 
     fn bundled_target(&self) -> Option<(&str, &Self)> {
@@ -167,7 +170,7 @@ impl Readable {
 fn write_references<'a>(out: &mut Vec<u8>, references: impl IntoIterator<Item = (&'a str, &'a Readable)>) {
     let start = out.len();
     for (uri, document) in references {
-        write_member(out, if out.len() == start { ",\"references\":{" } else { "," }, uri);
+        write_member(out, if out.len() == start { ",\"references\":{" } else { "," }, Some(uri));
         out.push(b':');
         document.write(out);
     }
@@ -177,7 +180,13 @@ fn write_references<'a>(out: &mut Vec<u8>, references: impl IntoIterator<Item = 
 }
 
 /// Appends `opening` as it is, and `value` as JSON.
-pub(crate) fn write_member(out: &mut Vec<u8>, opening: &str, value: &(impl serde::Serialize + ?Sized)) {
+pub(crate) fn write_member(out: &mut Vec<u8>, opening: &str, value: Option<&str>) {
     out.extend_from_slice(opening.as_bytes());
-    serde_json::to_writer(out, value).expect("a Vec takes any write");
+    // With no early exit the test takes many bytes at a time, and hardly any key needs an escape.
+    let is_plain =
+        |text: &&str| text.bytes().fold(true, |all, byte| all & !matches!(byte, ..b' ' | b'"' | b'\\'));
+    match value.filter(is_plain) {
+        Some(text) => ["\"", text, "\""].iter().for_each(|piece| out.extend_from_slice(piece.as_bytes())),
+        None => serde_json::to_writer(out, &value).expect("a Vec takes any write"),
+    }
 }

@@ -35,8 +35,25 @@ pub(super) struct Guard {
 
 type GuardsByKey = HashMap<Arc<str>, Option<Guard>>;
 
+/// Which of a key's ancestors add something to its stack, as one bit for each. Most keys have none that do.
+#[derive(Clone, Copy)]
+pub(crate) struct Levels(u64);
+
+impl Levels {
+    /// No record lies deeper than these.
+    const ALL: Self = Self(u64::MAX);
+
+    /// Those ancestors of `uri`, outermost first, each with its level.
+    fn of(self, uri: &str) -> impl Iterator<Item = (u32, &str)> {
+        let deepest = u64::BITS - self.0.leading_zeros();
+        (0..deepest).zip(key::ancestors(uri)).filter(move |(level, _)| self.0 >> level & 1 == 1)
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct Guards {
+    /// By the parent that a stack ends in.
+    levels: HashMap<Arc<str>, Levels>,
     current: GuardsByKey,
     /// The destinations that are not held here: deleted ones, which go on governing what was sent to them, and
     /// those on other servers.
@@ -47,7 +64,7 @@ pub(crate) struct Guards {
 impl Guards {
     /// The records above `uri`, outermost first.
     pub(super) fn above<'a>(&'a self, uri: &'a str) -> impl Iterator<Item = (&'a str, &'a Guard)> {
-        key::ancestors(uri).filter_map(|key| Some((key, self.current[key].as_ref()?)))
+        self.levels[parent(uri)].of(uri).filter_map(|(_, key)| Some((key, self.current[key].as_ref()?)))
     }
 
     pub(super) fn destination(&self, key: &str) -> Option<&Guard> {
@@ -75,47 +92,64 @@ impl View<'_> {
 
     async fn add_guards(&mut self, cases: &[&Case<'_>]) -> Result<bool> {
         let mut guards = std::mem::take(&mut self.guards);
-        let Guards { current, absent, weight_bytes } = &mut guards;
+        let is_loaded = self.add_stacks(cases, &mut guards).await?;
+        if is_loaded {
+            self.guards = guards;
+        }
+        Ok(is_loaded)
+    }
 
-        let part = |case: &Case<'_>| if case.is_on_current_record() { Part::AboveRow } else { Part::Other };
-        let ancestors: Vec<(&str, Part)> =
-            cases.iter().flat_map(|case| key::ancestors(case.uri).zip(repeat(part(case)))).collect();
+    async fn add_stacks(&mut self, cases: &[&Case<'_>], guards: &mut Guards) -> Result<bool> {
+        let (Guards { levels, current, weight_bytes, .. }, generation) =
+            (&mut *guards, self.generation().await?);
+        let (mut ancestors, mut unmapped) = (Vec::new(), Vec::new());
+        for case in cases {
+            if levels.contains_key(parent(case.uri)) {
+                continue;
+            }
+            let part = if case.is_on_current_record() { Part::AboveRow } else { Part::Other };
+            let kept = self.core.levels.get(generation.filter(|_| part == Part::AboveRow), parent(case.uri));
+            if kept.is_none() && part == Part::AboveRow {
+                unmapped.push(case.uri);
+            }
+            let (key, known) = kept.unwrap_or_else(|| (parent(case.uri).into(), Levels::ALL));
+            *weight_bytes += weigh(&key, None);
+            levels.insert(key, known);
+            ancestors.extend(known.of(case.uri).map(|(_, key)| (key, part)));
+        }
         if !self.read_guards(&ancestors, current, weight_bytes).await? {
             return Ok(false);
         }
-
-        let above = ancestors.iter().filter_map(|(key, _)| Some((*key, &current[*key].as_ref()?.layer)));
+        let layer = |key: &str| Some(&current[key].as_ref()?.layer);
+        for uri in unmapped {
+            let adding =
+                Levels::ALL.of(uri).filter(|(_, key)| layer(key).is_some_and(|layer| !layer.is_empty()));
+            let found = Levels(adding.map(|(level, _)| 1 << level).sum());
+            self.core.levels.insert(generation, parent(uri).into(), found, weigh(uri, None));
+        }
+        let above = ancestors.iter().filter_map(|(key, _)| Some((*key, layer(key)?)));
         let senders: HashMap<&str, Arc<Layer>> = above
             .filter(|(_, layer)| !layer.distributes.is_empty())
             .map(|(key, layer)| (key, layer.clone()))
             .collect();
         let own = cases.iter().filter_map(|case| case.own).flat_map(|record| &record.distributes);
-        let destinations: HashSet<&str> =
-            own.chain(senders.values().flat_map(|layer| &layer.distributes)).map(String::as_str).collect();
+        let destinations = own.chain(senders.values().flat_map(|layer| &layer.distributes));
+        let destinations: Vec<(&str, Part)> = destinations.map(|key| (key.as_str(), Part::Other)).collect();
+        Ok(destinations.is_empty() || self.add_destinations(&destinations, guards).await?)
+    }
 
-        if !self
-            .read_guards(
-                &Vec::from_iter(destinations.iter().map(|key| (*key, Part::Other))),
-                current,
-                weight_bytes,
-            )
-            .await?
-        {
+    async fn add_destinations(&mut self, keys: &[(&str, Part)], guards: &mut Guards) -> Result<bool> {
+        let Guards { current, absent, weight_bytes, .. } = guards;
+        if !self.read_guards(keys, current, weight_bytes).await? {
             return Ok(false);
         }
-
-        let gone: Vec<(&str, Part)> = destinations
-            .into_iter()
-            .filter(|key| current[*key].is_none() && !absent.contains_key(*key))
-            .zip(repeat(Part::Deleted))
-            .collect();
-        if !(self.read_guards(&gone, absent, weight_bytes).await?
-            && self.add_foreign_guards(&gone, absent, weight_bytes).await?)
-        {
-            return Ok(false);
-        }
-        self.guards = guards;
-        Ok(true)
+        let keys = keys.iter().map(|(key, _)| *key);
+        let gone: HashSet<&str> =
+            keys.filter(|key| current[*key].is_none() && !absent.contains_key(*key)).collect();
+        let gone: Vec<(&str, Part)> = gone.into_iter().zip(repeat(Part::Deleted)).collect();
+        Ok(gone.is_empty()
+            || (self.read_guards(&gone, absent, weight_bytes).await?
+                && Box::pin(self.add_foreign_guards(&gone, absent, weight_bytes)).await?))
     }
 
     /// One whose policy has never been seen adds nothing, like an errored unit without defaults (§5.3.4).
@@ -206,16 +240,19 @@ impl View<'_> {
 
     fn resolve_units(&mut self, attachments: &[Arc<Attachment>]) -> Units {
         // Every URL is asked for before any is found missing, so that one round fetches them all.
-        let policies: Vec<_> = attachments.iter().map(|attachment| self.policy(attachment.url())).collect();
-        attachments
-            .iter()
-            .zip(policies)
-            .map(|(attachment, policy)| Some(Unit { attachment: attachment.clone(), policy: policy? }))
-            .collect()
+        let unit = |attachment: &Arc<Attachment>| {
+            Some(Unit { policy: self.policy(attachment.url())?, attachment: attachment.clone() })
+        };
+        let units: Vec<Unit> = attachments.iter().filter_map(unit).collect();
+        (units.len() == attachments.len()).then_some(units)
     }
 }
 
 impl Layer {
+    fn is_empty(&self) -> bool {
+        self.attachments.is_empty() && self.distributes.is_empty()
+    }
+
     fn of(entry: &Entry) -> Result<Arc<Self>> {
         let record =
             entry.record().ok_or_else(|| Error::internal("a key holds something that is no record"))?;
@@ -240,6 +277,10 @@ impl Layer {
             weight_bytes: read_bytes + parsed.sum::<usize>(),
         }))
     }
+}
+
+fn parent(uri: &str) -> &str {
+    key::parent(uri).unwrap_or_default()
 }
 
 fn attachments(key: &str, policy: Option<&str>) -> Result<Vec<Arc<Attachment>>> {

@@ -120,26 +120,32 @@ impl View<'_> {
     /// The verdict on each case. The rows of a page mostly share a stack, and the first then stands for the rest.
     pub(crate) async fn judge(&mut self, requester: &Requester, cases: &[Case<'_>]) -> Result<Vec<Verdict>> {
         let (mut families, mut firsts) = (HashMap::default(), Vec::new());
-        let enrol = |index: usize| {
-            *families.entry(cases[index].family()).or_insert_with(|| {
+        let mut family_of: Vec<usize> = Vec::with_capacity(cases.len());
+        for (index, case) in cases.iter().enumerate() {
+            // Comparing with a neighbour is cheaper than hashing.
+            let neighbours = family_of.last().copied().filter(|_| cases[index - 1].family() == case.family());
+            let family = neighbours.unwrap_or_else(|| *families.entry(case.family()).or_insert(firsts.len()));
+            if family == firsts.len() {
                 firsts.push(index);
-                firsts.len() - 1
-            })
-        };
-        let family_of: Vec<usize> = (0..cases.len()).map(enrol).collect();
+            }
+            family_of.push(family);
+        }
         let rulings = self.rule(requester, firsts.iter().map(|&index| &cases[index]).collect()).await?;
-
-        let settled = |index: usize| {
-            let family = family_of[index];
-            (rulings[family].is_general || firsts[family] == index).then(|| rulings[family].verdict.clone())
-        };
-        let verdicts: Vec<Option<Verdict>> = (0..cases.len()).map(settled).collect();
-        let rest = cases.iter().zip(&verdicts).filter(|(_, verdict)| verdict.is_none());
-        let mut rest = self.rule(requester, rest.map(|(case, _)| case).collect()).await?.into_iter();
-        Ok(verdicts
-            .into_iter()
-            .filter_map(|verdict| verdict.or_else(|| Some(rest.next()?.verdict)))
-            .collect())
+        let mut verdicts: Vec<Verdict> =
+            family_of.iter().map(|&family| rulings[family].verdict.clone()).collect();
+        let is_open =
+            |index: &usize| !rulings[family_of[*index]].is_general && firsts[family_of[*index]] != *index;
+        let open: Vec<usize> = (0..cases.len()).filter(is_open).collect();
+        if !open.is_empty() {
+            let rulings = self.rule(requester, open.iter().map(|&index| &cases[index]).collect()).await?;
+            open.into_iter().zip(rulings).for_each(|(index, ruling)| verdicts[index] = ruling.verdict);
+        }
+        let refusals = verdicts.iter().filter(|verdict| **verdict != Verdict::Permitted).count();
+        // While something is still to be fetched, the work will be done again.
+        if refusals > 0 && !self.lookups.is_waiting() {
+            self.core.refusals.fetch_add(refusals as u64, Relaxed);
+        }
+        Ok(verdicts)
     }
 
     /// Evaluates each case by itself.

@@ -1,6 +1,6 @@
 //! The stacks of stored documents.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 
 use precast_policy::{Action, Verdict};
 use precast_store::{Entry, Name, Record, Role, Standing};
@@ -45,7 +45,7 @@ impl View<'_> {
             keys.iter().flat_map(|key| [Name::Record(key), Name::Deleted(key)]).collect();
         let found = if names.is_empty() { Vec::new() } else { self.snapshot.entries(&names).await? };
         let last_versions = found.chunks(2).map(|pair| pair.iter().flatten().find_map(Entry::record));
-        let today: HashMap<&str, Option<&Record>> = keys.into_iter().zip(last_versions).collect();
+        let today: BTreeMap<&str, Option<&Record>> = keys.into_iter().zip(last_versions).collect();
 
         let (mut cases, mut indexes) = (Vec::with_capacity(entries.len()), Vec::with_capacity(entries.len()));
         for (index, entry) in entries.iter().enumerate() {

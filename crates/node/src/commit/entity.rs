@@ -45,7 +45,8 @@ pub(crate) async fn decide(
 ) -> Result<Vec<Effect>> {
     let Document { author, created_at, .. } = &submission.document;
     check_not_ahead("createdAt", *created_at, view.now)?;
-    view.requester(author.as_str(), entity).await?;
+    view.check_allowed(&entity.domain).await?;
+    view.check_allowed(author.as_str()).await?;
     let stored = view.snapshot.entry(Name::Entity(author.as_str())).await?;
     if stored.as_ref().is_some_and(|stored| stored.created_at >= *created_at) {
         return Ok(Vec::new());

@@ -69,6 +69,10 @@ impl Subscribers {
         Ok(Subscription { id, subscribers: self.clone(), queue, leases: (!is_server).then(Vec::new) })
     }
 
+    pub(crate) fn count(&self) -> usize {
+        self.lock().by_id.len()
+    }
+
     pub(crate) fn are_present(&self) -> bool {
         !self.lock().by_prefix.is_empty()
     }

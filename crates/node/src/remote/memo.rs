@@ -20,7 +20,7 @@ use crate::Error;
 
 const MAX_REMEMBERED_BYTES: u64 = 32 << 20;
 
-pub(crate) struct Memo(Cache<Want, Arc<Known>>);
+pub(crate) struct Memo(Cache<Want, Arc<Known>, foldhash::quality::RandomState>);
 
 struct Known {
     answer: Answer,
@@ -34,7 +34,12 @@ struct Known {
 impl Default for Memo {
     fn default() -> Self {
         let weigh = |want: &Want, known: &Arc<Known>| weigh(want, &known.answer) as u32;
-        Self(Cache::builder().weigher(weigh).max_capacity(MAX_REMEMBERED_BYTES).build())
+        Self(
+            Cache::builder()
+                .weigher(weigh)
+                .max_capacity(MAX_REMEMBERED_BYTES)
+                .build_with_hasher(Default::default()),
+        )
     }
 }
 

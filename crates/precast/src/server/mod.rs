@@ -3,6 +3,7 @@
 mod backup;
 mod demo;
 mod invites;
+mod listeners;
 mod migrate;
 mod peers;
 mod reports;

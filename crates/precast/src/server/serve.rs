@@ -2,25 +2,24 @@ use std::io::{IsTerminal, Write, stderr, stdout};
 
 use anyhow::{Context, Result};
 use clap::Args;
-use futures_util::FutureExt;
+use precast_http::Services;
 use precast_node::{Clock, Node};
-use tokio::{
-    net::TcpListener,
-    signal::unix::{SignalKind, signal},
-};
+use tokio::signal::unix::{SignalKind, signal};
 use tracing::level_filters::LevelFilter;
-use tracing_subscriber::EnvFilter;
+use tracing_subscriber::{EnvFilter, filter::filter_fn, prelude::*};
 
 use super::{
     demo,
+    listeners::Listeners,
     settings::{Location, Settings, local_url},
     storage::Storage,
+    values::LogFormat,
 };
 
 /// Run a server.
 #[derive(Args, Debug)]
 #[command(
-    after_help = "Examples:\n  precast serve --demo\n  precast serve --domain example.org --data /var/lib/precast"
+    after_help = "Examples:\n  precast serve --demo\n  precast serve --domain example.org --acme you@example.org --data /var/lib/precast"
 )]
 pub(crate) struct Serve {
     #[command(flatten)]
@@ -32,20 +31,14 @@ pub(crate) struct Serve {
 impl Serve {
     pub(crate) async fn run(self) -> Result<()> {
         let settings = self.location.settings(self.settings)?;
-        start_logging()?;
-        let stop = stop_signal()?.shared();
+        start_logging(settings.log_format.as_ref().map_or(LogFormat::Text, |format| format.0))?;
+        let stop = stop_signal()?;
         // Everything that can be mistyped is tried before the data folder is made and the domain fixed.
-        let bind = async |address: &str| {
-            TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address:?}"))
-        };
-        let listener = bind(settings.listen()).await?;
-        let admin_listener = match &settings.admin_listen {
-            Some(address) => Some(bind(address).await?),
-            None => None,
-        };
-        let bound = listener.local_addr()?;
         let node_settings = settings.node()?;
-        let options = settings.http(&node_settings.domain, bound)?;
+        let (acme, own_certificate) = (settings.acme(&node_settings.domain)?, settings.own_certificate()?);
+        let listeners = Listeners::bind(&settings).await?;
+        let bound = listeners.public.local_addr()?;
+        let (url, options) = (settings.local_url(bound), settings.http(&node_settings.domain, bound)?);
 
         let throw_away = settings
             .is_demo()
@@ -58,40 +51,35 @@ impl Serve {
         let (key, store) = storage.open_or_create().await?;
         let node = Node::start(node_settings, key, store, Clock::system(), settings.outbound()).await;
         let node = node.with_context(|| format!("cannot start on {storage}"))?;
-        let tour =
-            if settings.is_demo() { demo::fill(&node, &local_url(bound)).await? } else { String::new() };
+        let tour = if settings.is_demo() { demo::fill(&node, &url).await? } else { String::new() };
         node.start_delivering();
-        let mut admin_url = None;
-        if let Some(listener) = admin_listener {
-            admin_url = Some(local_url(listener.local_addr()?));
-            tokio::spawn(precast_http::serve(
-                listener,
-                precast_http::admin_router(node.clone()),
-                stop.clone(),
-            ));
-        }
+        let tls = acme.map(|acme| acme.start(node.clone())).or(own_certificate);
 
-        let domain = &node.settings().domain;
-        tracing::info!(url = %local_url(bound), %domain, csid = %node.csid(), data = %storage, admin = admin_url.map(tracing::field::display), "listening");
+        let [admin, redirect] = [&listeners.admin, &listeners.redirect].map(|listener| {
+            Some(local_url("http", listener.as_ref()?.local_addr().ok()?)).map(tracing::field::display)
+        });
+        tracing::info!(%url, domain = %node.settings().domain, csid = %node.csid(), data = %storage, admin, redirect, "listening");
         write!(stdout(), "{tour}")?;
-
-        precast_http::serve(listener, precast_http::router(node.clone(), options), stop).await?;
+        listeners.serve(Services::new(node.clone(), options), tls, stop).await;
         node.flush().await?;
         tracing::info!("stopped");
         Ok(())
     }
 }
 
-fn start_logging() -> Result<()> {
+fn start_logging(format: LogFormat) -> Result<()> {
     let filter =
         EnvFilter::builder().with_default_directive(LevelFilter::INFO.into()).with_env_var("PRECAST_LOG");
     let filter = filter.from_env().context("PRECAST_LOG")?;
-    tracing_subscriber::fmt()
-        .with_env_filter(filter)
-        .with_target(false)
-        .with_writer(stderr)
-        .with_ansi(stderr().is_terminal())
-        .init();
+    // Below this level, libraries log what they send and receive.
+    let is_safe =
+        filter_fn(|event| event.target().starts_with("precast") || *event.level() <= LevelFilter::WARN);
+    let lines = tracing_subscriber::fmt::layer().with_target(false).with_writer(stderr);
+    let lines = match format {
+        LogFormat::Text => lines.with_ansi(stderr().is_terminal()).boxed(),
+        LogFormat::Json => lines.json().flatten_event(true).boxed(),
+    };
+    tracing_subscriber::registry().with(filter).with(is_safe).with(lines).init();
     Ok(())
 }
 

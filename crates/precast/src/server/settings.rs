@@ -9,7 +9,7 @@ use std::{
 
 use anyhow::{Context, Result, anyhow, ensure};
 use clap::{Arg, Args, builder::BoolishValueParser};
-use precast_http::RateLimit;
+use precast_http::{Acme, RateLimit, Tls};
 use precast_node::{Outbound, PeerLimits, Rate, Registration};
 use precast_protocol::{Host, batch::MAX_PARTS};
 use serde::Deserialize;
@@ -18,7 +18,7 @@ use url::Url;
 use super::{
     site,
     storage::Storage,
-    values::{BaseUrl, NameServer, Range, Route, Text},
+    values::{BaseUrl, Email, LogFormat, NameServer, Range, Route, Text},
 };
 use crate::text_file;
 
@@ -61,10 +61,33 @@ pub(super) struct Settings {
     #[arg(skip)]
     database: Option<String>,
 
-    /// The address to listen on [default: 127.0.0.1:8000]
+    /// The address to listen on [default: 127.0.0.1:8000, or with TLS port 443 of every address]
     #[arg(long, env = "PRECAST_LISTEN", value_name = "ADDR")]
-    listen: Option<String>,
-    /// Serve /health and /ready on this address, such as 127.0.0.1:8001
+    pub(super) listen: Option<String>,
+    /// Serve https with a certificate from Let's Encrypt, whose terms you so accept, and give it this address
+    #[arg(long, env = "PRECAST_ACME", value_name = "EMAIL")]
+    acme: Option<Text<Email>>,
+    /// The ACME directory of another certificate authority
+    #[arg(long, env = "PRECAST_ACME_DIRECTORY", value_name = "URL")]
+    #[serde(alias = "acme_directory")]
+    acme_directory: Option<Text<BaseUrl>>,
+    /// Serve https with this PEM certificate chain
+    #[arg(long, env = "PRECAST_TLS_CERT", value_name = "FILE")]
+    #[serde(alias = "tls_cert")]
+    tls_cert: Option<PathBuf>,
+    /// The PEM key of --tls-cert
+    #[arg(long, env = "PRECAST_TLS_KEY", value_name = "FILE")]
+    #[serde(alias = "tls_key")]
+    tls_key: Option<PathBuf>,
+    /// Redirect plain HTTP on this address to https [default: port 80, with TLS and without --listen]
+    #[arg(long, env = "PRECAST_REDIRECT_LISTEN", value_name = "ADDR")]
+    #[serde(alias = "redirect_listen")]
+    pub(super) redirect_listen: Option<String>,
+    /// The form of the log: text or json [default: text]
+    #[arg(long, env = "PRECAST_LOG_FORMAT", value_name = "FORMAT")]
+    #[serde(alias = "log_format")]
+    pub(super) log_format: Option<Text<LogFormat>>,
+    /// Serve /health, /ready and /metrics on this address, such as 127.0.0.1:8001
     #[arg(long, env = "PRECAST_ADMIN_LISTEN", value_name = "ADDR")]
     #[serde(alias = "admin_listen")]
     pub(super) admin_listen: Option<String>,
@@ -153,6 +176,12 @@ impl Location {
             database: self.database.or(file.database),
             admin_listen: given.admin_listen.or(file.admin_listen),
             listen: given.listen.or(file.listen),
+            acme: given.acme.or(file.acme),
+            acme_directory: given.acme_directory.or(file.acme_directory),
+            tls_cert: given.tls_cert.or(file.tls_cert),
+            tls_key: given.tls_key.or(file.tls_key),
+            redirect_listen: given.redirect_listen.or(file.redirect_listen),
+            log_format: given.log_format.or(file.log_format),
             domain: given.domain.or(file.domain),
             registration: given.registration.or(file.registration),
             route: or(given.route, file.route),
@@ -182,8 +211,9 @@ fn read_file(path: &Path) -> Result<Settings> {
         anyhow!("{}, line {line}: {}", path.display(), error.message())
     })?;
     // A service is started from anywhere, so a relative path goes by the file.
-    for folder in [&mut settings.data, &mut settings.web_root, &mut settings.texts].into_iter().flatten() {
-        *folder = path.with_file_name("").join(&folder);
+    let Settings { data, web_root, texts, tls_cert, tls_key, .. } = &mut settings;
+    for named in [data, web_root, texts, tls_cert, tls_key].into_iter().flatten() {
+        *named = path.with_file_name("").join(&named);
     }
     Ok(settings)
 }
@@ -205,8 +235,36 @@ impl Settings {
         }
     }
 
-    pub(super) fn listen(&self) -> &str {
-        self.listen.as_deref().unwrap_or("127.0.0.1:8000")
+    pub(super) fn has_tls(&self) -> bool {
+        self.acme.is_some() || self.tls_cert.is_some()
+    }
+
+    pub(super) fn own_certificate(&self) -> Result<Option<Tls>> {
+        ensure!(self.tls_cert.is_some() == self.tls_key.is_some(), "give both of tls-cert and tls-key");
+        let files = self.tls_cert.clone().zip(self.tls_key.clone());
+        files.map(|(chain, key)| Tls::from_files(chain, key).map_err(anyhow::Error::msg)).transpose()
+    }
+
+    pub(super) fn acme(&self, domain: &Host) -> Result<Option<Acme>> {
+        let directory = self.acme_directory.as_ref().map(|Text(BaseUrl(url))| url.clone());
+        let Some(Text(Email(contact))) = self.acme.clone() else {
+            ensure!(directory.is_none(), "acme-directory needs acme, with your e-mail address");
+            return Ok(None);
+        };
+        ensure!(self.tls_cert.is_none(), "give either acme or tls-cert");
+        ensure!(
+            directory.as_ref().is_none_or(|url| url.scheme() == "https"),
+            "acme-directory has to be an https URL"
+        );
+        if directory.is_none() {
+            ensure!(!self.is_offline(), "acme calls Let's Encrypt, which offline and demo forbid");
+            ensure!(domain.name().contains('.'), "acme needs a public domain, and {domain} is none");
+        }
+        Ok(Some(Acme { contact, directory }))
+    }
+
+    fn is_offline(&self) -> bool {
+        self.offline == Some(true) || self.is_demo()
     }
 
     pub(super) fn node(&self) -> Result<precast_node::Settings> {
@@ -230,8 +288,13 @@ impl Settings {
 
     pub(super) fn outbound(&self) -> Outbound {
         let routes = self.route.iter().cloned().map(|Text(Route(host, url))| (host, url));
-        Outbound::new(routes.collect(), self.offline == Some(true) || self.is_demo())
+        Outbound::new(routes.collect(), self.is_offline())
             .with_name_server(self.dns.as_ref().map(|Text(NameServer(address))| *address))
+    }
+
+    /// How this machine reaches the public listener.
+    pub(super) fn local_url(&self, bound: SocketAddr) -> String {
+        local_url(if self.has_tls() { "https" } else { "http" }, bound)
     }
 
     pub(super) fn http(&self, domain: &Host, bound: SocketAddr) -> Result<precast_http::Options> {
@@ -245,7 +308,7 @@ impl Settings {
         let rate_limit = RateLimit { per_second, burst, exempt: ranges(&self.rate_limit_exempt) };
         let public_url = match &self.public_url {
             Some(Text(BaseUrl(url))) => url.clone(),
-            None if domain.name() == "localhost" => local_url(bound).parse()?,
+            None if domain.name() == "localhost" => self.local_url(bound).parse()?,
             None => Url::parse(&format!("https://{domain}")).context("domain")?,
         };
         Ok(precast_http::Options {
@@ -260,9 +323,9 @@ impl Settings {
 }
 
 /// How this machine reaches a listener.
-pub(super) fn local_url(mut bound: SocketAddr) -> String {
+pub(super) fn local_url(scheme: &str, mut bound: SocketAddr) -> String {
     if bound.ip().is_unspecified() {
         bound.set_ip(Ipv4Addr::LOCALHOST.into());
     }
-    format!("http://{bound}")
+    format!("{scheme}://{bound}")
 }

@@ -7,6 +7,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
+use clap::ValueEnum;
 use ipnet::IpNet;
 use precast_protocol::Host;
 use serde::{Deserialize, Deserializer, de::Error};
@@ -82,5 +83,39 @@ impl FromStr for NameServer {
     fn from_str(text: &str) -> Result<Self> {
         let address = text.parse().or_else(|_| text.parse::<IpAddr>().map(|address| (address, 53).into()));
         address.map(Self).ok().context("give an address such as 127.0.0.53 or 127.0.0.1:5353")
+    }
+}
+
+/// An e-mail address.
+#[derive(Clone, Debug)]
+pub(super) struct Email(pub(super) String);
+
+impl FromStr for Email {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let address = text.strip_prefix("mailto:").unwrap_or(text);
+        let is_address = |(name, host): (&str, &str)| {
+            !name.is_empty() && !name.contains([' ', ',', '<']) && host.parse::<Host>().is_ok()
+        };
+        ensure!(
+            address.split_once('@').is_some_and(is_address),
+            "give one e-mail address, such as you@example.org"
+        );
+        Ok(Self(address.into()))
+    }
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+pub(super) enum LogFormat {
+    Text,
+    Json,
+}
+
+impl FromStr for LogFormat {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        ValueEnum::from_str(text, true).map_err(|_| "the formats are text and json")
     }
 }

@@ -51,7 +51,9 @@ pub(super) fn parse_response(message: &Bytes) -> Result<Response<Bytes>, Error> 
 /// The message up to its first blank line. The CIP's own example leaves that line out, so it is supplied.
 fn head(message: &[u8]) -> Result<Cow<'_, [u8]>, Error> {
     let mut length = message.len() - message.trim_ascii_start().len();
-    for line in message[length..].split_inclusive(|&byte| byte == b'\n') {
+    while length < message.len() {
+        let rest = &message[length..];
+        let line = memchr::memchr(b'\n', rest).map_or(rest, |end| &rest[..=end]);
         length += line.len();
         require!(length <= MAX_HEAD_BYTES, "the start line and headers are over {MAX_HEAD_BYTES} bytes");
         if matches!(line, b"\n" | b"\r\n") {

@@ -23,7 +23,7 @@ pub(super) async fn list(snapshot: &mut LmdbSnapshot<'_>, listing: &Listing<'_>)
     if !plans.is_empty() {
         race(snapshot, &mut search, plans).await?;
     }
-    search.best.into_page().into_iter().map(|(_, receipt)| snapshot.reader().entry(receipt)).collect()
+    snapshot.reader().entries(search.best.into_page().into_iter().map(|(_, receipt)| receipt))
 }
 
 struct ByTime<'a> {
@@ -68,7 +68,7 @@ impl<'a> ByTime<'a> {
             Set::Prefix(prefix) if SCHEME.starts_with(prefix) => by_facet(Some(ROOT), &List::Deeper, None),
             Set::Prefix(prefix) => self.prefix_plans(reader, prefix)?,
             Set::Children(parent) => {
-                by_facet(reader.directory(&format!("{parent}/"))?, &List::Children, None)
+                by_facet(reader.directory(&[parent, "/"].concat())?, &List::Children, None)
             }
             Set::ChildrenOfAny(parents) => {
                 let directories =

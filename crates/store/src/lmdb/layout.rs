@@ -213,7 +213,7 @@ pub(super) fn note_key(shelf: Shelf, name: &str) -> Vec<u8> {
 
 /// Splits after the last `/` into a directory and a name.
 pub(super) fn split(uri: &str) -> (&str, &str) {
-    uri.split_at(uri.rfind('/').map_or(0, |slash| slash + 1))
+    uri.split_at(memchr::memrchr(b'/', uri.as_bytes()).map_or(0, |slash| slash + 1))
 }
 
 /// A removed entry is followed by when that was.

@@ -83,6 +83,10 @@ impl Store for Lmdb {
         Ok(Box::new(LmdbSnapshot { txn: self.env.read_txn()?, tables: &self.tables, permit }))
     }
 
+    async fn size_bytes(&self) -> Result<u64> {
+        Ok(self.env.real_disk_size()?)
+    }
+
     fn begin(&self) -> Begun<'_> {
         Box::pin(async {
             Ok(Box::new(Writer { txn: self.env.write_txn()?, tables: &self.tables }) as Box<dyn Transaction>)

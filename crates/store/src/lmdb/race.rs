@@ -5,7 +5,7 @@
 //! best plan. A walk remembers where it stopped and holds no cursor between turns, which lets a long search
 //! give way to other requests and end when its client leaves.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::{cmp::Ordering, collections::VecDeque};
 
 use precast_protocol::Order;
 
@@ -57,40 +57,40 @@ pub(super) async fn race<S: Search>(
 
 /// The first `limit` matches in a listing's order, of those found so far.
 pub(super) struct Best<K, V> {
-    found: BTreeMap<K, V>,
+    /// In the listing's order. Most walks find them in that order, so each goes to the end.
+    found: Vec<(K, V)>,
     order: Order,
     limit: usize,
 }
 
 impl<K: Ord, V> Best<K, V> {
     pub(super) fn new(order: Order, limit: usize) -> Self {
-        Self { found: BTreeMap::new(), order, limit }
+        Self { found: Vec::with_capacity(limit.min(PAUSE_STEPS)), order, limit }
     }
 
     /// Whether a match at `rank` could still get onto the page.
     pub(super) fn has_room_for(&self, rank: &K) -> bool {
         self.found.len() < self.limit
-            || match self.order {
-                Order::Asc => self.found.keys().next_back().is_some_and(|last| rank < last),
-                Order::Desc => self.found.keys().next().is_some_and(|last| rank > last),
-            }
+            || self.found.last().is_some_and(|(last, _)| self.compare(rank, last).is_lt())
     }
 
     pub(super) fn offer(&mut self, rank: K, value: V) {
-        self.found.insert(rank, value);
-        if self.found.len() > self.limit {
-            match self.order {
-                Order::Asc => self.found.pop_last(),
-                Order::Desc => self.found.pop_first(),
-            };
+        let place = match self.found.last() {
+            Some((last, _)) if self.compare(last, &rank).is_lt() => Err(self.found.len()),
+            _ => self.found.binary_search_by(|(held, _)| self.compare(held, &rank)),
+        };
+        if let Err(free) = place {
+            self.found.insert(free, (rank, value));
+            self.found.truncate(self.limit);
         }
     }
 
     pub(super) fn into_page(self) -> Vec<(K, V)> {
-        match self.order {
-            Order::Asc => self.found.into_iter().collect(),
-            Order::Desc => self.found.into_iter().rev().collect(),
-        }
+        self.found
+    }
+
+    fn compare(&self, left: &K, right: &K) -> Ordering {
+        if self.order == Order::Asc { left.cmp(right) } else { right.cmp(left) }
     }
 }
 

@@ -49,6 +49,14 @@ impl<'a> Reader<'a> {
         )
     }
 
+    pub(super) fn entries(self, receipts: impl ExactSizeIterator<Item = Receipt>) -> Result<Vec<Entry>> {
+        let mut entries = Vec::with_capacity(receipts.len());
+        for receipt in receipts {
+            entries.push(self.entry(receipt)?);
+        }
+        Ok(entries)
+    }
+
     /// The key of the record that a posting stands for.
     pub(super) fn key(self, posting: Posting) -> Result<String> {
         let record = self.entry(posting.receipt)?.record().map(|record| record.key.clone());

@@ -77,6 +77,13 @@ impl Store for Postgres {
         })
     }
 
+    async fn size_bytes(&self) -> Result<u64> {
+        let text = "SELECT sum(pg_total_relation_size(oid))::bigint FROM pg_class WHERE relkind = 'r' \
+                    AND relnamespace = (SELECT relnamespace FROM pg_class WHERE oid = 'entries'::regclass)";
+        let rows = Session::take(&self.readers, READ_TIMEOUT).await?.query(text, Default::default()).await?;
+        Ok(rows[0].try_get::<_, i64>(0)? as u64)
+    }
+
     async fn bulletins(&self) -> Result<Option<BoxStream<'static, Bulletin>>> {
         bulletins::follow(self.address.clone(), self.replica).await.map(Some)
     }

@@ -21,8 +21,8 @@ use std::{
     time::Duration,
 };
 
-use axum::{Router, body::Body, extract::ConnectInfo, http::Request};
-use precast_http::Options;
+use axum::{body::Body, extract::ConnectInfo, http::Request};
+use precast_http::{Door, Options, Service, Services};
 use precast_node::{Clock, Node, Outbound, PeerLimits, Registration, Settings};
 use precast_protocol::{Draft, SecretKey, SignedDocument, Time};
 use precast_store::{Lmdb, Postgres, Store};
@@ -33,7 +33,7 @@ use tower::ServiceExt;
 pub(crate) use self::{
     batch::*,
     browser::Browser,
-    mock::{Mock, listen},
+    mock::{Mock, listen, listen_at},
     network::*,
     process::*,
     reply::Reply,
@@ -79,7 +79,9 @@ impl Default for Config {
 
 #[derive(Clone)]
 pub(crate) struct Server {
-    pub(crate) router: Router,
+    pub(crate) service: Service,
+    pub(crate) door: Door,
+    pub(crate) admin: Service,
     pub(crate) node: Node,
     pub(crate) key: SecretKey,
     nanos: Arc<AtomicI64>,
@@ -138,7 +140,8 @@ impl Server {
         let outbound = Outbound::new(routes.collect(), true).with_name_server(config.name_server);
         let node = Node::start(settings, key.clone(), store.clone(), clock, outbound).await.unwrap();
         node.start_delivering();
-        Self { router: precast_http::router(node.clone(), config.options), node, key, nanos, store, folder }
+        let Services { public, door, admin, .. } = Services::new(node.clone(), config.options);
+        Self { service: public, door, admin, node, key, nanos, store, folder }
     }
 
     pub(crate) fn domain(&self) -> &str {
@@ -162,7 +165,7 @@ impl Server {
     /// The response with its body unread.
     pub(crate) async fn call(&self, mut request: Request<Body>) -> axum::response::Response {
         request.extensions_mut().get_or_insert(ConnectInfo(SocketAddr::from(([127, 0, 0, 1], 1))));
-        self.router.clone().oneshot(request).await.unwrap()
+        self.service.clone().oneshot(request).await.unwrap()
     }
 
     pub(crate) async fn send(&self, request: Request<impl Into<Body>>) -> Reply {
@@ -182,7 +185,7 @@ impl Server {
 
     /// Serves on a loopback socket too, and gives the URL.
     pub(crate) async fn listen(&self) -> String {
-        listen(self.router.clone()).await
+        mock::listen_at(self.door.clone(), None, self.service.clone()).await
     }
 
     pub(crate) fn guest(&self) -> User {

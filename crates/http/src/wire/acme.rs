@@ -1,0 +1,91 @@
+//! Obtains and renews the server's certificate, by the TLS-ALPN-01 challenge on its own listener.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use futures_util::StreamExt;
+use precast_node::{Error, Node};
+use rustls::{ClientConfig, RootCertStore, crypto::aws_lc_rs};
+use rustls_acme::{AccountCache, AcmeConfig, CertCache, EventOk, acme::LETS_ENCRYPT_PRODUCTION_DIRECTORY};
+use url::Url;
+
+use super::{Tls, tls::CHALLENGE_PROTOCOL};
+
+/// Whom a certificate is asked of.
+#[derive(Clone, Debug)]
+pub struct Acme {
+    /// The operator's e-mail address.
+    pub contact: String,
+    /// The certificate authority's directory. `None` is Let's Encrypt.
+    pub directory: Option<Url>,
+}
+
+impl Acme {
+    /// Works in the background. Handshakes fail until the first certificate has come.
+    pub fn start(self, node: Node) -> Tls {
+        let mut roots = RootCertStore::empty();
+        roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+        let client = ClientConfig::builder_with_provider(aws_lc_rs::default_provider().into());
+        let client = client.with_safe_default_protocol_versions().expect("the provider has them");
+        let client = Arc::new(client.with_root_certificates(roots).with_no_client_auth());
+        let mut state = AcmeConfig::new_with_client_config([node.settings().domain.name()], client)
+            .contact([format!("mailto:{}", self.contact)])
+            .directory(self.directory.as_ref().map_or(LETS_ENCRYPT_PRODUCTION_DIRECTORY, Url::as_str))
+            .cache(InStore(node))
+            .state();
+        let tls = Tls::new(state.resolver(), Some(CHALLENGE_PROTOCOL));
+        tokio::spawn(async move {
+            while let Some(event) = state.next().await {
+                match event {
+                    Ok(EventOk::DeployedNewCert) => tracing::info!("certificate obtained"),
+                    Ok(_) => {}
+                    Err(error) => tracing::error!(
+                        error = ?error.to_string(),
+                        "no new certificate; check that port 443 of the domain leads here. It will be tried again"
+                    ),
+                }
+            }
+        });
+        tls
+    }
+}
+
+/// Keeps the keys in the store, so that a restored server does not have to ask again.
+struct InStore(Node);
+
+impl InStore {
+    async fn load(&self, what: &str, directory: &str) -> Result<Option<Vec<u8>>, Error> {
+        let text = self.0.recall(&format!("acme {what} {directory}")).await?;
+        Ok(text.and_then(|text| data_encoding::BASE64.decode(text.as_bytes()).ok()))
+    }
+
+    async fn store(&self, what: &str, directory: &str, bytes: &[u8]) -> Result<(), Error> {
+        self.0.remember(&format!("acme {what} {directory}"), data_encoding::BASE64.encode(bytes)).await
+    }
+}
+
+#[async_trait]
+impl CertCache for InStore {
+    type EC = Error;
+
+    async fn load_cert(&self, _: &[String], directory: &str) -> Result<Option<Vec<u8>>, Error> {
+        self.load("certificate", directory).await
+    }
+
+    async fn store_cert(&self, _: &[String], directory: &str, certificate: &[u8]) -> Result<(), Error> {
+        self.store("certificate", directory, certificate).await
+    }
+}
+
+#[async_trait]
+impl AccountCache for InStore {
+    type EA = Error;
+
+    async fn load_account(&self, _: &[String], directory: &str) -> Result<Option<Vec<u8>>, Error> {
+        self.load("account", directory).await
+    }
+
+    async fn store_account(&self, _: &[String], directory: &str, account: &[u8]) -> Result<(), Error> {
+        self.store("account", directory, account).await
+    }
+}

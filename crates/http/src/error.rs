@@ -24,8 +24,9 @@ pub(crate) enum ApiError {
     RateLimited(String, Duration),
     /// A 429 too, since that is the one 4xx after which other servers deliver again (CIP-7 §4.2.1).
     PeerUnavailable(String),
-    /// The texts of these two are for the log alone.
+    /// The texts of these three are for the log alone.
     StoreAway(String),
+    StoreFull(String),
     Internal(String),
 }
 
@@ -70,6 +71,14 @@ impl ApiError {
                     "this server's database is away; send the request again soon".into(),
                 )
             }
+            Self::StoreFull(cause) => {
+                tracing::error!(?cause, "request failed");
+                (
+                    StatusCode::INSUFFICIENT_STORAGE,
+                    "storage-full",
+                    "this server's disk is full; nothing was stored, so send it again later".into(),
+                )
+            }
             Self::Internal(cause) => {
                 tracing::error!(?cause, "request failed");
                 (
@@ -92,6 +101,7 @@ impl From<precast_node::Error> for ApiError {
             Error::NotRegistered => Self::NotRegistered,
             Error::Misdirected(message) => Self::Misdirected(message),
             Error::StoreAway(cause) => Self::StoreAway(cause.to_string()),
+            Error::StoreFull(cause) => Self::StoreFull(cause.to_string()),
             Error::Unavailable(message) => Self::PeerUnavailable(message),
             Error::Limited(message, wait) => Self::RateLimited(message, wait),
             Error::Internal(cause) => Self::Internal(cause.to_string()),

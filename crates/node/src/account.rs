@@ -1,9 +1,7 @@
 //! A resident's account: reading it, changing it and closing it.
 
-use std::collections::BTreeMap;
-
-use precast_protocol::{Ccid, Order};
-use precast_store::{Effect, Entity, Listing, Name, Role, Set, Shelf, Snapshot, Standing};
+use precast_protocol::Order;
+use precast_store::{Effect, Listing, Role, Set, Shelf, Snapshot, Standing};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -11,7 +9,6 @@ use crate::{
     Error, Node, Requester, Result,
     commit::{Removal, Submission},
     notes,
-    tags::is_blocked,
     view::View,
     writer::{Decision, Write},
 };
@@ -26,19 +23,6 @@ pub(crate) struct Account {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) inviter: Option<String>,
     pub(crate) meta: Value,
-}
-
-/// A resident, or anyone else who has tags, as the operator sees them.
-#[derive(Debug, Serialize)]
-pub struct User {
-    ccid: String,
-    /// `None` if no Entity Document is held.
-    domain: Option<String>,
-    alias: Option<String>,
-    /// `active`, `blocked`, or `none` for someone without an account here.
-    account: &'static str,
-    tags: Option<String>,
-    meta: Value,
 }
 
 pub(crate) enum Change {
@@ -79,53 +63,6 @@ impl Node {
         let (ccid, body) = (requester.ccid()?.to_owned(), Submission::parse_body(body)?);
         body.get("meta").ok_or_else(|| Error::invalid("meta", "missing; it may be null"))?;
         self.write_one(Write::Account(ccid, Change::Meta(meta_in(&body)?))).await.map(drop)
-    }
-
-    /// Every resident, and everyone else who has tags.
-    pub async fn users(&self) -> Result<Vec<User>> {
-        let mut users: BTreeMap<String, User> = BTreeMap::new();
-        for shelf in [Shelf::Registration, Shelf::Tags] {
-            self.visit_notes(shelf, "con1", |ccid, text| {
-                let unknown = || User {
-                    ccid: ccid.into(),
-                    domain: None,
-                    alias: None,
-                    account: "none",
-                    tags: None,
-                    meta: Value::Null,
-                };
-                if shelf == Shelf::Registration {
-                    let Account { meta, .. } = serde_json::from_str(text).map_err(Error::internal)?;
-                    users.insert(ccid.into(), User { account: "active", meta, ..unknown() });
-                } else if ccid.parse::<Ccid>().is_ok() {
-                    let user = users.entry(ccid.into()).or_insert_with(unknown);
-                    user.account = if is_blocked(Some(text)) { "blocked" } else { user.account };
-                    user.tags = Some(text.into());
-                }
-                Ok(Vec::new())
-            })
-            .await?;
-        }
-        let (mut users, mut snapshot) =
-            (Vec::from_iter(users.into_values()), self.core.store.snapshot().await?);
-        for users in users.chunks_mut(ENTRIES_PER_READ) {
-            let entities =
-                snapshot.entries(&Vec::from_iter(users.iter().map(|user| Name::Entity(&user.ccid)))).await?;
-            for (user, entry) in users.iter_mut().zip(entities) {
-                if let Some(Role::Entity(entity)) = entry.map(|entry| entry.role) {
-                    (user.domain, user.alias) = (Some(entity.domain), entity.alias);
-                }
-            }
-        }
-        Ok(users)
-    }
-
-    /// Closes an account as its owner would. Fails if there is none.
-    pub async fn remove_user(&self, ccid: &Ccid) -> Result<()> {
-        let entity = Entity { domain: self.core.settings.domain.to_string(), alias: None };
-        let close = Change::Close(Requester::entity(ccid.as_str(), &entity, None));
-        let outcome = self.write_one(Write::Account(ccid.to_string(), close)).await?;
-        outcome.is_applied.then_some(()).ok_or(Error::NotRegistered)
     }
 
     /// Closes the requester's account, if it has one, and withdraws everything in its namespace.

@@ -3,7 +3,7 @@ use std::{fmt::Display, sync::Arc, time::Duration};
 /// The code that [`Error::Unavailable`] has on the wire. Peers tell it from a rate limit by this.
 pub const PEER_UNAVAILABLE: &str = "peer-unavailable";
 
-/// Why a request was not carried out. All but the last two are worded for the client.
+/// Why a request was not carried out. All but the last three are worded for the client.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Error {
     /// It is malformed, or its proof does not verify.
@@ -30,6 +30,9 @@ pub enum Error {
     /// The store cannot be reached just now. The text is for the log.
     #[error("{0}")]
     StoreAway(Arc<str>),
+    /// The store has no room for a write. The text is for the log.
+    #[error("{0}")]
+    StoreFull(Arc<str>),
     /// The server failed. The text is for the log.
     #[error("{0}")]
     Internal(Arc<str>),
@@ -48,7 +51,7 @@ impl Error {
     pub(crate) fn within(self, name: &str) -> Self {
         match self {
             Self::Unavailable(problem) => Self::Unavailable(format!("{name}: {problem}")),
-            Self::Limited(..) | Self::StoreAway(_) | Self::Internal(_) => self,
+            Self::Limited(..) | Self::StoreAway(_) | Self::StoreFull(_) | Self::Internal(_) => self,
             other => Self::invalid(name, other),
         }
     }
@@ -60,7 +63,7 @@ impl Error {
     /// Splits the client's faults, which a caller may pass over, from the server's, which it must not.
     pub(crate) fn tolerate<T>(result: Result<T>) -> Result<Result<T>> {
         match result {
-            Err(error @ (Self::StoreAway(_) | Self::Internal(_))) => Err(error),
+            Err(error @ (Self::StoreAway(_) | Self::StoreFull(_) | Self::Internal(_))) => Err(error),
             other => Ok(other),
         }
     }
@@ -76,6 +79,7 @@ impl From<precast_store::Error> for Error {
     fn from(error: precast_store::Error) -> Self {
         match error {
             precast_store::Error::Away(_) => Self::StoreAway(error.to_string().into()),
+            precast_store::Error::Full(_) => Self::StoreFull(error.to_string().into()),
             _ => Self::internal(error),
         }
     }

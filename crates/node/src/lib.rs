@@ -10,7 +10,9 @@ mod acks;
 mod associations;
 mod auth;
 mod budget;
+mod check;
 mod chunkline;
+mod collection;
 mod commit;
 mod cursor;
 mod delivery;
@@ -32,16 +34,18 @@ mod settings;
 mod startup;
 mod state;
 mod tags;
+mod takeover;
+mod users;
 mod view;
 mod writer;
 
 use std::sync::{Arc, atomic::AtomicU64};
 
-pub use account::User;
 pub use acks::{Acks, Side};
 pub use associations::{Associations, Counts};
 pub use auth::{Requester, system_token};
 pub use budget::Budget;
+pub use check::{CheckStage, Findings};
 pub use chunkline::CHUNK_SECONDS;
 pub use cursor::Cursor;
 pub use delivery::{GivenUp, PeerReport};
@@ -60,6 +64,8 @@ pub use settings::{Clock, PeerLimits, Rate, Registration, Settings};
 pub use startup::StartError;
 pub use state::State;
 pub use tags::BLOCKED;
+pub use takeover::{Pass, Takeover, Tally};
+pub use users::User;
 
 /// A running server. Clones share it.
 #[derive(Clone)]

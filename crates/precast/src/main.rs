@@ -14,6 +14,10 @@ use std::{
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 
+/// A request makes some hundreds of small allocations.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// A Concrnt v2 server, and a command line for any Concrnt server.
 #[derive(Parser)]
 #[command(
@@ -38,6 +42,8 @@ enum Command {
     Peers(server::Peers),
     Backup(server::Backup),
     Restore(server::Restore),
+    Check(server::Check),
+    Takeover(server::Takeover),
     MigrateStore(server::MigrateStore),
     #[command(flatten)]
     Client(client::Command),
@@ -77,6 +83,8 @@ async fn run(cli: Cli) -> Result<()> {
         Command::Reports(reports) => reports.run(&cli.connection).await,
         Command::Backup(backup) => backup.run().await,
         Command::Restore(restore) => restore.run().await,
+        Command::Check(check) => check.run().await,
+        Command::Takeover(takeover) => takeover.run(&cli.connection).await,
         Command::MigrateStore(migrate) => migrate.run().await,
         Command::Peers(peers) => peers.run(&cli.connection).await,
         Command::Client(command) => command.run(&cli.connection).await,

@@ -1,4 +1,4 @@
-use precast_protocol::Cdid;
+use precast_protocol::{Cdid, Time};
 
 use crate::{Entry, Standing};
 
@@ -12,6 +12,10 @@ pub enum Effect {
     Copy(Box<Entry>),
     /// Gives a logged entry a standing other than current.
     Retire(Cdid, Standing),
+    /// Takes the [spent](Entry::is_spent) entry that was received at this time out of the log, if it is there.
+    Discard(Time),
+    /// Makes that entry a [tombstone](Entry::is_tombstone) instead.
+    Blank(Time),
     /// Keeps a text that is no document, or with `None` removes it.
     Note {
         /// What sort of text it is.
@@ -28,7 +32,7 @@ pub enum Effect {
 /// The sorts of text that a server keeps besides documents. The numbers are part of the format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Shelf {
-    /// What the server was first started as, by the setting's name.
+    /// What the server was first started as, and other texts of its own.
     Setting = 0,
     /// Who lives here, by CCID.
     Registration = 1,

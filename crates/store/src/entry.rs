@@ -40,7 +40,7 @@ pub struct Entry {
     pub signed: Vec<u8>,
 }
 
-/// Whether an entry is still in force. Every entry stays in the log, which is the guard against replay.
+/// Whether an entry is still in force. One that is not stays in the log for a while, as the guard against replay.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Standing {
     /// It holds its key, or its like for other kinds.
@@ -247,6 +247,16 @@ impl Entry {
     /// Whether it can still be resolved.
     pub fn is_held(&self) -> bool {
         matches!(self.standing, Standing::Current | Standing::Retained)
+    }
+
+    /// Whether it does nothing any more but guard against replay: it is not held, or it is a delete.
+    pub fn is_spent(&self) -> bool {
+        !self.is_held() || matches!(self.role, Role::Delete { .. })
+    }
+
+    /// Whether its document has been collected, and only what stood beside that is left.
+    pub fn is_tombstone(&self) -> bool {
+        self.signed.is_empty()
     }
 
     /// Where it sorts in a listing by time.

@@ -14,9 +14,12 @@ pub enum Error {
     /// The stored bytes contradict each other.
     #[error("the store is damaged: {0}")]
     Damaged(&'static str),
-    /// LMDB failed, as it does on a full disk.
+    /// Nothing of the transaction was written, and the store is as it was.
+    #[error("the store cannot be written, and its disk is probably full: {0}")]
+    Full(String),
+    /// LMDB failed.
     #[error("LMDB: {0}")]
-    Lmdb(#[from] heed::Error),
+    Lmdb(heed::Error),
     /// The database cannot be reached just now. A transaction that was being committed may have been.
     #[error("PostgreSQL is away: {0}")]
     Away(String),

@@ -2,6 +2,7 @@
 //!
 //! Internal to precast. It knows nothing of signatures, policies or HTTP.
 
+mod audit;
 mod copy;
 mod effect;
 mod entry;
@@ -13,6 +14,7 @@ mod postgres;
 use std::pin::Pin;
 
 use async_trait::async_trait;
+pub use audit::Audit;
 pub use copy::{Source, Stage, copy};
 pub use effect::{Effect, Shelf};
 pub use entry::{Ack, Association, Entity, Entry, Name, Record, Reference, Role, Side, Standing};
@@ -121,6 +123,9 @@ pub trait Transaction {
     async fn expect_bulk(&mut self) -> Result<()> {
         Ok(())
     }
+
+    /// Makes every index again from the log, and reports how many entries are done.
+    async fn reindex(&mut self, report: &mut dyn FnMut(u64)) -> Result<()>;
 
     /// Makes it all visible, and returns once it is on disk.
     async fn commit(self: Box<Self>) -> Result<()>;

@@ -64,12 +64,18 @@ pub enum Set<'a> {
     Acks(Side, &'a str),
     /// Every entry, or every one of this owner, by time of receipt. It takes no filter.
     Log(Option<&'a str>),
+    /// The [spent](Entry::is_spent) entries, by time of receipt. It takes no filter.
+    Spent,
 }
 
 impl Set<'_> {
-    /// Where an entry sorts in this set. Not for [`Set::Removed`].
+    /// Where an entry sorts in this set.
     pub fn position(&self, entry: &Entry) -> Position {
-        let time = if matches!(self, Self::Log(_)) { entry.received_at } else { entry.effective_at };
+        let time = match self {
+            Self::Log(_) | Self::Spent => entry.received_at,
+            Self::Removed(_) => entry.removed_at.unwrap_or(Time::MIN),
+            _ => entry.effective_at,
+        };
         Position { time, cdid: entry.cdid }
     }
 }

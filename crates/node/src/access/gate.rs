@@ -46,6 +46,7 @@ impl Gate<'_, '_> {
             let has_policy = matches!(entry.role, Role::Record(_) | Role::Association(_));
             let is_entitled = !has_policy || requester.is_system() || requester.is(entry.owner());
             match (is_entitled, entry.is_held()) {
+                _ if entry.is_tombstone() => (None, None),
                 (false, true) => (None, Some(entry)),
                 (false, false) if !requester.is(&entry.author) => (None, None),
                 _ => (Some(Readable { entry, target: None }), None),

@@ -27,7 +27,7 @@ pub(crate) enum Target {
 }
 
 impl Target {
-    pub(super) fn parse(document: &Document) -> Result<Self> {
+    pub(crate) fn parse(document: &Document) -> Result<Self> {
         let invalid = |problem: &dyn std::fmt::Display| Error::invalid("value", problem);
         let text = document.value.as_str().ok_or_else(|| invalid(&"a delete's value is its target's URI"))?;
         if text.starts_with("ccfs://") {
@@ -55,7 +55,7 @@ impl Target {
         }
     }
 
-    async fn list(&self, view: &mut View<'_>) -> Result<Vec<Cdid>> {
+    pub(super) async fn list(&self, view: &mut View<'_>) -> Result<Vec<Cdid>> {
         let mut versions = Vec::new();
         match self {
             Self::Version(uri) => {

@@ -7,7 +7,7 @@ use precast_protocol::{Key, SignedDocument};
 use precast_store::{Entry, Standing};
 
 use super::{Commit, Operation, Removal, Submission, record::Place, reference::Target};
-use crate::{Error, Result, delivery::Parcel, remote::Home, view::View, writer::Decision};
+use crate::{Error, Requester, Result, delivery::Parcel, remote::Home, view::View, writer::Decision};
 
 /// Puts a Reference to `entry` into each of its destinations, and takes away those to the document that it
 /// replaces wherever they would now be wrong.
@@ -17,18 +17,8 @@ pub(super) async fn distribute(
     entry: &Entry,
     replaced: Option<&Entry>,
 ) -> Result<Decision> {
-    let href = entry.href();
-    // CIP-6 §3.1: no Reference may point at a Reference.
-    let destinations = if entry.reference().is_some() { &[] } else { entry.distributes() };
-    let mut removal = Removal::new(commit.author, Standing::Deleted);
-    if let Some(replaced) = replaced {
-        let is_same_row = replaced.href() == href;
-        removal
-            .sweep(view, replaced, |destination| !(is_same_row && destinations.contains(destination)))
-            .await?;
-    }
-    let mut decision = removal.finish();
-    if destinations.is_empty() || !commit.route.is_live() {
+    let (href, mut decision) = (entry.href(), stale_rows(view, commit.author, entry, replaced).await?);
+    if destinations(entry).is_empty() || !commit.route.is_live() {
         return Ok(decision);
     }
     let mut introduction = None;
@@ -63,6 +53,28 @@ pub(super) async fn distribute(
         }
     }
     Ok(decision)
+}
+
+/// Takes away the References to a replaced document that `entry` will not take the place of.
+pub(super) async fn stale_rows(
+    view: &mut View<'_>,
+    author: &Requester,
+    entry: &Entry,
+    replaced: Option<&Entry>,
+) -> Result<Decision> {
+    let mut removal = Removal::new(author, Standing::Deleted);
+    if let Some(replaced) = replaced {
+        let is_same_row = replaced.href() == entry.href();
+        removal
+            .sweep(view, replaced, |destination| !(is_same_row && destinations(entry).contains(destination)))
+            .await?;
+    }
+    Ok(removal.finish())
+}
+
+/// CIP-6 §3.1: no Reference may point at a Reference.
+fn destinations(entry: &Entry) -> &[String] {
+    if entry.reference().is_some() { &[] } else { entry.distributes() }
 }
 
 /// §4.2 and §5: the Reference is an ordinary commit, under the destination's policy.

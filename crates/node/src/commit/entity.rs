@@ -11,6 +11,10 @@ pub(super) fn parse(signed: &SignedDocument, document: &Document) -> Result<Enti
     if !matches!(signed.proof, Proof::Direct { .. }) {
         return Err(Error::invalid("proof", "only the master key may sign an Entity Document"));
     }
+    declared(document)
+}
+
+pub(super) fn declared(document: &Document) -> Result<Entity> {
     if document.schema != schema::ENTITY {
         return Err(Error::invalid("schema", format!("an Entity Document has {}", schema::ENTITY)));
     }

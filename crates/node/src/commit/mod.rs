@@ -7,6 +7,7 @@ mod distribution;
 mod entity;
 mod hearsay;
 mod ingress;
+mod inheritance;
 mod proof;
 mod propagation;
 mod record;
@@ -18,12 +19,14 @@ mod submission;
 
 use std::{sync::Arc, time::Duration};
 
+pub(crate) use delete::Target as DeleteTarget;
 pub(crate) use entity::decide as decide_entity;
 pub(crate) use ingress::Ingress;
+pub(crate) use inheritance::Inherited;
 use precast_protocol::{Cdid, Document, Host, Kind, Order, Time};
 use precast_store::{Effect, Filter, Listing, Name, Role, Set, Standing};
 pub(crate) use removal::Removal;
-pub(crate) use submission::{Operation, Submission};
+pub(crate) use submission::{Operation, Submission, role_of};
 
 use crate::{
     Error, Node, Requester, Result,
@@ -119,7 +122,11 @@ fn answer(submission: &Submission, outcome: Outcome) -> Vec<u8> {
 pub(crate) async fn decide(view: &mut View<'_>, submission: &Submission, route: &Route) -> Result<Decision> {
     let document = &submission.document;
     // §3.4: the log is the guard against replay. What left with a closed account may come back with its owner.
-    if let Some(logged) = view.snapshot.entry(Name::Cdid(document.cdid)).await? {
+    let logged = view.snapshot.entry(Name::Cdid(document.cdid)).await?;
+    if logged.as_ref().is_some_and(|logged| logged.is_tombstone() && logged.standing == Standing::Deleted) {
+        return Ok(Decision::default());
+    }
+    if let Some(logged) = logged.filter(|logged| !logged.is_tombstone()) {
         if signed_document(&logged)?.document != submission.signed.document {
             return Err(Error::invalid("document", "a different document has this CDID"));
         }

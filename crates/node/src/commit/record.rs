@@ -27,7 +27,6 @@ pub(super) fn parse(signed: &SignedDocument, document: &Document) -> Result<Reco
     if let Some(policy) = &policy {
         Attachment::parse_all(policy).map_err(|error| Error::invalid("policy", error))?;
     }
-    subkey::check_form(signed, document)?;
     Ok(Record {
         key: document.key.as_ref().map(ToString::to_string).unwrap_or_default(),
         retain: document.retain,
@@ -65,7 +64,7 @@ pub(super) async fn decide(view: &mut View<'_>, commit: Commit<'_>, record: &Rec
 
 /// What a key holds, and what it held when it was last deleted.
 pub(super) struct Place {
-    stored: Option<Entry>,
+    pub(super) stored: Option<Entry>,
     deleted: Option<Entry>,
 }
 
@@ -90,9 +89,7 @@ impl Place {
     ) -> Result<Option<Entry>> {
         let owner = key::owner(&record.key);
         check_not_blocked(view, owner, submission.document.author.as_str()).await?;
-        // What left with a closed account is no obstacle to its return.
-        let (stored, deleted) =
-            (self.stored.as_ref(), self.deleted.as_ref().filter(|it| it.standing == Standing::Deleted));
+        let (stored, deleted) = (self.stored.as_ref(), self.deleted());
         // On update `self` is the stored document. The submitted one's author is always the requester, so with
         // that the global policy would let anyone overwrite anything.
         let create = Case {
@@ -115,9 +112,18 @@ impl Place {
         if let Some(target) = target {
             (entry.effective_at, entry.schema) = (target.created_at, target.schema);
         }
-        // Anyone can send a generated Reference again, so it has to outdate a deleted one as well.
-        let rival = stored.or(deleted.filter(|_| entry.generated_href().is_some()));
-        Ok(rival.is_none_or(|rival| version_time(rival) < version_time(&entry)).then_some(entry))
+        Ok(self.yields_to(&entry).then_some(entry))
+    }
+
+    /// Accept-if-newer. Anyone can send a generated Reference again, so it has to outdate a deleted one as well.
+    pub(super) fn yields_to(&self, entry: &Entry) -> bool {
+        let rival = self.stored.as_ref().or(self.deleted().filter(|_| entry.generated_href().is_some()));
+        rival.is_none_or(|rival| version_time(rival) < version_time(entry))
+    }
+
+    /// What left with a closed account is no obstacle to its return.
+    fn deleted(&self) -> Option<&Entry> {
+        self.deleted.as_ref().filter(|entry| entry.standing == Standing::Deleted)
     }
 
     /// Puts an admitted entry here.

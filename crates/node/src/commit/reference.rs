@@ -40,7 +40,8 @@ pub(super) fn parse(signed: &SignedDocument, document: &Document) -> Result<Opti
     }
     Ok(Some(Reference {
         href: href.to_owned(),
-        is_generated: matches!(signed.proof, Proof::Reference { .. }),
+        // Only a takeover brings one with no proof, which a server made for a post of the older protocol.
+        is_generated: matches!(signed.proof, Proof::Reference { .. } | Proof::Other(_)),
     }))
 }
 

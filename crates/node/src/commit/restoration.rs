@@ -73,7 +73,7 @@ async fn withdrawn_at(view: &mut View<'_>, keys: Vec<&str>) -> Result<Vec<Entry>
     let names: Vec<Name<'_>> = keys.iter().flat_map(|key| [Name::Record(key), Name::Deleted(key)]).collect();
     let found = view.snapshot.entries(&names).await?;
     let revive = |pair: &[Option<Entry>]| match pair {
-        [None, Some(last)] if last.standing == Standing::Withdrawn => {
+        [None, Some(last)] if last.standing == Standing::Withdrawn && !last.is_tombstone() => {
             Some(Entry { standing: Standing::Current, ..last.clone() })
         }
         _ => None,

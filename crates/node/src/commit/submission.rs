@@ -5,7 +5,7 @@ use precast_store::{Ack, Association, Entity, Entry, Record, Role, Standing};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{ack, association, delete::Target, entity, proof, record};
+use super::{ack, association, delete::Target, entity, proof, record, subkey};
 use crate::{Error, Result};
 
 /// A well-formed commit whose signature has been recovered.
@@ -54,7 +54,10 @@ impl Submission {
         };
         let operation = match document.kind {
             Kind::Entity => Operation::Entity(entity::parse(&signed, &document)?),
-            Kind::Record => Operation::Record(record::parse(&signed, &document)?),
+            Kind::Record => {
+                subkey::check_form(&signed, &document)?;
+                Operation::Record(record::parse(&signed, &document)?)
+            }
             Kind::Delete => Operation::Delete(Target::parse(&document)?),
             Kind::Association => Operation::Association(association::parse(&document)?),
             Kind::Ack | Kind::Unack => Operation::Ack(ack::parse(&document)?),
@@ -68,25 +71,41 @@ impl Submission {
         Ok(Self { signed, document, operation, signer })
     }
 
-    /// The entry that logs it. Of the Signed Document, only `document` and `proof` are kept.
+    /// The entry that logs it.
     pub(super) fn entry(&self, role: Role) -> Entry {
-        #[derive(Serialize)]
-        struct Kept<'a> {
-            document: &'a str,
-            proof: &'a Proof,
-        }
-        let kept = Kept { document: &self.signed.document, proof: &self.signed.proof };
-        Entry {
-            cdid: self.document.cdid,
-            standing: Standing::Current,
-            received_at: self.document.created_at,
-            removed_at: None,
-            created_at: self.document.created_at,
-            effective_at: self.document.created_at,
-            author: self.document.author.to_string(),
-            schema: self.document.schema.clone(),
-            role,
-            signed: serde_json::to_vec(&kept).expect("it was JSON when it came"),
-        }
+        entry_of(&self.signed, &self.document, role)
     }
+}
+
+/// Of the Signed Document, only `document` and `proof` are kept.
+pub(super) fn entry_of(signed: &SignedDocument, document: &Document, role: Role) -> Entry {
+    #[derive(Serialize)]
+    struct Kept<'a> {
+        document: &'a str,
+        proof: &'a Proof,
+    }
+    let kept = Kept { document: &signed.document, proof: &signed.proof };
+    Entry {
+        cdid: document.cdid,
+        standing: Standing::Current,
+        received_at: document.created_at,
+        removed_at: None,
+        created_at: document.created_at,
+        effective_at: document.created_at,
+        author: document.author.to_string(),
+        schema: document.schema.clone(),
+        role,
+        signed: serde_json::to_vec(&kept).expect("it was JSON when it came"),
+    }
+}
+
+/// What an entry keeps of a document, whatever its proof.
+pub(crate) fn role_of(signed: &SignedDocument, document: &Document) -> Result<Role> {
+    Ok(match document.kind {
+        Kind::Entity => Role::Entity(entity::declared(document)?),
+        Kind::Record => Role::Record(record::parse(signed, document)?),
+        Kind::Delete => Role::Delete { owner: document.owner().to_owned() },
+        Kind::Association => Role::Association(association::parse(document)?),
+        _ => Role::Ack(ack::parse(document)?),
+    })
 }

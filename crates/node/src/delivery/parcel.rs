@@ -102,7 +102,12 @@ impl Read for &Parcel {
     async fn run(&self, view: &mut View<'_>) -> Result<Self::Answer> {
         let cdids = [&self.cdid].into_iter().chain(self.bundled.values());
         let names = cdids.map(|cdid| Ok(Name::Cdid(cdid.parse()?))).collect::<Result<Vec<_>>>()?;
-        let mut entries = view.snapshot.entries(&names).await?.into_iter();
+        let mut entries = view
+            .snapshot
+            .entries(&names)
+            .await?
+            .into_iter()
+            .map(|entry| entry.filter(|entry| !entry.is_tombstone()));
         let Some(source) = entries.next().flatten() else { return Ok(None) };
         // What was written by someone who has moved lives on at the new server.
         let has_moved = source.standing == Standing::Withdrawn && !view.names_us(source.owner()).await?;

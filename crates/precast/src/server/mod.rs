@@ -1,6 +1,7 @@
 //! The commands of a server's operator.
 
 mod backup;
+mod check;
 mod demo;
 mod invites;
 mod listeners;
@@ -11,15 +12,18 @@ mod serve;
 mod settings;
 mod site;
 mod storage;
+mod takeover;
 mod token;
 mod users;
 mod values;
 
 pub(crate) use backup::{Backup, Restore};
+pub(crate) use check::Check;
 pub(crate) use invites::{Invite, Invites};
 pub(crate) use migrate::MigrateStore;
 pub(crate) use peers::Peers;
 pub(crate) use reports::Reports;
 pub(crate) use serve::Serve;
+pub(crate) use takeover::Takeover;
 pub(crate) use token::Token;
 pub(crate) use users::Users;

@@ -53,6 +53,7 @@ impl Serve {
         let node = node.with_context(|| format!("cannot start on {storage}"))?;
         let tour = if settings.is_demo() { demo::fill(&node, &url).await? } else { String::new() };
         node.start_delivering();
+        node.start_collecting();
         let tls = acme.map(|acme| acme.start(node.clone())).or(own_certificate);
 
         let [admin, redirect] = [&listeners.admin, &listeners.redirect].map(|listener| {

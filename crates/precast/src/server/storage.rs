@@ -39,9 +39,22 @@ impl Storage {
         let store = self.store().await?;
         let key = match self {
             Self::Folder(folder) => read_key_file(folder)?,
-            Self::Database(_) => shared_key(&*store).await?,
+            Self::Database(_) => shared_key(&*store, SecretKey::generate()).await?,
         };
         Ok((key, store))
+    }
+
+    /// Opens it, making it with this key if it is new. Fails if it has another.
+    pub(super) async fn open_with_key(&self, key: &SecretKey) -> Result<Arc<dyn Store>> {
+        self.put_key_file(key)?;
+        let store = self.store().await?;
+        if matches!(self, Self::Database(_)) {
+            ensure!(
+                shared_key(&*store, key.clone()).await?.address() == key.address(),
+                "{self} belongs to another server"
+            );
+        }
+        Ok(store)
     }
 
     /// Opens what a server has made.
@@ -142,13 +155,12 @@ fn read_key_file(folder: &Path) -> Result<SecretKey> {
     text.trim().parse().with_context(|| format!("in {}", path.display()))
 }
 
-/// Of replicas that start together, the first to get the transaction makes it.
-async fn shared_key(store: &dyn Store) -> Result<SecretKey> {
+/// Of replicas that start together, the first to get the transaction has its key taken.
+async fn shared_key(store: &dyn Store, key: SecretKey) -> Result<SecretKey> {
     let ((shelf, name), mut transaction) = (KEY_NOTE, store.begin().await?);
     if let Some(key) = transaction.snapshot()?.note(shelf, name).await? {
         return Ok(key.parse()?);
     }
-    let key = SecretKey::generate();
     transaction
         .apply(&[Effect::Note { shelf, name: name.into(), text: Some(key.to_hex()) }], Clock::system().now())
         .await?;

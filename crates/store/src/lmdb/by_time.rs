@@ -80,6 +80,7 @@ impl<'a> ByTime<'a> {
             Set::Log(owner) => {
                 by_facet(reader.word(owner.unwrap_or_default())?, &|id, _| List::Logged(id), None)
             }
+            Set::Spent => vec![Plan::from([self.walk(List::Spent, None)])],
             Set::Acks(side, holder) => {
                 by_facet(reader.word(holder)?, &|id, facet| List::Acks(side, id, facet), None)
             }

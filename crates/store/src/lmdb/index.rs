@@ -23,9 +23,20 @@ impl Writer<'_> {
         Ok(Posting { receipt, schema: self.intern(&entry.schema)?, author: self.intern(author)? })
     }
 
+    /// What it has for being in the log at all, besides [`Self::index`].
+    pub(super) fn enrol(&mut self, edit: Edit, entry: &Entry, receipt: Receipt) -> Result<()> {
+        let (posting, owner) = (self.posting(entry, receipt)?, self.intern(entry.owner())?);
+        self.point(edit, &Pointer::Cdid(entry.cdid.to_bytes()), receipt)?;
+        self.list(edit, [List::Logged(owner)], logged_at(entry, posting), posting)?;
+        self.index(edit, entry, posting)
+    }
+
     pub(super) fn index(&mut self, edit: Edit, entry: &Entry, posting: Posting) -> Result<()> {
         if entry.governs() {
             self.raise_generation()?;
+        }
+        if entry.is_spent() {
+            self.list(edit, [List::Spent], logged_at(entry, posting), posting)?;
         }
         let facets = [Facet::All, Facet::Schema(posting.schema), Facet::Author(posting.author)];
         match (&entry.role, entry.standing) {
@@ -89,7 +100,7 @@ impl Writer<'_> {
     }
 
     /// Removing leaves a pointer alone that a newer entry has taken over.
-    pub(super) fn point(&mut self, edit: Edit, pointer: &Pointer<'_>, receipt: Receipt) -> Result<()> {
+    fn point(&mut self, edit: Edit, pointer: &Pointer<'_>, receipt: Receipt) -> Result<()> {
         let key = encode(pointer);
         match edit {
             Edit::Add => self.put(self.tables.pointers, &key, &receipt),
@@ -122,4 +133,8 @@ impl Writer<'_> {
             (Edit::Remove, count) => self.put(self.tables.counts, &key, &(count - 1, schema, variant)),
         }
     }
+}
+
+fn logged_at(entry: &Entry, posting: Posting) -> Position {
+    Position { time: posting.receipt.time(), cdid: entry.cdid }
 }

@@ -151,6 +151,8 @@ pub(super) enum List {
     Variant(Id, Id),
     /// The acks that an entity holds.
     Acks(Side, Id, Facet),
+    /// What is waiting to be collected, by time of receipt.
+    Spent,
 }
 
 /// Which of a directory's records a list holds.

@@ -111,3 +111,21 @@ mod tests {
         assert!(error.to_string().contains("use a newer precast"), "{error}");
     }
 }
+
+impl From<heed::Error> for Error {
+    fn from(error: heed::Error) -> Self {
+        use std::io::ErrorKind::{FileTooLarge, QuotaExceeded, StorageFull};
+        /// LMDB reports a write that was cut short as this.
+        const EIO: i32 = 5;
+        match &error {
+            heed::Error::Mdb(heed::MdbError::MapFull) => Self::Full(error.to_string()),
+            heed::Error::Io(cause)
+                if matches!(cause.kind(), StorageFull | QuotaExceeded | FileTooLarge)
+                    || cause.raw_os_error() == Some(EIO) =>
+            {
+                Self::Full(error.to_string())
+            }
+            _ => Self::Lmdb(error),
+        }
+    }
+}

@@ -7,11 +7,11 @@ use serde::Serialize;
 
 use super::{
     index::Edit,
-    layout::{Counter, Id, List, Pointer, Receipt, Table, Tables, decode, encode, encode_entry, note_key},
+    layout::{Counter, Id, Receipt, Table, Tables, decode, decode_entry, encode, encode_entry, note_key},
     reader::Reader,
     snapshot::LmdbSnapshot,
 };
-use crate::{Effect, Entry, Error, Name, Position, Result, Shelf, Snapshot, Standing, Transaction};
+use crate::{Effect, Entry, Error, Name, Result, Shelf, Snapshot, Standing, Transaction};
 
 pub(super) struct Writer<'a> {
     pub(super) txn: RwTxn<'a>,
@@ -30,8 +30,26 @@ impl Transaction for Writer<'_> {
             Effect::Copy(entry) => self.log(entry, entry.received_at),
             Effect::Bulletin(_) => Ok(()),
             Effect::Retire(cdid, standing) => self.retire(*cdid, *standing, now),
+            Effect::Discard(received_at) => self.collect(*received_at, false),
+            Effect::Blank(received_at) => self.collect(*received_at, true),
             Effect::Note { shelf, name, text } => self.note(*shelf, name, text.as_deref()),
         })
+    }
+
+    async fn reindex(&mut self, report: &mut dyn FnMut(u64)) -> Result<()> {
+        let Tables { pointers, words, directories, children, lists, retained, counts, log, .. } =
+            *self.tables;
+        for table in [pointers, words, directories, children, lists, retained, counts] {
+            table.clear(&mut self.txn)?;
+        }
+        let (mut last, mut done) = (Receipt([0; 8]), 0);
+        while let Some((key, bytes)) = log.get_greater_than(&self.txn, &last.0)? {
+            last = decode(key)?;
+            self.enrol(Edit::Add, &decode_entry(last, bytes)?, last)?;
+            done += 1;
+            report(done);
+        }
+        self.raise_generation()
     }
 
     async fn commit(self: Box<Self>) -> Result<()> {
@@ -46,12 +64,23 @@ impl Writer<'_> {
         // Appending fills each page of the log, where a plain insert would leave it half empty.
         self.tables.log.put_with_flags(&mut self.txn, PutFlags::APPEND, &receipt.0, &encode_entry(entry))?;
 
-        let posting = self.posting(entry, receipt)?;
-        let owner = self.intern(entry.owner())?;
-        self.point(Edit::Add, &Pointer::Cdid(entry.cdid.to_bytes()), receipt)?;
-        let position = Position { time: receipt.time(), cdid: entry.cdid };
-        self.put(self.tables.lists, &List::Logged(owner).key(position), &posting)?;
-        self.index(Edit::Add, entry, posting)
+        self.enrol(Edit::Add, entry, receipt)
+    }
+
+    /// Discards a spent entry, or leaves its tombstone.
+    fn collect(&mut self, received_at: Time, leaves_tombstone: bool) -> Result<()> {
+        let receipt = Receipt::after(None, received_at);
+        let found = self.tables.log.get(&self.txn, &receipt.0)?.map(|bytes| decode_entry(receipt, bytes));
+        let Some(entry) = found.transpose()?.filter(Entry::is_spent) else { return Ok(()) };
+        if leaves_tombstone {
+            return Ok(self.tables.log.put(
+                &mut self.txn,
+                &receipt.0,
+                &encode_entry(&Entry { signed: Vec::new(), ..entry }),
+            )?);
+        }
+        self.enrol(Edit::Remove, &entry, receipt)?;
+        self.delete(self.tables.log, &receipt.0)
     }
 
     fn retire(&mut self, cdid: Cdid, standing: Standing, now: Time) -> Result<()> {

@@ -3,7 +3,9 @@
 use precast_protocol::{Order, key::SCHEME};
 
 use super::{
-    row::{self, COLUMNS, CURRENT_ASSOCIATION, CURRENT_RECORD, REMOVED_RECORD, ack_kind, read_text, using},
+    row::{
+        self, COLUMNS, CURRENT_ASSOCIATION, CURRENT_RECORD, REMOVED_RECORD, SPENT, ack_kind, read_text, using,
+    },
     session::{Parameters, Session, digest, identifier},
     tree::ROOT,
 };
@@ -85,7 +87,7 @@ pub(super) async fn by_time(session: &Session, listing: &Listing<'_>) -> Result<
                 "party",
             )
         }
-        Set::Log(owner) => return log(session, listing, owner).await,
+        Set::Log(_) | Set::Spent => return log(session, listing).await,
     };
     statement.run(session, &text).await
 }
@@ -220,16 +222,20 @@ async fn by_stem(
 }
 
 /// No two entries have one receipt, so a bound's CDID matters only at the two ends.
-async fn log(session: &Session, listing: &Listing<'_>, owner: Option<&str>) -> Result<Vec<Entry>> {
+async fn log(session: &Session, listing: &Listing<'_>) -> Result<Vec<Entry>> {
     let mut parameters = Parameters::default();
     let [first, last] =
         [listing.since, listing.until].map(|bound| parameters.bind(bound.time.unix_nanos().div_euclid(1000)));
-    let receipt = if owner.is_some() { "receipt + 0" } else { "receipt" };
-    let owner =
-        owner.map(|owner| format!(" AND owner = {}", parameters.bind(identifier(owner)))).unwrap_or_default();
+    let (receipt, condition) = match listing.set {
+        Set::Log(Some(owner)) => {
+            ("receipt + 0", format!(" AND owner = {}", parameters.bind(identifier(owner))))
+        }
+        Set::Spent => ("receipt + 0", format!(" AND {SPENT} AND {}", using("spent"))),
+        _ => ("receipt", String::new()),
+    };
     let (direction, limit) = (direction(listing.order), parameters.bind(listing.limit as i64 + 1));
     let text = format!(
-        "SELECT {COLUMNS} FROM entries WHERE {receipt} BETWEEN {first} AND {last}{owner} ORDER BY {receipt} {direction} LIMIT {limit}"
+        "SELECT {COLUMNS} FROM entries WHERE {receipt} BETWEEN {first} AND {last}{condition} ORDER BY {receipt} {direction} LIMIT {limit}"
     );
     let mut entries = Statement { listing, parameters }.run(session, &text).await?;
     entries.retain(|entry| (listing.since..=listing.until).contains(&listing.set.position(entry)));

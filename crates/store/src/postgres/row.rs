@@ -14,6 +14,8 @@ pub(super) const CURRENT_RECORD: &str = "kind = 'record' AND standing = 'current
 pub(super) const CURRENT_ASSOCIATION: &str = "kind = 'association' AND standing = 'current'";
 pub(super) const REMOVED_RECORD: &str = "kind = 'record' AND removed_at IS NOT NULL";
 
+pub(super) const SPENT: &str = "(kind = 'delete' OR standing NOT IN ('current', 'retained'))";
+
 /// The condition that lets a statement use this index, and no rival. See the first migration.
 pub(super) fn using(index: &str) -> String {
     format!("cdid <> '{index}'")

@@ -127,6 +127,7 @@ impl From<tokio_postgres::Error> for Error {
         let is_io = std::error::Error::source(&error).is_some_and(|cause| cause.is::<std::io::Error>());
         match error.is_closed() || is_io || error.code().is_some_and(|state| is_passing(state.code())) {
             true => Self::Away(describe(&error)),
+            false if error.code() == Some(&SqlState::DISK_FULL) => Self::Full(describe(&error)),
             false => Self::Postgres(describe(&error)),
         }
     }

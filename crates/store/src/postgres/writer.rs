@@ -3,16 +3,16 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use async_trait::async_trait;
-use precast_protocol::{Cdid, Time};
+use precast_protocol::{Cdid, Order, Time};
 
 use super::{
-    bulletins, names,
-    row::{self, receipt, standing_name},
+    bulletins, listings, names,
+    row::{self, SPENT, receipt, standing_name},
     session::{Parameters, Session},
     snapshot::{PostgresSnapshot, counted},
     tree,
 };
-use crate::{Effect, Entry, Error, Name, Result, Role, Set, Shelf, Snapshot, Standing, Transaction};
+use crate::{Effect, Entry, Error, Listing, Name, Result, Role, Set, Shelf, Snapshot, Standing, Transaction};
 
 /// A replica that has frozen with the lock loses its session. The others wait for the lock in short
 /// spells, which tells a busy database from one that has stopped.
@@ -57,6 +57,14 @@ impl Writer {
             raises_generation: false,
             dropped_indexes: Vec::new(),
         })
+    }
+
+    /// For work on the whole store.
+    async fn take_time(&mut self) -> Result<()> {
+        self.session.timeout = Duration::from_hours(24);
+        self.session
+            .run("SET LOCAL idle_in_transaction_session_timeout = 0; SET LOCAL lock_timeout = 0")
+            .await
     }
 
     fn stamped(&mut self, mut entry: Entry, now: Time) -> Entry {
@@ -139,6 +147,7 @@ impl Transaction for Writer {
     /// Nothing retires an entry before it is logged, so the sorts can go one after another.
     async fn apply(&mut self, effects: &[Effect], now: Time) -> Result<()> {
         let (mut logged, mut retired, mut notes) = (Vec::new(), BTreeMap::new(), BTreeMap::new());
+        let (mut discarded, mut blanked) = (Vec::new(), Vec::new());
         for effect in effects {
             match effect {
                 Effect::Log(entry) => {
@@ -146,6 +155,8 @@ impl Transaction for Writer {
                 }
                 Effect::Copy(entry) => logged.push(self.stamped((**entry).clone(), entry.received_at)),
                 Effect::Retire(cdid, standing) => _ = retired.insert(*cdid, *standing),
+                Effect::Discard(received_at) => discarded.push(received_at.unix_nanos() / 1000),
+                Effect::Blank(received_at) => blanked.push(received_at.unix_nanos() / 1000),
                 Effect::Note { shelf, name, text } => {
                     self.raises_generation |= *shelf == Shelf::Tags;
                     notes.insert((*shelf as i16, name.as_str()), text.as_deref());
@@ -162,6 +173,18 @@ impl Transaction for Writer {
         for retirements in Vec::from_iter(retired).chunks(ENTRIES_PER_STATEMENT) {
             self.retire(retirements, now).await?;
         }
+        for (action, receipts) in
+            [("DELETE FROM entries", discarded), ("UPDATE entries SET signed = ''", blanked)]
+        {
+            if !receipts.is_empty() {
+                let mut parameters = Parameters::default();
+                let text = format!(
+                    "{action} WHERE receipt = ANY ({}) AND {SPENT}",
+                    parameters.array("bigint", receipts)
+                );
+                self.session.query(&text, parameters).await?;
+            }
+        }
         for notes in Vec::from_iter(notes).chunks(ENTRIES_PER_STATEMENT) {
             self.put_notes(notes).await?;
         }
@@ -176,10 +199,25 @@ impl Transaction for Writer {
             self.session.run(&format!("DROP INDEX {}", index.try_get::<_, &str>(0)?)).await?;
             self.dropped_indexes.push(index.try_get(1)?);
         }
-        self.session.timeout = Duration::from_hours(24);
+        self.take_time().await
+    }
+
+    async fn reindex(&mut self, report: &mut dyn FnMut(u64)) -> Result<()> {
+        self.take_time().await?;
         self.session
-            .run("SET LOCAL idle_in_transaction_session_timeout = 0; SET LOCAL lock_timeout = 0")
-            .await
+            .run("TRUNCATE ancestry, directories, counts; REINDEX TABLE entries; REINDEX TABLE notes")
+            .await?;
+        let (mut next, mut done) =
+            (Some(Listing::first(Set::Log(None), Order::Asc, ENTRIES_PER_STATEMENT)), 0);
+        while let Some(listing) = next {
+            let entries = listings::by_time(&self.session, &listing).await?;
+            tree::plant(&self.session, &current_records(&entries)).await?;
+            count(&self.session, &entries, 1).await?;
+            (next, done) = (listing.after(&entries), done + entries.len() as u64);
+            report(done);
+        }
+        self.raises_generation = true;
+        Ok(())
     }
 
     async fn commit(mut self: Box<Self>) -> Result<()> {

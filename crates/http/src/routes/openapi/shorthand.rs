@@ -68,7 +68,7 @@ impl Operation {
                 axum::http::StatusCode::from_u16(status).ok().and_then(|status| status.canonical_reason());
             operation.also(status, reason.unwrap_or_default(), as_json(named("Error")))
         };
-        errors.iter().chain(&[403, 429, 500, 503]).fold(self, add_error).0
+        errors.iter().chain(&[403, 408, 429, 500, 503, 507]).fold(self, add_error).0
     }
 }
 

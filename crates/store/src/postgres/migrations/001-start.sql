@@ -39,11 +39,13 @@ CREATE TABLE entries (
     is_on boolean,
     domain text, -- Entities.
     alias text,
-    signed bytea NOT NULL -- The JSON of document and proof.
+    signed bytea NOT NULL -- The JSON of document and proof. A tombstone has none.
 );
 -- With receipt + 0, the primary key cannot stand in for these.
 CREATE INDEX entries_by_cdid ON entries (cdid, (receipt + 0));
 CREATE INDEX entries_by_owner ON entries (owner, (receipt + 0));
+CREATE INDEX spent ON entries ((receipt + 0))
+    WHERE (kind = 'delete' OR standing NOT IN ('current', 'retained')) AND cdid <> 'spent';
 CREATE INDEX entities ON entries (author)
     WHERE kind = 'entity' AND standing = 'current' AND cdid <> 'entities';
 

@@ -1,0 +1,107 @@
+//! Takes deleted and forgotten documents out of the store, once nobody can send them again (CIP-3 §3.4, CIP-4 §5).
+
+use std::time::Duration;
+
+use precast_protocol::{Order, Time, key, schema};
+use precast_store::{Effect, Entry, Listing, Name, Position, Reach, Set, Standing};
+
+use crate::{
+    Error, Node, Result,
+    commit::BACKDATE_WINDOW,
+    view::{Read, View},
+    writer::Write,
+};
+
+/// A document is dated at most 12 hours after its receipt, and so is a delete whose deliveries bundle it. With a day
+/// to spare, only our own clock has to be consulted, and a delete goes together with what it deleted.
+const KEPT_FOR: Duration = BACKDATE_WINDOW.saturating_add(Duration::from_hours(24));
+
+/// For this long, the owner of a closed account can bring it back as it was.
+const WITHDRAWN_KEPT_FOR: Duration = Duration::from_hours(30 * 24);
+
+const INTERVAL: Duration = Duration::from_hours(6);
+
+/// Commits wait for one step, which takes some milliseconds.
+const ENTRIES_PER_STEP: usize = 128;
+
+impl Node {
+    /// Collects in the background, now and from time to time, for as long as the node lives.
+    pub fn start_collecting(&self) {
+        let weak = self.downgrade();
+        tokio::spawn(async move {
+            while let Some(node) = weak.upgrade() {
+                match node.collect().await {
+                    Ok(0) | Err(Error::StoreAway(_)) => {}
+                    Ok(documents) => tracing::info!(documents, "collected"),
+                    Err(error) => tracing::error!(%error, "documents not collected"),
+                }
+                drop(node);
+                tokio::time::sleep(INTERVAL).await;
+            }
+        });
+    }
+
+    /// Collects all that is due, and says how many documents that were.
+    pub async fn collect(&self) -> Result<usize> {
+        let until = Position::last_at(self.core.clock.now() - KEPT_FOR);
+        let (mut next, mut collected) =
+            (Some(Listing { until, ..Listing::first(Set::Spent, Order::Asc, ENTRIES_PER_STEP) }), 0);
+        while let Some(listing) = next {
+            let effects;
+            (effects, next) = self.read(Step(listing)).await?;
+            collected += effects.len();
+            if !effects.is_empty() {
+                self.write_one(Write::Plain(effects)).await?;
+            }
+            tokio::task::yield_now().await;
+        }
+        Ok(collected)
+    }
+}
+
+/// A spent entry never changes, so a snapshot is enough to decide on.
+struct Step(Listing<'static>);
+
+impl Read for Step {
+    /// What to do, and the following step.
+    type Answer = (Vec<Effect>, Option<Listing<'static>>);
+
+    async fn run(&self, view: &mut View<'_>) -> Result<Self::Answer> {
+        let (entries, now) = (view.snapshot.list(&self.0).await?, view.now);
+        let due: Vec<&Entry> = entries.iter().filter(|entry| due_at(entry) < now).collect();
+        let names: Vec<Name<'_>> =
+            due.iter().filter_map(|entry| entry.record()).map(|record| Name::Deleted(&record.key)).collect();
+        let last_deleted = view.snapshot.entries(&names).await?;
+        let mut effects = Vec::new();
+        for entry in due {
+            let is_last = last_deleted.iter().flatten().any(|last| last.received_at == entry.received_at);
+            if !(is_last && still_has_a_say(view, entry).await?) {
+                effects.push(Effect::Discard(entry.received_at));
+            } else if !entry.is_tombstone() {
+                effects.push(Effect::Blank(entry.received_at));
+            }
+        }
+        Ok((effects, self.0.after(&entries)))
+    }
+}
+
+fn due_at(entry: &Entry) -> Time {
+    let kept_for = if entry.standing == Standing::Withdrawn { WITHDRAWN_KEPT_FOR } else { KEPT_FOR };
+    entry.removed_at.unwrap_or(entry.received_at).max(entry.received_at) + kept_for
+}
+
+/// Whether the last record at an emptied key has to leave a tombstone.
+async fn still_has_a_say(view: &mut View<'_>, entry: &Entry) -> Result<bool> {
+    let Some(record) = entry.record() else { return Ok(false) };
+    // Anyone can make a row for another server's post again, at any later time.
+    if let Some(href) = entry.generated_href() {
+        return Ok(!view.manages(key::owner(href)).await?);
+    }
+    // A policy goes on governing what was sent there, and the key's retained versions, as do its destinations'.
+    let guards_versions = !record.distributes.is_empty()
+        && !view.snapshot.versions(&record.key, Reach::Key, 1).await?.is_empty();
+    Ok(record.policy.is_some()
+        || guards_versions
+        || entry.schema == schema::REVOKED_SUBKEY
+        || view.core.is_this_server(entry.owner()))
+}

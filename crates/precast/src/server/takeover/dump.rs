@@ -1,0 +1,57 @@
+//! A file of JSON Lines that may be larger than memory.
+
+use std::{
+    fs::File,
+    io::{BufRead, BufReader},
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, ensure};
+use encoding_rs_io::DecodeReaderBytesBuilder;
+
+/// They share a transaction.
+const LINES_PER_CHUNK: usize = 2000;
+
+pub(super) struct Dump(PathBuf);
+
+impl Dump {
+    /// Fails unless it is empty, or one of its first lines has `member`. That catches files that are mixed up.
+    pub(super) fn open(path: &Path, member: &str) -> Result<Self> {
+        let dump = Self(path.to_owned());
+        let (first, quoted) = (dump.chunks()?.next().transpose()?, format!("\"{member}\""));
+        let is_of_its_kind = |(_, line): &(usize, String)| {
+            line.contains(&quoted)
+                && serde_json::from_str::<serde_json::Value>(line).is_ok_and(|line| line[member].is_string())
+        };
+        ensure!(
+            first.is_none_or(|lines| lines.iter().any(is_of_its_kind)),
+            "{} has to be JSON Lines with {quoted} in each; give the configuration, the commits and the metas in that order",
+            path.display()
+        );
+        Ok(dump)
+    }
+
+    /// The lines that are not blank, each with its number.
+    pub(super) fn chunks(&self) -> Result<impl Iterator<Item = Result<Vec<(usize, String)>>>> {
+        let unreadable = || format!("cannot read {}", self.0.display());
+        ensure!(
+            self.0.metadata().with_context(unreadable)?.is_file(),
+            "{} is read more than once, so it has to be a file",
+            self.0.display()
+        );
+        let file = File::open(&self.0).with_context(unreadable)?;
+        // A byte order mark outranks the encoding. A garbled byte spoils its own line and no other.
+        let text =
+            DecodeReaderBytesBuilder::new().encoding(Some(encoding_rs::UTF_8)).bom_override(true).build(file);
+        let mut lines = (1..)
+            .zip(BufReader::new(text).lines())
+            .filter(|(_, line)| !line.as_ref().is_ok_and(|line| line.trim().is_empty()));
+        Ok(std::iter::from_fn(move || {
+            let chunk = lines
+                .by_ref()
+                .take(LINES_PER_CHUNK)
+                .map(|(number, line)| Ok((number, line.with_context(unreadable)?)));
+            chunk.collect::<Result<Vec<_>>>().map(|chunk| (!chunk.is_empty()).then_some(chunk)).transpose()
+        }))
+    }
+}

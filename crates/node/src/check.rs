@@ -3,7 +3,11 @@
 use precast_protocol::{Address, Order, Proof, Subkey, Uri, key};
 use precast_store::{Audit, Entry, Listing, Name, Set, Snapshot};
 
-use crate::{Error, Node, Result, commit::role_of, view::signed_document};
+use crate::{
+    Error, Node, Result,
+    commit::{address_in, role_of},
+    view::signed_document,
+};
 
 const ENTRIES_PER_READ: usize = 1000;
 
@@ -87,18 +91,17 @@ async fn verify_subkey(
     uri: &Uri,
     signer: Address,
 ) -> Result<bool> {
-    // Clients name a subkey's record by its address. That the subkey was in force was checked at the commit.
+    // That the subkey was in force was checked at the commit.
     let uri = uri.without_hint().to_string();
-    if uri.rsplit('/').next().and_then(|name| name.parse().ok()) == Some(signer) {
+    if address_in(&uri) == Some(signer) {
         return Ok(key::owner(&uri) == entry.author);
     }
-    // One that was logged later may be another subkey at the same key.
-    let Ok(Some(enactment)) = snapshot.entry(Name::Record(&uri)).await else { return Ok(false) };
-    match signed_document(&enactment).ok().and_then(|signed| Subkey::from_document(&signed).ok()) {
+    let enactment = snapshot.entry(Name::Record(&uri)).await.ok().flatten();
+    let subkey = enactment.as_ref().and_then(|it| Subkey::from_document(&signed_document(it).ok()?).ok());
+    // One that was enacted later may be another subkey at the same key.
+    match subkey.filter(|subkey| subkey.enacted_at <= entry.created_at) {
         Some(subkey) if subkey.address == signer => Ok(true),
-        Some(_) if enactment.received_at < entry.received_at => {
-            Err(Error::invalid("proof.signature", "not made by the subkey at proof.key"))
-        }
-        _ => Ok(false),
+        None if address_in(&uri).is_none() => Ok(false),
+        _ => Err(Error::invalid("proof.signature", "not made by the subkey at proof.key")),
     }
 }

@@ -68,13 +68,19 @@ impl Read for Step {
 
     async fn run(&self, view: &mut View<'_>) -> Result<Self::Answer> {
         let (entries, now) = (view.snapshot.list(&self.0).await?, view.now);
-        let due: Vec<&Entry> = entries.iter().filter(|entry| due_at(entry) < now).collect();
+        let due: Vec<&Entry> = entries.iter().filter(|entry| spent_at(entry) + KEPT_FOR < now).collect();
         let names: Vec<Name<'_>> =
             due.iter().filter_map(|entry| entry.record()).map(|record| Name::Deleted(&record.key)).collect();
         let last_deleted = view.snapshot.entries(&names).await?;
         let mut effects = Vec::new();
         for entry in due {
             let is_last = last_deleted.iter().flatten().any(|last| last.received_at == entry.received_at);
+            if entry.standing == Standing::Withdrawn
+                && now <= spent_at(entry) + WITHDRAWN_KEPT_FOR
+                && can_return(view, entry, is_last).await?
+            {
+                continue;
+            }
             if !(is_last && still_has_a_say(view, entry).await?) {
                 effects.push(Effect::Discard(entry.received_at));
             } else if !entry.is_tombstone() {
@@ -85,9 +91,15 @@ impl Read for Step {
     }
 }
 
-fn due_at(entry: &Entry) -> Time {
-    let kept_for = if entry.standing == Standing::Withdrawn { WITHDRAWN_KEPT_FOR } else { KEPT_FOR };
-    entry.removed_at.unwrap_or(entry.received_at).max(entry.received_at) + kept_for
+fn spent_at(entry: &Entry) -> Time {
+    entry.removed_at.unwrap_or(entry.received_at).max(entry.received_at)
+}
+
+/// One that has a successor must not outlast that, or it would count as the last again.
+async fn can_return(view: &mut View<'_>, withdrawn: &Entry, is_last: bool) -> Result<bool> {
+    let latest = view.snapshot.entry(Name::Cdid(withdrawn.cdid)).await?;
+    let held_a_key = withdrawn.record().is_some() && withdrawn.removed_at.is_some();
+    Ok(latest.is_some_and(|latest| latest.received_at == withdrawn.received_at) && (is_last || !held_a_key))
 }
 
 /// Whether the last record at an emptied key has to leave a tombstone.

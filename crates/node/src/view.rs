@@ -1,6 +1,6 @@
 //! One look at the world: a snapshot of the store, the time, and what has been fetched from elsewhere.
 
-use std::sync::Arc;
+use std::{cell::Cell, sync::Arc};
 
 use foldhash::{HashMap, HashSet};
 
@@ -22,6 +22,8 @@ pub(crate) struct View<'a> {
     pub(crate) lookups: &'a mut Lookups,
     pub(crate) guards: Guards,
     pub(crate) answers: Answers,
+    /// What costly policies may still take. Only a write has a limit, since it cannot give way to others.
+    pub(crate) spare_steps: Cell<usize>,
     /// The entities read so far, and one that the commit being decided brought along.
     pub(crate) entities: HashMap<String, Option<Entity>>,
 }
@@ -60,6 +62,7 @@ impl<'a> View<'a> {
             lookups,
             guards: Guards::default(),
             answers: Answers::default(),
+            spare_steps: usize::MAX.into(),
             entities: HashMap::default(),
         }
     }

@@ -7,7 +7,12 @@
 //! Whatever queues up during one fsync shares the next. The transaction never waits on the network: a write
 //! that needs something fetched is handed back undecided, and comes again.
 
-use std::{collections::HashSet, panic::AssertUnwindSafe, sync::Arc};
+use std::{
+    collections::HashSet,
+    panic::AssertUnwindSafe,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use futures_util::FutureExt;
 use precast_store::{Effect, Transaction};
@@ -32,6 +37,12 @@ use crate::{
 
 /// Past this many writes a transaction takes no further runs, so that its first one is answered soon.
 const MAX_WRITES_PER_TRANSACTION: usize = 256;
+
+/// After this long a transaction ends, and what is left of a run queues up again behind the others.
+const TIME_PER_TRANSACTION: Duration = Duration::from_millis(250);
+
+/// For all the decisions of one write together, such as those of its destinations: some tens of milliseconds.
+const MAX_SPARE_STEPS: usize = 2_000_000;
 
 /// Further runs wait in their own tasks.
 const MAX_QUEUED_RUNS: usize = 1024;
@@ -205,11 +216,13 @@ async fn transact(
     queue: &mut mpsc::Receiver<Job>,
 ) -> Result<News> {
     let mut transaction = core.store.begin().await?;
-    let (mut writes, mut news) = (0, News::default());
+    let (mut writes, mut news, deadline) = (0, News::default(), Instant::now() + TIME_PER_TRANSACTION);
     while let Some((_, (run, _))) = group.last_mut() {
         writes += run.writes.len();
-        advance(core, &mut *transaction, run, &mut news).await?;
-        let Some(next) = (writes < MAX_WRITES_PER_TRANSACTION).then(|| queue.try_recv().ok()).flatten()
+        advance(core, &mut *transaction, run, &mut news, deadline).await?;
+        let Some(next) = (writes < MAX_WRITES_PER_TRANSACTION && Instant::now() < deadline)
+            .then(|| queue.try_recv().ok())
+            .flatten()
         else {
             break;
         };
@@ -224,15 +237,17 @@ async fn transact(
     Ok(news)
 }
 
-/// Decides and applies a run's writes, up to the first that needs something fetched.
+/// Decides and applies a run's writes, up to the deadline or the first that needs something fetched.
 async fn advance(
     core: &Core,
     transaction: &mut (dyn Transaction + '_),
     run: &mut Run,
     news: &mut News,
+    deadline: Instant,
 ) -> Result<()> {
     while let Some(write) = run.writes.get(run.outcomes.len()) {
         let mut view = View::new(core, transaction.snapshot()?, &mut run.lookups);
+        view.spare_steps.set(MAX_SPARE_STEPS);
         let (now, mut decision) = (view.now, caught(write.decide(&mut view)).await);
         drop(view);
         if let Err(error @ Error::StoreAway(_)) = decision {
@@ -254,6 +269,9 @@ async fn advance(
                 deleted,
             }),
         );
+        if Instant::now() >= deadline {
+            break;
+        }
     }
     Ok(())
 }

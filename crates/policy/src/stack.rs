@@ -75,6 +75,11 @@ impl<'a> Evaluation<'a> {
         !self.subject.is_singled_out.get()
     }
 
+    /// How much work it has been so far.
+    pub fn steps(&self) -> usize {
+        MAX_STEPS - self.steps_left.get()
+    }
+
     /// Adds the policies of the record at `source`.
     pub fn add_layer(&mut self, source: &str, units: impl IntoIterator<Item = &'a Unit>) {
         let layer = self.fold_units(source, units);

@@ -12,7 +12,7 @@ pub enum Effect {
     Copy(Box<Entry>),
     /// Gives a logged entry a standing other than current.
     Retire(Cdid, Standing),
-    /// Takes the [spent](Entry::is_spent) entry that was received at this time out of the log, if it is there.
+    /// Takes the [spent](crate::Set::Spent) entry that was received at this time out of the log, if it is there.
     Discard(Time),
     /// Makes that entry a [tombstone](Entry::is_tombstone) instead.
     Blank(Time),

@@ -250,7 +250,7 @@ impl Entry {
     }
 
     /// Whether it does nothing any more but guard against replay: it is not held, or it is a delete.
-    pub fn is_spent(&self) -> bool {
+    pub(crate) fn is_spent(&self) -> bool {
         !self.is_held() || matches!(self.role, Role::Delete { .. })
     }
 

@@ -64,7 +64,7 @@ pub enum Set<'a> {
     Acks(Side, &'a str),
     /// Every entry, or every one of this owner, by time of receipt. It takes no filter.
     Log(Option<&'a str>),
-    /// The [spent](Entry::is_spent) entries, by time of receipt. It takes no filter.
+    /// The deletes, and the entries that are not held, by time of receipt. It takes no filter.
     Spent,
 }
 

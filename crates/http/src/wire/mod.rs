@@ -1,6 +1,7 @@
 //! From a listening socket to requests: HTTP/1.1 and HTTP/2, with or without TLS.
 
 mod acme;
+mod activity;
 mod door;
 mod socket;
 mod tls;
@@ -10,7 +11,7 @@ use std::{net::SocketAddr, pin::pin, time::Duration};
 pub use acme::Acme;
 use axum::{body::Body, extract::ConnectInfo, http::Request};
 pub use door::Door;
-use futures_util::FutureExt;
+use futures_util::TryFutureExt;
 use hyper::{body::Incoming, service::service_fn};
 use hyper_util::{
     rt::{TokioExecutor, TokioIo},
@@ -25,7 +26,7 @@ use tokio::{
 };
 use tower::ServiceExt;
 
-use self::socket::{Activity, Socket};
+use self::{activity::Activity, socket::Socket};
 use crate::Service;
 
 /// Less than service managers wait before they kill.
@@ -58,9 +59,8 @@ pub async fn serve(
             continue;
         };
         let Some(place) = door.enter(peer.ip()) else { continue };
-        let (socket, activity) = Socket::new(stream, place);
-        let connection =
-            Connection { peer, activity, service: service.clone(), draining: draining.subscribe() };
+        let socket = Socket::new(stream, place);
+        let connection = Connection { peer, service: service.clone(), draining: draining.subscribe() };
         match tls.clone() {
             None => tokio::spawn(connection.run(socket)),
             Some(tls) => tokio::spawn(async move {
@@ -81,7 +81,6 @@ pub async fn serve(
 
 struct Connection {
     peer: SocketAddr,
-    activity: Activity,
     service: Service,
     draining: watch::Receiver<bool>,
 }
@@ -93,16 +92,20 @@ impl Connection {
         // `Activity` does the job of the header timeout.
         builder.http1().header_read_timeout(None).max_buf_size(MAX_HEAD_BYTES as usize);
         builder.http2().max_header_list_size(MAX_HEAD_BYTES).max_concurrent_streams(MAX_STREAMS);
+        let activity = Activity::new();
         let answer = service_fn(|mut request: Request<Incoming>| {
             request.extensions_mut().insert(ConnectInfo(self.peer));
-            let work = self.activity.begin_work();
-            self.service.clone().oneshot(request.map(Body::new)).inspect(|_| drop(work))
+            let work = activity.begin_work();
+            self.service
+                .clone()
+                .oneshot(request.map(Body::new))
+                .map_ok(|response| response.map(|body| work.answer(body)))
         });
         let mut served = pin!(builder.serve_connection_with_upgrades(TokioIo::new(stream), answer));
         let patience = tokio::select! {
             biased;
             _ = &mut served => return,
-            () = self.activity.stalled() => Duration::from_secs(1),
+            () = activity.stalled() => Duration::from_secs(1),
             _ = self.draining.changed() => DRAIN_TIMEOUT,
         };
         served.as_mut().graceful_shutdown();

@@ -25,6 +25,9 @@ use crate::{
 /// Costly policies give other requests a turn this often.
 const TIME_SLICE: Duration = Duration::from_millis(1);
 
+/// A decision takes this many without touching [`View::spare_steps`]. The published policies take some dozens.
+const ORDINARY_STEPS: usize = 1000;
+
 /// CIP-12 §8. A decision that needs more calls than this refuses.
 const MAX_CALLS: usize = 16;
 
@@ -162,7 +165,7 @@ impl View<'_> {
             // One row with an outsize stack must not hide the others on its page, so each gets a try alone.
             let may_retry =
                 matches!(case.action, Action::RecordRead | Action::AssociationRead) && targets.len() > 1;
-            if are_loaded || (may_retry && self.load_guards(&[case]).await?) {
+            if self.spare_steps.get() > 0 && (are_loaded || (may_retry && self.load_guards(&[case]).await?)) {
                 *ruling = self.conclude(requester, case).await?;
             }
             if !are_loaded {
@@ -175,7 +178,7 @@ impl View<'_> {
         }
         let unloaded = || Ruling {
             verdict: Verdict::Refused(vec![
-                "its policies are too large, or could not be fetched in time".into(),
+                "its policies are too large or too costly, or could not be fetched in time".into(),
             ]),
             is_general: false,
         };
@@ -210,6 +213,8 @@ impl View<'_> {
             Context { requester: requester.facts(), globals: &self.core.globals, calls: &self.answers };
         let mut evaluation = Evaluation::new(case.action, case.uri, &subject, context);
         let is_complete = own.and_then(|own| add_layers(&mut evaluation, &self.guards, case, own)).is_some();
+        self.spare_steps
+            .update(|spare| spare.saturating_sub(evaluation.steps().saturating_sub(ORDINARY_STEPS)));
         (is_complete || evaluation.is_settled())
             .then(|| Ruling { is_general: evaluation.holds_for_siblings(), verdict: evaluation.verdict() })
     }

@@ -63,7 +63,8 @@ async fn remove_rows(
         // Anyone can send a delete again with a post that has been written at its keys since. A post that is dated
         // ahead goes all the same, if its row was here first.
         rows.retain(|row| {
-            row.effective_at <= document.created_at
+            // A row that was taken over from a dump has only its own time.
+            (row.effective_at <= document.created_at || row.effective_at == row.created_at)
                 && row.effective_at.min(row.received_at) <= submission.document.created_at
         });
         removal.take_rows(view, &rows).await?;

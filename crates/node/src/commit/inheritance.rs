@@ -8,7 +8,7 @@ use precast_protocol::{Document, Proof, SignedDocument, Uri, key};
 use precast_store::{Effect, Entity, Entry, Name, Role, Standing};
 
 use super::{
-    DeleteTarget, Removal, Submission,
+    DeleteTarget, Removal, Submission, address_in,
     distribution::stale_rows,
     record::{Place, version_time},
     role_of,
@@ -24,7 +24,7 @@ pub(crate) struct Inherited {
 }
 
 impl Inherited {
-    /// A master key's signature is verified, since that needs nothing but the line.
+    /// A signature is verified as far as the line alone allows.
     pub(crate) fn parse(line: &str) -> Result<Self> {
         let body = Submission::parse_body(line.as_bytes())?;
         let signed: SignedDocument =
@@ -34,6 +34,11 @@ impl Inherited {
         } else {
             signed.parse()
         }?;
+        if let Proof::Subkey { key, .. } = &signed.proof
+            && address_in(key).is_some_and(|named| signed.signer().ok() != Some(named))
+        {
+            return Err(Error::invalid("proof.signature", "not made by the subkey at proof.key"));
+        }
         let entry = entry_of(&signed, &document, role_of(&signed, &document)?);
         Ok(Self { document, entry, rows: Vec::new() })
     }
@@ -144,7 +149,8 @@ async fn put(view: &mut View<'_>, mut entry: Entry, author: &Requester) -> Resul
         }
     }
     let place = Place::read(view, &entry.href()).await?;
-    if !place.yields_to(&entry) {
+    let is_outdated = entry.generated_href().is_none() && place.last_created_at() >= Some(entry.created_at);
+    if is_outdated || !place.yields_to(&entry) {
         return Ok(Decision::default());
     }
     let mut decision = stale_rows(view, author, &entry, place.stored.as_ref()).await?;

@@ -25,6 +25,7 @@ pub(crate) use ingress::Ingress;
 pub(crate) use inheritance::Inherited;
 use precast_protocol::{Cdid, Document, Host, Kind, Order, Time};
 use precast_store::{Effect, Filter, Listing, Name, Role, Set, Standing};
+pub(crate) use proof::address_in;
 pub(crate) use removal::Removal;
 pub(crate) use submission::{Operation, Submission, role_of};
 

@@ -65,3 +65,8 @@ async fn verify_subkey(
     }
     Ok(view.subkey(&uri.without_hint().to_string()).await?.vouch_for(document, signer)?)
 }
+
+/// Clients name a subkey's record by the subkey's address.
+pub(crate) fn address_in(subkey_uri: &str) -> Option<Address> {
+    subkey_uri.rsplit('/').next()?.parse().ok()
+}

@@ -49,6 +49,15 @@ pub(super) async fn decide(view: &mut View<'_>, commit: Commit<'_>, record: &Rec
     };
     check_managed(view, key::owner(&record.key)).await?;
     let place = Place::read(view, &record.key).await?;
+    // An export holds replaced versions, which may have been collected. They must not take the key from the last one.
+    let is_outdated = |last: &Entry| {
+        last.standing == Standing::Withdrawn
+            && !last.is_tombstone()
+            && last.created_at > commit.submission.document.created_at
+    };
+    if !commit.route.is_live() && place.deleted.as_ref().is_some_and(is_outdated) {
+        return Ok(Decision::default());
+    }
     let Some(entry) = place.admit(view, commit, record, target).await? else {
         return Ok(Decision::default());
     };

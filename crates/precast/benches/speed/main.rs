@@ -1,17 +1,20 @@
 //! The benchmark: `cargo bench --bench speed`. `docs/performance.md` describes its data and its method.
 
 mod baseline;
+mod calls;
 mod chart;
 #[path = "../../tests/it/harness/cluster.rs"]
 mod cluster;
 mod cores;
 mod data;
 mod floor;
+#[path = "../shared/http.rs"]
 mod http;
 mod load;
 mod memory;
 mod postgres;
 mod reads;
+#[path = "../shared/server.rs"]
 mod server;
 mod stage;
 mod table;

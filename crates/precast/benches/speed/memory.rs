@@ -8,7 +8,6 @@ use crate::{
     baseline::Listing,
     http::{Call, Connection},
     reads,
-    server::Server,
     stage::Stage,
     table::Table,
     writes,
@@ -20,7 +19,7 @@ pub(crate) async fn footprint(Stage { large, .. }: &mut Stage, table: &mut Table
         large.load(64, writes::to_timeline(&large.data)).await?,
     ];
     let [pages, posts] = loads.each_mut().map(|load| load.run(Duration::from_secs(5)));
-    let loaded = peak_mib(&large.server, async { tokio::try_join!(pages, posts) }).await?;
+    let loaded = large.server.peak_mib(async { tokio::try_join!(pages, posts) }).await?.1;
 
     large.restart()?;
     let idle = large.server.anonymous_mib()?;
@@ -28,7 +27,7 @@ pub(crate) async fn footprint(Stage { large, .. }: &mut Stage, table: &mut Table
     let batch = Call::batch(
         owners.iter().cycle().take(1024).map(|owner| reads::posts(owner, Listing::Parent, 100, None)),
     )?;
-    let batched = peak_mib(&large.server, Connection::open(large.server.address).await?.send(&batch)).await?;
+    let batched = large.server.peak_mib(Connection::open(large.server.address).await?.send(&batch)).await?.1;
 
     table.amount("Anonymous memory, idle", (idle, " MiB"), 20.0);
     table.amount(
@@ -43,16 +42,4 @@ pub(crate) async fn footprint(Stage { large, .. }: &mut Stage, table: &mut Table
     );
     table.amount("Disk for a row", (large.filled.kib_per_row, " KiB"), 3.0);
     Ok(())
-}
-
-async fn peak_mib<T>(server: &Server, work: impl Future<Output = Result<T>>) -> Result<f64> {
-    let (mut work, mut peak, mut ticks) =
-        (std::pin::pin!(work), 0.0_f64, tokio::time::interval(Duration::from_millis(2)));
-    loop {
-        peak = peak.max(server.anonymous_mib()?);
-        tokio::select! {
-            done = &mut work => return done.map(|_| peak),
-            _ = ticks.tick() => {}
-        }
-    }
 }

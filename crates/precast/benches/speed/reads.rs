@@ -6,8 +6,9 @@ use anyhow::Result;
 
 use crate::{
     baseline::Listing,
+    calls::{self, at_random},
     data::{Data, RARE_SCHEMA, SMALL_TIMELINES, User},
-    http::{self, Call, Connection, at_random},
+    http::{Call, Connection},
     load::{CLIENTS, Load, Sample, compare},
     stage::{Instance, Stage},
     table::{Table, Target},
@@ -66,7 +67,7 @@ pub(crate) async fn pages(Stage { large, baseline, floor, .. }: &Stage, table: &
             .await?
             .len();
         let floor =
-            http::load(floor.address, CLIENTS, at_random([Call::get(&format!("/?{bytes}"), None)])).await?;
+            calls::load(floor.address, CLIENTS, at_random([Call::get(&format!("/?{bytes}"), None)])).await?;
         let [ours, baseline, floor] = compare([
             large.reading_posts(listing, limit).await?,
             baseline.reading_posts(data, listing, limit).await?,

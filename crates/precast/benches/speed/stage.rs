@@ -19,10 +19,11 @@ use tokio::sync::mpsc;
 
 use crate::{
     baseline::{Baseline, SETTINGS},
+    calls::{self, Calls},
     cluster::{Cluster, psql},
     cores::Cores,
     data::{self, DOMAIN, Data, User},
-    http::{self, Call, Calls, Connection},
+    http::{Call, Connection},
     load::Load,
     server::Server,
 };
@@ -99,7 +100,7 @@ impl Instance {
     }
 
     pub(crate) async fn load(&self, clients: usize, calls: Calls) -> Result<Load> {
-        http::load(self.server.address, clients, calls).await
+        calls::load(self.server.address, clients, calls).await
     }
 
     /// A load of reads, during which posts are committed.

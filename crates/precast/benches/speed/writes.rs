@@ -6,8 +6,9 @@ use anyhow::Result;
 use precast_protocol::SignedDocument;
 
 use crate::{
+    calls::{Calls, each_once},
     data::{Data, now},
-    http::{Call, Calls, Connection, each_once},
+    http::{Call, Connection},
     load::{Sample, compare},
     stage::{Instance, Stage, commit},
     table::{Table, Target},

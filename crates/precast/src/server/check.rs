@@ -9,7 +9,7 @@ use crate::{output::print_line, terminal};
 #[derive(Args, Debug)]
 #[command(after_help = "Examples:\n  precast check --data /var/lib/precast\n  precast check --rebuild")]
 pub(crate) struct Check {
-    /// First make every index again from the log. A running server's commits wait until that is done
+    /// First make every index again from the log. A running server's commits wait until that is done, and on PostgreSQL its reads too
     #[arg(long)]
     rebuild: bool,
     #[command(flatten)]

@@ -57,7 +57,7 @@ impl Serve {
         let tls = acme.map(|acme| acme.start(node.clone())).or(own_certificate);
 
         let [admin, redirect] = [&listeners.admin, &listeners.redirect].map(|listener| {
-            Some(local_url("http", listener.as_ref()?.local_addr().ok()?)).map(tracing::field::display)
+            Some(tracing::field::display(local_url("http", listener.as_ref()?.local_addr().ok()?)))
         });
         tracing::info!(%url, domain = %node.settings().domain, csid = %node.csid(), data = %storage, admin, redirect, "listening");
         write!(stdout(), "{tour}")?;

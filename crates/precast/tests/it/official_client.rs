@@ -11,7 +11,7 @@ const COMMITS: &str = include_str!("../../../protocol/tests/fixtures/official-co
 const VECTORS: &str = include_str!("../../../protocol/tests/fixtures/client-vectors.json");
 
 /// Gives alice, bob and carol, and the documents that were sent.
-async fn replay(server: &Server, lines: usize) -> ([User; 3], Vec<SignedDocument>) {
+pub(crate) async fn replay(server: &Server, lines: usize) -> ([User; 3], Vec<SignedDocument>) {
     server.advance(Duration::from_mins(30));
     let mut sent = Vec::new();
     for (index, line) in COMMITS.lines().take(lines).enumerate() {

@@ -94,24 +94,6 @@ impl Store for Lmdb {
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_newer_format_is_refused() {
-        let folder = tempfile::tempdir().unwrap();
-        let store = Lmdb::open(folder.path()).unwrap();
-        let mut txn = store.env.write_txn().unwrap();
-        Counter::Format.set(store.tables.counters, &mut txn, FORMAT_VERSION + 1).unwrap();
-        txn.commit().unwrap();
-        drop(store);
-
-        let error = Lmdb::open(folder.path()).err().unwrap();
-        assert!(error.to_string().contains("use a newer precast"), "{error}");
-    }
-}
-
 impl From<heed::Error> for Error {
     fn from(error: heed::Error) -> Self {
         use std::io::ErrorKind::{FileTooLarge, QuotaExceeded, StorageFull};
@@ -127,5 +109,23 @@ impl From<heed::Error> for Error {
             }
             _ => Self::Lmdb(error),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_newer_format_is_refused() {
+        let folder = tempfile::tempdir().unwrap();
+        let store = Lmdb::open(folder.path()).unwrap();
+        let mut txn = store.env.write_txn().unwrap();
+        Counter::Format.set(store.tables.counters, &mut txn, FORMAT_VERSION + 1).unwrap();
+        txn.commit().unwrap();
+        drop(store);
+
+        let error = Lmdb::open(folder.path()).err().unwrap();
+        assert!(error.to_string().contains("use a newer precast"), "{error}");
     }
 }

@@ -38,6 +38,7 @@ impl Writer<'_> {
             }
             self.delete(self.tables.directories, step.directory_uri.as_bytes())?;
             self.edit_node(above, |node| node.directory = None)?;
+            self.raise_generation()?;
         }
         Ok(())
     }

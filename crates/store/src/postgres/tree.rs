@@ -54,7 +54,7 @@ pub(super) async fn plant(session: &Session, records: &[&Entry]) -> Result<bool>
     Ok(session.query(&text, parameters).await?[0].try_get(0)?)
 }
 
-/// Takes out records that are current no longer. Says whether one of them had keys below it.
+/// Takes out records that are current no longer. Says whether that removed a directory, or one of them had keys below it.
 pub(super) async fn uproot(session: &Session, records: &[&Entry]) -> Result<bool> {
     let (links, mut parameters) = (links(records), Parameters::default());
     let places = [
@@ -70,15 +70,15 @@ pub(super) async fn uproot(session: &Session, records: &[&Entry]) -> Result<bool
         places.join(", "),
         has_directory(&mut parameters, records),
     );
-    let had_keys_below = session.query(&text, parameters).await?[0].try_get(0)?;
+    let had_keys_below: bool = session.query(&text, parameters).await?[0].try_get(0)?;
 
     let mut parameters = Parameters::default();
     let above =
         parameters.array("bytea", links.iter().map(|(level, _)| digest(level)).collect::<BTreeSet<_>>());
     let text = format!(
-        "DELETE FROM directories WHERE id = ANY ({above}) AND NOT EXISTS (SELECT FROM ancestry WHERE {index} AND ancestor = id OFFSET 0)"
+        "DELETE FROM directories WHERE id = ANY ({above}) AND NOT EXISTS (SELECT FROM ancestry WHERE {index} AND ancestor = id OFFSET 0) RETURNING id"
     );
-    session.query(&text, parameters).await.map(|_| had_keys_below)
+    session.query(&text, parameters).await.map(|emptied| had_keys_below || !emptied.is_empty())
 }
 
 fn has_directory(parameters: &mut Parameters, records: &[&Entry]) -> String {

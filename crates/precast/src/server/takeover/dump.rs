@@ -12,17 +12,21 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 /// They share a transaction.
 const LINES_PER_CHUNK: usize = 2000;
 
-pub(super) struct Dump(PathBuf);
+pub(super) struct Dump {
+    path: PathBuf,
+    pub(super) is_empty: bool,
+}
 
 impl Dump {
     /// Fails unless it is empty, or one of its first lines has `member`. That catches files that are mixed up.
     pub(super) fn open(path: &Path, member: &str) -> Result<Self> {
-        let dump = Self(path.to_owned());
+        let mut dump = Self { path: path.to_owned(), is_empty: false };
         let (first, quoted) = (dump.chunks()?.next().transpose()?, format!("\"{member}\""));
         let is_of_its_kind = |(_, line): &(usize, String)| {
             line.contains(&quoted)
                 && serde_json::from_str::<serde_json::Value>(line).is_ok_and(|line| line[member].is_string())
         };
+        dump.is_empty = first.is_none();
         ensure!(
             first.is_none_or(|lines| lines.iter().any(is_of_its_kind)),
             "{} has to be JSON Lines with {quoted} in each; give the configuration, the commits and the metas in that order",
@@ -33,13 +37,13 @@ impl Dump {
 
     /// The lines that are not blank, each with its number.
     pub(super) fn chunks(&self) -> Result<impl Iterator<Item = Result<Vec<(usize, String)>>>> {
-        let unreadable = || format!("cannot read {}", self.0.display());
+        let unreadable = || format!("cannot read {}", self.path.display());
         ensure!(
-            self.0.metadata().with_context(unreadable)?.is_file(),
+            self.path.metadata().with_context(unreadable)?.is_file(),
             "{} is read more than once, so it has to be a file",
-            self.0.display()
+            self.path.display()
         );
-        let file = File::open(&self.0).with_context(unreadable)?;
+        let file = File::open(&self.path).with_context(unreadable)?;
         // A byte order mark outranks the encoding. A garbled byte spoils its own line and no other.
         let text =
             DecodeReaderBytesBuilder::new().encoding(Some(encoding_rs::UTF_8)).bom_override(true).build(file);

@@ -67,8 +67,9 @@ impl GoConfig {
         };
         let key = text("concrnt.privatekey").context("concrnt.privatekey is missing")?;
         let key = key.parse().map_err(|_| anyhow!("concrnt.privatekey has to be a key of 64 hex digits"))?;
-        let domain =
-            text("concrnt.fqdn").context("concrnt.fqdn is missing")?.parse().context("concrnt.fqdn")?;
+        let domain = text("concrnt.fqdn").context("concrnt.fqdn is missing")?.parse();
+        // A line that is indented too far joins the one above it, and may be the key.
+        let domain = domain.map_err(|_| anyhow!("concrnt.fqdn has to be a host name such as example.org"))?;
         let registration = text("concrnt.registration").map(|mode| mode.parse()).transpose();
         let registration = registration.map_err(|problem| anyhow!("concrnt.registration: {problem}"))?;
         let (layer, mut texts, mut left_behind) = (text("concrnt.layer"), Vec::new(), Vec::new());

@@ -8,7 +8,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::Args;
 use precast_node::{Clock, Node, Outbound, Pass, Registration, Tally};
 use serde_json::json;
@@ -43,13 +43,19 @@ impl Takeover {
         let (config, settings) =
             (GoConfig::read(&self.go_config)?, self.location.settings(Default::default())?);
         let (commits, metas) = (Dump::open(&self.commits, "document")?, Dump::open(&self.metas, "ccid")?);
+        ensure!(
+            commits.is_empty == metas.is_empty,
+            "one of the dump's two files is empty; was it cut short?"
+        );
+        let destination = settings.storage()?;
+        if let Ok(key) = destination.key().await {
+            ensure!(key.address() == config.key.address(), "{destination} belongs to another server");
+        }
         let throw_away = self
             .dry_run
             .then(|| tempfile::Builder::new().prefix("precast-takeover-").tempdir())
             .transpose()?;
-        let storage = throw_away
-            .as_ref()
-            .map_or_else(|| settings.storage(), |folder| Ok(Storage::Folder(folder.path().into())))?;
+        let storage = throw_away.as_ref().map_or(destination, |folder| Storage::Folder(folder.path().into()));
 
         let (store, domain) = (storage.open_with_key(&config.key).await?, config.domain.clone());
         let node_settings = precast_node::Settings {

@@ -1,5 +1,9 @@
+mod check;
 mod client;
 mod identity;
+mod monitoring;
 mod operator;
 mod serve;
 mod social;
+mod takeover;
+mod tls;

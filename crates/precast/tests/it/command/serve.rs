@@ -99,6 +99,11 @@ fn a_bad_setting_is_named_and_nothing_is_made() {
         ("--route a.test=127.0.0.1:9", "", "http://"),
         ("--trusted-proxy nginx", "", "10.0.0.0/8"),
         ("--rate-limit-burst 5", "", "at least 1024"),
+        ("--acme you", "", "one e-mail address"),
+        ("--acme you@a.test", "", "offline and demo forbid"),
+        ("--tls-cert a.pem", "", "both of tls-cert and tls-key"),
+        ("--tls-cert a.pem --tls-key a.key", "", "tls-cert: a.pem"),
+        ("", "log-format = 'xml'", "text and json"),
         ("--listen 8000", "", "cannot listen on \"8000\""),
     ] {
         fs::write(folder.path().join("c.toml"), format!("listen = '127.0.0.1:0'\n{file}")).unwrap();

@@ -97,7 +97,11 @@ async fn a_delivery_that_keeps_failing_holds_up_no_other_and_a_refused_one_can_b
 
     b.plug_in();
     assert_eq!(a.node.retry(Some("b.test")).await.unwrap(), 1);
-    a.delivered().await;
+    // An attempt can meet the connection that has just been broken, and its pause would not end on this clock.
+    eventually(async || {
+        a.node.retry(Some("b.test")).await.is_ok() && report(&a, "b.test").await.backlog == 0
+    })
+    .await;
     assert_eq!(bob.timeline(&timeline).await, [alice.key("refused"), alice.key("poison")]);
 }
 

@@ -7,18 +7,18 @@ use axum::{
     Router,
     http::{StatusCode, Uri},
 };
-use precast_http::{Door, Service, Tls};
+use precast_http::{Door, Service};
 use serde_json::{Value, json};
 
 /// Serves on a loopback socket until the test ends, and gives the URL.
 pub(crate) async fn listen(router: Router) -> String {
-    listen_at(Door::default(), None, Service::new(router)).await
+    listen_at(Door::default(), Service::new(router)).await
 }
 
-pub(crate) async fn listen_at(door: Door, tls: Option<Tls>, service: Service) -> String {
+pub(super) async fn listen_at(door: Door, service: Service) -> String {
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let url = format!("http://{}", listener.local_addr().unwrap());
-    tokio::spawn(precast_http::serve(listener, door, tls, service, std::future::pending()));
+    tokio::spawn(precast_http::serve(listener, door, None, service, std::future::pending()));
     url
 }
 

@@ -33,7 +33,7 @@ use tower::ServiceExt;
 pub(crate) use self::{
     batch::*,
     browser::Browser,
-    mock::{Mock, listen, listen_at},
+    mock::{Mock, listen},
     network::*,
     process::*,
     reply::Reply,
@@ -80,13 +80,12 @@ impl Default for Config {
 #[derive(Clone)]
 pub(crate) struct Server {
     pub(crate) service: Service,
-    pub(crate) door: Door,
-    pub(crate) admin: Service,
+    door: Door,
     pub(crate) node: Node,
     pub(crate) key: SecretKey,
     nanos: Arc<AtomicI64>,
     pub(crate) store: Arc<dyn Store>,
-    folder: Arc<TempDir>,
+    pub(crate) folder: Arc<TempDir>,
 }
 
 impl Server {
@@ -116,6 +115,18 @@ impl Server {
         Self::on(config, key, nanos, store, Arc::new(folder)).await
     }
 
+    /// A server on a folder that has an LMDB store, or is to get one.
+    pub(crate) async fn in_folder(folder: TempDir, key: SecretKey, now: Time) -> Self {
+        let store = Arc::new(Lmdb::open(folder.path()).unwrap());
+        Self::on(Config::default(), key, Arc::new(now.unix_nanos().into()), store, folder.into()).await
+    }
+
+    /// Fails unless `precast check` would pass.
+    pub(crate) async fn check(&self) {
+        let findings = self.node.check(|_| ()).await.unwrap();
+        assert!(findings.damaged_documents.is_empty() && findings.damaged_indexes.is_empty(), "{findings:?}");
+    }
+
     /// A second server on the same store, with nothing in its caches.
     pub(crate) async fn restarted(&self, config: Config) -> Self {
         Self::on(config, self.key.clone(), self.nanos.clone(), self.store.clone(), self.folder.clone()).await
@@ -140,8 +151,8 @@ impl Server {
         let outbound = Outbound::new(routes.collect(), true).with_name_server(config.name_server);
         let node = Node::start(settings, key.clone(), store.clone(), clock, outbound).await.unwrap();
         node.start_delivering();
-        let Services { public, door, admin, .. } = Services::new(node.clone(), config.options);
-        Self { service: public, door, admin, node, key, nanos, store, folder }
+        let Services { public, door, .. } = Services::new(node.clone(), config.options);
+        Self { service: public, door, node, key, nanos, store, folder }
     }
 
     pub(crate) fn domain(&self) -> &str {
@@ -185,7 +196,7 @@ impl Server {
 
     /// Serves on a loopback socket too, and gives the URL.
     pub(crate) async fn listen(&self) -> String {
-        mock::listen_at(self.door.clone(), None, self.service.clone()).await
+        mock::listen_at(self.door.clone(), self.service.clone()).await
     }
 
     pub(crate) fn guest(&self) -> User {

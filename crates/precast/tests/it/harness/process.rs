@@ -27,11 +27,15 @@ pub(crate) fn fails(command: &mut Command, cause: &str) {
     assert!(!output.status.success() && message.contains(cause), "no {cause:?} in {message}");
 }
 
-/// A running `precast serve`, which is killed when this is dropped.
+/// A process that is killed when this is dropped.
+pub(crate) struct Running(pub(crate) Child);
+
+/// A running `precast serve`.
 pub(crate) struct Process {
-    child: Child,
+    child: Running,
     pub(crate) url: String,
     pub(crate) admin_url: String,
+    pub(crate) redirect_url: String,
 }
 
 impl Process {
@@ -49,12 +53,17 @@ impl Process {
             line.split_whitespace().find_map(|field| field.strip_prefix(name)).unwrap_or_default().to_owned()
         };
         std::thread::spawn(move || log.for_each(|line| eprintln!("{line}")));
-        Self { child, url: field("url="), admin_url: field("admin=") }
+        Self {
+            child: Running(child),
+            url: field("url="),
+            admin_url: field("admin="),
+            redirect_url: field("redirect="),
+        }
     }
 
     /// Standard output up to and including the first `end`.
     pub(crate) fn output_until(&mut self, end: &str) -> String {
-        let (mut output, stdout) = (Vec::new(), self.child.stdout.as_mut().unwrap());
+        let (mut output, stdout) = (Vec::new(), self.child.0.stdout.as_mut().unwrap());
         while !output.ends_with(end.as_bytes()) {
             let mut byte = [0];
             stdout.read_exact(&mut byte).unwrap();
@@ -64,19 +73,24 @@ impl Process {
     }
 
     pub(crate) fn terminate(&self) {
-        succeeds(Command::new("sh").args(["-c", &format!("kill -TERM {}", self.child.id())]));
+        succeeds(Command::new("sh").args(["-c", &format!("kill -TERM {}", self.child.0.id())]));
     }
 
     pub(crate) fn wait(mut self) -> ExitStatus {
-        self.child.wait().unwrap()
+        self.child.0.wait().unwrap()
     }
 }
 
-impl Drop for Process {
+impl Drop for Running {
     fn drop(&mut self) {
-        let _ = self.child.kill();
-        let _ = self.child.wait();
+        let _ = self.0.kill();
+        let _ = self.0.wait();
     }
+}
+
+/// For a program that cannot be told to pick its own.
+pub(crate) fn free_port() -> u16 {
+    std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
 }
 
 pub(crate) fn http() -> reqwest::Client {

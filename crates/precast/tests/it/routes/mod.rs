@@ -6,6 +6,7 @@ mod batch;
 mod batch_framing;
 mod batch_model;
 mod caching;
+mod collection;
 mod commit;
 mod delete;
 mod distribution;

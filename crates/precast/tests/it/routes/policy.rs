@@ -228,3 +228,31 @@ async fn what_was_read_of_a_stack_or_a_subkey_never_outlives_a_change_by_another
     alice.write(precast_protocol::Draft::revoke(alice.key("keys/1"), &enactment)).await;
     device.resolve(&alice.key("diary")).await.expect(403);
 }
+
+#[tokio::test]
+async fn a_key_that_has_lost_its_last_child_is_read_afresh() {
+    let [alice, bob] = Server::start().await.users().await;
+    let retained = alice.write(record(&alice.key("x/a")).retain()).await.ccfs.unwrap();
+    let current = alice.write(record(&alice.key("x/a"))).await.ccfs.unwrap();
+    alice.write(record(&alice.key("locked")).policy(naming("t/restrict-readers", &[&alice]))).await;
+    bob.resolve(&current).await.expect(200);
+    alice.delete(&current).await.expect(200);
+    alice.write(record(&alice.key("x")).distribute(alice.key("locked"))).await;
+    bob.resolve(&retained).await.expect(403);
+}
+
+#[tokio::test]
+async fn costly_policies_have_one_ceiling_for_all_the_destinations_of_a_commit() {
+    let (mock, mut config) = (Mock::start().await, Config::default());
+    let search = json!({"op": "Contains", "args": [{"op": "Load", "const": "params.list"}, {"op": "Const", "const": 0}]});
+    let statement = json!({"action": "record:create", "emit": "ok", "condition": search});
+    // Some 200,000 steps, which one decision may take.
+    mock.set("/p", json!({"versions": {"2025-12-23": {"statements": vec![statement; 80]}}}));
+    config.routes.push(("costly.test", mock.url.clone()));
+    let [alice, bob] = Server::with(config).await.users().await;
+    let policy = json!({"entries": [{"url": "https://costly.test/p", "params": {"list": vec![0; 10_000]}}]});
+    bob.write(record(&bob.key("t")).policy(policy)).await;
+    let timelines = (0..20).map(|number| bob.key(&format!("t/{number}")));
+    alice.write(timelines.fold(record(&alice.key("post")), |post, timeline| post.distribute(timeline))).await;
+    assert_eq!(bob.query(&format!("prefix={}&limit=100", bob.key("t/"))).await.items().len(), 11);
+}

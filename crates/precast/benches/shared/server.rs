@@ -1,10 +1,13 @@
 //! A server's process.
 
+#![allow(dead_code, reason = "each benchmark needs a part of it")]
+
 use std::{
     fs,
     io::{BufRead, BufReader},
     net::SocketAddr,
     process::{Child, Command, Stdio},
+    time::Duration,
 };
 
 use anyhow::{Context, Result};
@@ -32,6 +35,25 @@ impl Server {
         Ok(kib.context("no RssAnon")?.parse::<f64>()? / 1024.0)
     }
 
+    /// Also gives the most of that memory that it had during the work.
+    pub(crate) async fn peak_mib<T>(&self, work: impl Future<Output = Result<T>>) -> Result<(T, f64)> {
+        let (mut work, mut peak, mut ticks) =
+            (std::pin::pin!(work), 0.0_f64, tokio::time::interval(Duration::from_millis(2)));
+        ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Skip);
+        loop {
+            peak = peak.max(self.anonymous_mib()?);
+            tokio::select! {
+                done = &mut work => return done.map(|done| (done, peak)),
+                _ = ticks.tick() => {}
+            }
+        }
+    }
+
+    pub(crate) fn id(&self) -> u32 {
+        self.child.id()
+    }
+
+    /// With SIGKILL.
     pub(crate) fn kill(&mut self) {
         let _ = self.child.kill();
         let _ = self.child.wait();

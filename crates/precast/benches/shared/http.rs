@@ -1,26 +1,25 @@
 //! An HTTP/1.1 client that is cheaper than the floor's server. A general one would be what is measured.
 
-use std::{net::SocketAddr, rc::Rc};
+#![allow(dead_code, reason = "each benchmark needs a part of it")]
+
+use std::net::SocketAddr;
 
 use anyhow::{Context, Result, ensure};
-use async_trait::async_trait;
 use bytes::{Buf, Bytes, BytesMut};
 use httparse::Status;
 use memchr::memmem::Finder;
 use precast_protocol::{Page, batch::Boundary};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
-    net::TcpStream,
+    net::{TcpSocket, TcpStream},
 };
-
-use crate::load::{Client, Load};
 
 /// One page in this many is parsed as well.
 const PARSED_ONE_IN: usize = 200;
 
 /// A request, and what its answer has to hold besides the status 200.
 pub(crate) struct Call {
-    request: Vec<u8>,
+    pub(crate) request: Vec<u8>,
     marks: Option<(Finder<'static>, usize)>,
     rows: Option<usize>,
 }
@@ -90,13 +89,20 @@ impl Call {
 }
 
 pub(crate) struct Connection {
-    stream: TcpStream,
+    pub(crate) stream: TcpStream,
     buffer: BytesMut,
 }
 
 impl Connection {
     pub(crate) async fn open(address: SocketAddr) -> Result<Self> {
-        let stream = TcpStream::connect(address).await?;
+        Self::open_from(1, address).await
+    }
+
+    /// From the address 127.0.0.`host`, which the server takes for another client's.
+    pub(crate) async fn open_from(host: u8, address: SocketAddr) -> Result<Self> {
+        let socket = TcpSocket::new_v4()?;
+        socket.bind(([127, 0, 0, host], 0).into())?;
+        let stream = socket.connect(address).await?;
         stream.set_nodelay(true)?;
         Ok(Self { stream, buffer: BytesMut::new() })
     }
@@ -104,15 +110,23 @@ impl Connection {
     /// The body of the checked answer.
     pub(crate) async fn send(&mut self, call: &Call) -> Result<Bytes> {
         self.stream.write_all(&call.request).await?;
-        let (status, length) = self.head().await?;
-        let body = match length {
-            Some(length) => self.take(length).await?,
-            None => self.chunks().await?,
-        };
+        let (status, body) = self.answer().await?;
         let start = |bytes: &[u8]| String::from_utf8_lossy(&bytes[..bytes.len().min(600)]).into_owned();
         let checked = if status == 200 { call.check(&body) } else { Err(anyhow::anyhow!("status {status}")) };
         checked.with_context(|| format!("{}\nwas answered with\n{}", start(&call.request), start(&body)))?;
         Ok(body)
+    }
+
+    /// The next answer's status and body.
+    pub(crate) async fn answer(&mut self) -> Result<(u16, Bytes)> {
+        let (status, length) = self.head().await?;
+        Ok((
+            status,
+            match length {
+                Some(length) => self.take(length).await?,
+                None => self.chunks().await?,
+            },
+        ))
     }
 
     async fn head(&mut self) -> Result<(u16, Option<usize>)> {
@@ -161,34 +175,5 @@ impl Connection {
         self.buffer.reserve(128 << 10);
         ensure!(self.stream.read_buf(&mut self.buffer).await? > 0, "the server closed the connection");
         Ok(())
-    }
-}
-
-/// Where clients get their next call.
-pub(crate) type Calls = Rc<dyn Fn() -> Option<Rc<Call>>>;
-
-pub(crate) fn at_random(calls: impl IntoIterator<Item = Call>) -> Calls {
-    let calls: Vec<Rc<Call>> = calls.into_iter().map(Rc::new).collect();
-    Rc::new(move || fastrand::choice(&calls).cloned())
-}
-
-pub(crate) fn each_once(calls: impl Iterator<Item = Call> + 'static) -> Calls {
-    let calls = std::cell::RefCell::new(calls);
-    Rc::new(move || calls.borrow_mut().next().map(Rc::new))
-}
-
-pub(crate) async fn load(address: SocketAddr, clients: usize, calls: Calls) -> Result<Load> {
-    let mut all: Vec<Box<dyn Client>> = Vec::new();
-    for _ in 0..clients {
-        all.push(Box::new((Connection::open(address).await?, calls.clone())));
-    }
-    Ok(Load::new(all))
-}
-
-#[async_trait(?Send)]
-impl Client for (Connection, Calls) {
-    async fn work(&mut self) -> Result<bool> {
-        let Some(call) = self.1() else { return Ok(false) };
-        self.0.send(&call).await.map(|_| true)
     }
 }

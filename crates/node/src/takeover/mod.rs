@@ -3,20 +3,20 @@
 //! A dump is in the order of its documents' own times, which is not the order that they came in. So it is read twice,
 //! first for the entities, and a line whose target is missing waits until the end.
 
-use std::{
-    collections::{BTreeMap, HashSet},
-    sync::Arc,
-};
+mod history;
 
-use precast_protocol::{Ccid, Kind, Time, key};
-use precast_store::{Name, Reach};
+use std::{collections::HashSet, sync::Arc};
+
+use precast_protocol::{Ccid, Kind, Time};
+use precast_store::{Effect, Entry, Name, Standing};
 use serde::Deserialize;
 use serde_json::Value;
 
+use self::history::History;
 use crate::{
     Error, Node, Result,
     account::Account,
-    commit::{BACKDATE_WINDOW, DeleteTarget, Inherited},
+    commit::{BACKDATE_WINDOW, Inherited},
     writer::Write,
 };
 
@@ -48,9 +48,7 @@ pub struct Tally {
 /// A takeover under way: first every account, then the commits in two passes.
 pub struct Takeover {
     node: Node,
-    residents: HashSet<String>,
-    /// The keys of the rows for each document of another server. A dumped delete does not say where they are.
-    foreign_rows: BTreeMap<String, Vec<String>>,
+    history: History,
     waiting: Vec<(usize, Arc<Inherited>, String)>,
     tally: Tally,
 }
@@ -75,13 +73,7 @@ impl Takeover {
                 )));
             }
         }
-        Ok(Self {
-            node,
-            residents: HashSet::new(),
-            foreign_rows: BTreeMap::new(),
-            waiting: Vec::new(),
-            tally: Tally::default(),
-        })
+        Ok(Self { node, history: History::default(), waiting: Vec::new(), tally: Tally::default() })
     }
 
     /// Takes some lines of `metas.jsonl`, and gives the number of each that is refused, with the reason.
@@ -97,7 +89,7 @@ impl Takeover {
                 }
             };
             // One whose entity is here has been taken by an earlier run, and may have been changed or closed since.
-            if self.residents.insert(ccid.to_string())
+            if self.history.residents.insert(ccid.to_string())
                 && snapshot.entry(Name::Entity(ccid.as_str())).await?.is_none()
             {
                 effects.push(account.store(ccid.as_str())?);
@@ -111,20 +103,29 @@ impl Takeover {
     /// Takes the next lines of `commits.jsonl`, each with its number.
     pub async fn add_commits(&mut self, pass: Pass, lines: &[(usize, String)]) -> Result<()> {
         let mut run = Vec::new();
-        // The test on the text only saves parsing most lines twice.
-        for (number, line) in lines.iter().filter(|(_, line)| pass == Pass::Rest || line.contains("entity")) {
-            match Inherited::parse(line) {
-                Ok(inherited) if (inherited.document.kind == Kind::Entity) != (pass == Pass::Entities) => {}
-                Ok(inherited) => run.push((*number, Arc::new(self.with_rows(inherited)))),
-                Err(problem) if pass == Pass::Rest => self.tally.refused.push((*number, problem.to_string())),
-                Err(_) => {}
-            }
+        for (number, line) in lines {
+            run.extend(
+                match pass {
+                    Pass::Entities if self.history.is_of_interest(line) => self.survey(*number, line),
+                    Pass::Entities => None,
+                    Pass::Rest => self.admit(line).unwrap_or_else(|problem| {
+                        self.tally.refused.push((*number, problem));
+                        None
+                    }),
+                }
+                .map(|inherited| (*number, Arc::new(inherited))),
+            );
         }
         self.write(run).await
     }
 
     /// Tries the waiting lines again, until that brings nothing more.
     pub async fn finish(mut self) -> Result<Tally> {
+        let overtaken =
+            self.waiting.extract_if(.., |(_, inherited, _)| self.history.has_deleted(&inherited.entry));
+        let mut spent: Vec<Entry> = overtaken
+            .map(|(_, inherited, _)| Entry { standing: Standing::Deleted, ..inherited.entry.clone() })
+            .collect();
         loop {
             let waiting: Vec<_> =
                 self.waiting.drain(..).map(|(number, inherited, _)| (number, inherited)).collect();
@@ -138,12 +139,37 @@ impl Takeover {
         for (number, inherited, problem) in self.waiting {
             // The reference collects a delete and its target separately.
             match inherited.document.kind {
-                Kind::Delete => self.tally.unneeded += 1,
+                Kind::Delete => spent.push(inherited.entry.clone()),
                 _ => self.tally.refused.push((number, problem)),
             }
         }
+        self.tally.unneeded += spent.len() as u64;
+        // These do nothing, and are logged so that neither a replay nor another run lets them.
+        let mut seen = HashSet::new();
+        spent.retain(|entry| seen.insert(entry.cdid));
+        self.node
+            .write_one(Write::Plain(spent.into_iter().map(|entry| Effect::Log(entry.into())).collect()))
+            .await?;
         self.tally.refused.sort();
         Ok(self.tally)
+    }
+
+    /// Gives the line if it is an entity's.
+    fn survey(&mut self, number: usize, line: &str) -> Option<Inherited> {
+        let inherited =
+            Inherited::parse(line).inspect_err(|_| self.history.survey_refused(number, line)).ok()?;
+        self.history.survey(&inherited.entry, self.node.settings().domain.as_str());
+        (inherited.document.kind == Kind::Entity).then_some(inherited)
+    }
+
+    /// Gives the line unless it is an entity's.
+    fn admit(&mut self, line: &str) -> std::result::Result<Option<Inherited>, String> {
+        let inherited = Inherited::parse(line).map_err(|problem| problem.to_string())?;
+        if inherited.document.kind == Kind::Entity {
+            return Ok(None);
+        }
+        self.history.objection(&inherited.entry).map_or(Ok(()), Err)?;
+        Ok(Some(Inherited { rows: self.history.follow(&inherited), ..inherited }))
     }
 
     async fn write(&mut self, run: Vec<(usize, Arc<Inherited>)>) -> Result<()> {
@@ -160,33 +186,6 @@ impl Takeover {
             }
         }
         Ok(())
-    }
-
-    /// Remembers a row for a foreign document, and tells a delete of the rows so far that it covers.
-    fn with_rows(&mut self, mut inherited: Inherited) -> Inherited {
-        if let Some(href) =
-            inherited.entry.generated_href().filter(|href| !self.residents.contains(key::owner(href)))
-        {
-            self.foreign_rows.entry(href.to_owned()).or_default().push(inherited.entry.href());
-        }
-        let ranges = match DeleteTarget::parse(&inherited.document) {
-            _ if inherited.document.kind != Kind::Delete => Vec::new(),
-            Ok(DeleteTarget::Version(uri)) => vec![uri.to_string()..=uri.to_string()],
-            Ok(DeleteTarget::Keys(key, reaches)) => {
-                let range = |reach: &Reach| match reach {
-                    Reach::Key => key.to_string()..=key.to_string(),
-                    Reach::Below => format!("{key}/")..=format!("{key}/{}", char::MAX),
-                };
-                reaches.iter().map(range).collect()
-            }
-            Err(_) => Vec::new(),
-        };
-        inherited.rows = ranges
-            .into_iter()
-            .flat_map(|range| self.foreign_rows.range(range))
-            .flat_map(|(_, keys)| keys.clone())
-            .collect();
-        inherited
     }
 }
 

@@ -1,0 +1,18 @@
+FROM rust:1.95-bookworm AS build
+WORKDIR /src
+COPY . .
+RUN cargo build --locked --release -p precast
+
+FROM debian:bookworm-slim
+RUN apt-get update \
+    && apt-get install -y --no-install-recommends ca-certificates \
+    && rm -rf /var/lib/apt/lists/* \
+    && useradd --system precast \
+    && install -d -o precast -m 0700 /data
+COPY --from=build /src/target/release/precast /usr/local/bin/
+USER precast
+ENV PRECAST_DATA=/data PRECAST_LISTEN=0.0.0.0:8000
+VOLUME /data
+EXPOSE 8000
+ENTRYPOINT ["precast"]
+CMD ["serve"]

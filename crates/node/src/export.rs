@@ -1,0 +1,136 @@
+//! An account's commits as JSON Lines, in an order in which another server can take them.
+//!
+//! That is the log's order, until collection takes the first version of an edited record away. The log then has likes
+//! before their post, and posts before their subkey or the policy above them. So a line is preceded by the records that
+//! it needs, if those have not come yet.
+
+use std::collections::HashSet;
+
+use futures_util::{Stream, stream};
+use precast_protocol::{Cdid, Order, Proof, Time, Uri, key};
+use precast_store::{Entry, Listing, Name, Position, Reach, Role, Set};
+use xxhash_rust::xxh3::xxh3_128;
+
+use crate::{
+    Node, Requester, Result,
+    access::Gate,
+    view::{Read, View, signed_document},
+};
+
+const LINES_PER_CHUNK: usize = 128;
+
+/// Further retained versions of a record that is moved ahead stay in their place.
+const MAX_VERSIONS_AHEAD: usize = 256;
+
+impl Node {
+    /// Every commit in the requester's namespace, in chunks of lines.
+    ///
+    /// Each chunk has a snapshot of its own, so a slow reader holds nothing.
+    pub fn export(&self, requester: &Requester) -> Result<impl Stream<Item = Result<Vec<u8>>> + use<>> {
+        requester.ccid()?;
+        let start = (self.clone(), requester.clone(), Some(Position::first_at(Time::MIN)), Sent::default());
+        Ok(stream::try_unfold(start, async |(node, requester, since, mut sent)| {
+            let Some(since) = since else { return Ok(None) };
+            let (lines, next, fresh) = node.read(Chunk { requester: &requester, since, sent: &sent }).await?;
+            sent.keys.extend(fresh.keys);
+            sent.ahead.extend(fresh.ahead);
+            Ok(Some((lines, (node, requester, next, sent))))
+        }))
+    }
+}
+
+#[derive(Default)]
+struct Sent {
+    /// A hash of each key that has had a line, or has no record.
+    keys: HashSet<u128>,
+    ahead: HashSet<Cdid>,
+}
+
+struct Chunk<'a> {
+    requester: &'a Requester,
+    since: Position,
+    sent: &'a Sent,
+}
+
+impl Read for Chunk<'_> {
+    /// The lines, where the next chunk starts, and what this one adds to what is sent.
+    type Answer = (Vec<u8>, Option<Position>, Sent);
+
+    async fn run(&self, view: &mut View<'_>) -> Result<Self::Answer> {
+        let set = Set::Log(Some(self.requester.ccid()?));
+        let listing = Listing { since: self.since, ..Listing::first(set, Order::Asc, LINES_PER_CHUNK) };
+        let logged = view.snapshot.list(&listing).await?;
+        let next = listing.after(&logged).map(|following| following.since);
+        let (mut entries, mut fresh) = (Vec::new(), Sent::default());
+        for entry in logged.into_iter().filter(|entry| !entry.is_tombstone()) {
+            if !self.sent.ahead.contains(&entry.cdid) && !fresh.ahead.contains(&entry.cdid) {
+                self.add(view, entry, &mut entries, &mut fresh).await?;
+            }
+        }
+
+        let mut gate = Gate { view, requester: self.requester };
+        let mut rows = gate.admit_logged(entries).await?;
+        gate.attach_targets(&mut rows).await?;
+        let mut lines = Vec::new();
+        for row in rows.iter().flatten() {
+            let author = &row.entry().author;
+            let entity = if self.requester.is(author) {
+                None
+            } else {
+                gate.view.snapshot.entry(Name::Entity(author)).await?
+            };
+            row.write_exported(&mut lines, gate.admit(vec![entity]).await?[0].as_ref());
+        }
+        Ok((lines, next, fresh))
+    }
+}
+
+impl Chunk<'_> {
+    /// Appends an entry, after what it needs.
+    async fn add(
+        &self,
+        view: &mut View<'_>,
+        entry: Entry,
+        entries: &mut Vec<Entry>,
+        fresh: &mut Sent,
+    ) -> Result<()> {
+        let mut is_new = |key: &str| {
+            let hash = xxh3_128(key.as_bytes());
+            !self.sent.keys.contains(&hash) && fresh.keys.insert(hash)
+        };
+        if let Some(record) = entry.record() {
+            is_new(&record.key);
+        }
+        let mut missing = needed_keys(&entry)?;
+        missing.retain(|key| self.requester.is(key::owner(key)) && is_new(key));
+        for key in missing {
+            let cdids = view.snapshot.versions(&key, Reach::Key, MAX_VERSIONS_AHEAD).await?;
+            let versions = view.snapshot.entries(&Vec::from_iter(cdids.into_iter().map(Name::Cdid))).await?;
+            let mut versions = Vec::from_iter(versions.into_iter().flatten());
+            versions.sort_by_key(|version| version.received_at);
+            for version in versions {
+                fresh.ahead.insert(version.cdid);
+                Box::pin(self.add(view, version, entries, fresh)).await?;
+            }
+        }
+        entries.push(entry);
+        Ok(())
+    }
+}
+
+/// Its subkey, the records above it, and an association's target.
+fn needed_keys(entry: &Entry) -> Result<Vec<String>> {
+    if !entry.is_held() {
+        return Ok(Vec::new());
+    }
+    let subkey = match signed_document(entry)?.proof {
+        Proof::Subkey { key, .. } => key.parse::<Uri>().ok().map(|uri| uri.without_hint().to_string()),
+        _ => None,
+    };
+    let above = match &entry.role {
+        Role::Record(record) => key::ancestors(&record.key).map(str::to_owned).collect(),
+        Role::Association(association) => vec![association.target.clone()],
+        _ => Vec::new(),
+    };
+    Ok(subkey.into_iter().chain(above).collect())
+}

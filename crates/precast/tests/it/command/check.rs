@@ -1,0 +1,71 @@
+//! `precast check`, on a store whose file has been damaged.
+
+use std::{fs, path::Path};
+
+use precast_client::Client;
+use precast_protocol::{Proof, SecretKey, SignedDocument, Signer};
+
+use crate::harness::*;
+
+/// Gives a post that is in a stopped server's store.
+async fn fill(folder: &Path) -> SignedDocument {
+    let (process, signer) =
+        (Process::serve(folder, "--registration open"), Signer::master(SecretKey::generate()));
+    let key = format!("cckv://{}/posts/1", signer.ccid());
+    let client = Client::builder(&process.url).signer(signer).build().unwrap();
+    client.register(None, None).await.unwrap();
+    let post = client.commit(&record(&key)).await.unwrap();
+    succeeds(&mut precast(folder, "check"));
+    post
+}
+
+/// Changes the last byte of `bytes` wherever they stand in the store's file.
+fn damage(folder: &Path, bytes: &[u8]) {
+    let path = folder.join("precast-data/data.mdb");
+    let mut file = fs::read(&path).unwrap();
+    let places: Vec<usize> = memchr::memmem::find_iter(&file, bytes).collect();
+    assert!(!places.is_empty());
+    for place in places {
+        let byte = &mut file[place + bytes.len() - 1];
+        *byte = if *byte == b'1' { b'2' } else { b'1' };
+    }
+    fs::write(path, file).unwrap();
+}
+
+#[tokio::test]
+async fn a_changed_text_or_signature_is_named_and_no_rebuild_hides_it() {
+    for is_signature in [false, true] {
+        let folder = tempfile::tempdir().unwrap();
+        let post = fill(folder.path()).await;
+        let Proof::Direct { signature } = &post.proof else { panic!() };
+        damage(folder.path(), if is_signature { &signature.as_bytes()[..100] } else { b"the text of" });
+        fails(&mut precast(folder.path(), "check --rebuild"), "1 of 2 documents are damaged");
+        let faults = precast(folder.path(), "check").output().unwrap().stdout;
+        assert!(faults.starts_with(post.ccfs.unwrap().as_bytes()));
+    }
+}
+
+#[tokio::test]
+async fn a_damaged_index_is_found_and_rebuilt_beside_a_running_server() {
+    let folder = tempfile::tempdir().unwrap();
+    let post = fill(folder.path()).await;
+    let key = post.cckv.unwrap();
+    // Only the table of directories has a URI with a short id right behind its final slash.
+    let path = folder.path().join("precast-data/data.mdb");
+    let (mut file, directory) = (fs::read(&path).unwrap(), key.strip_suffix('1').unwrap().as_bytes());
+    for end in
+        Vec::from_iter(memchr::memmem::find_iter(&file, directory).map(|start| start + directory.len()))
+    {
+        if file[end] < b' ' {
+            file[end] = 100;
+        }
+    }
+    fs::write(path, file).unwrap();
+
+    let process = Process::serve(folder.path(), "");
+    let guest = Client::new(&process.url).unwrap();
+    assert_eq!(guest.resolve(&key).await.unwrap_err().status().unwrap(), 404);
+    fails(&mut precast(folder.path(), "check"), "run `precast check --rebuild`");
+    succeeds(&mut precast(folder.path(), "check --rebuild"));
+    guest.resolve(&key).await.unwrap();
+}

@@ -19,8 +19,9 @@ use crate::{
 
 const LINES_PER_CHUNK: usize = 128;
 
-/// Further retained versions of a record that is moved ahead stay in their place.
-const MAX_VERSIONS_AHEAD: usize = 256;
+/// What is needed past these stays in its place. An honest line needs its target, and that its subkey.
+const MAX_ENTRIES_PER_CHUNK: usize = 512;
+const MAX_CHAIN: usize = 8;
 
 impl Node {
     /// Every commit in the requester's namespace, in chunks of lines.
@@ -60,11 +61,15 @@ impl Read for Chunk<'_> {
         let set = Set::Log(Some(self.requester.ccid()?));
         let listing = Listing { since: self.since, ..Listing::first(set, Order::Asc, LINES_PER_CHUNK) };
         let logged = view.snapshot.list(&listing).await?;
-        let next = listing.after(&logged).map(|following| following.since);
+        let mut next = listing.after(&logged).map(|following| following.since);
         let (mut entries, mut fresh) = (Vec::new(), Sent::default());
         for entry in logged.into_iter().filter(|entry| !entry.is_tombstone()) {
+            if entries.len() >= LINES_PER_CHUNK {
+                next = Some(set.position(&entry));
+                break;
+            }
             if !self.sent.ahead.contains(&entry.cdid) && !fresh.ahead.contains(&entry.cdid) {
-                self.add(view, entry, &mut entries, &mut fresh).await?;
+                self.add(view, (entry, 0), &mut entries, &mut fresh).await?;
             }
         }
 
@@ -90,7 +95,7 @@ impl Chunk<'_> {
     async fn add(
         &self,
         view: &mut View<'_>,
-        entry: Entry,
+        (entry, depth): (Entry, usize),
         entries: &mut Vec<Entry>,
         fresh: &mut Sent,
     ) -> Result<()> {
@@ -101,16 +106,23 @@ impl Chunk<'_> {
         if let Some(record) = entry.record() {
             is_new(&record.key);
         }
-        let mut missing = needed_keys(&entry)?;
+        let mut missing = if depth < MAX_CHAIN { needed_keys(&entry)? } else { Vec::new() };
         missing.retain(|key| self.requester.is(key::owner(key)) && is_new(key));
         for key in missing {
-            let cdids = view.snapshot.versions(&key, Reach::Key, MAX_VERSIONS_AHEAD).await?;
+            // A record must not overtake the delete of its predecessor.
+            let deleted =
+                view.snapshot.entry(Name::Deleted(&key)).await?.and_then(|deleted| deleted.removed_at);
+            let room = MAX_ENTRIES_PER_CHUNK.saturating_sub(entries.len());
+            let cdids = view.snapshot.versions(&key, Reach::Key, room + 1).await?;
+            if deleted > Some(entry.received_at) || cdids.len() > room {
+                continue;
+            }
             let versions = view.snapshot.entries(&Vec::from_iter(cdids.into_iter().map(Name::Cdid))).await?;
             let mut versions = Vec::from_iter(versions.into_iter().flatten());
             versions.sort_by_key(|version| version.received_at);
             for version in versions {
                 fresh.ahead.insert(version.cdid);
-                Box::pin(self.add(view, version, entries, fresh)).await?;
+                Box::pin(self.add(view, (version, depth + 1), entries, fresh)).await?;
             }
         }
         entries.push(entry);

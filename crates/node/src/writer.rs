@@ -148,7 +148,7 @@ impl Node {
         self.write(vec![write]).await.remove(0)
     }
 
-    /// Waits until every write that has begun is on disk.
+    /// Waits until the transactions that are under way or queued are on disk.
     pub async fn flush(&self) -> Result<()> {
         self.write_one(Write::Plain(Vec::new())).await.map(drop)
     }

@@ -100,10 +100,14 @@ pub(super) async fn decide(view: &mut View<'_>, commit: Commit<'_>, target: &Tar
         first =
             first.into_iter().chain(entries).min_by(|left, right| answer_rank(left).cmp(&answer_rank(right)));
     }
+    let entry = submission.entry(Role::Delete { owner: owner.to_owned() });
     let Some(first) = first else {
+        // Its target may have been collected. Unless it is logged, anyone could replay it on a later record.
+        if commit.route.is_import_by(owner) {
+            return Ok(Decision::apply(vec![Effect::Log(Box::new(entry))]));
+        }
         return Err(Error::NotFound(format!("there is nothing to delete at {}", submission.document.value)));
     };
-    let entry = submission.entry(Role::Delete { owner: owner.to_owned() });
     let parcels = propagation.finish(view, &entry).await?;
     // A moderator may delete what it may not read, and is then answered with its own document.
     let deleted = Gate { view, requester: author }.admit_one(first).await?;

@@ -64,6 +64,17 @@ impl Inherited {
             }
             Role::Entity(_) => succeed(view, entry, &author, Standing::Retained).await?,
             Role::Delete { .. } => self.delete(view, &author).await?,
+            // The timeline of a user who has left goes on protecting what others have sent to it.
+            Role::Record(record)
+                if record.policy.is_some()
+                    && entry.owner() == entry.author
+                    && view.entity(&entry.author).await?.is_none() =>
+            {
+                Decision::apply(vec![
+                    Effect::Log(entry.into()),
+                    Effect::Retire(self.entry.cdid, Standing::Withdrawn),
+                ])
+            }
             _ if !view.manages(entry.owner()).await? => return Err(has_no_account(entry.owner())),
             Role::Ack(_) => succeed(view, entry, &author, Standing::Forgotten).await?,
             Role::Association(association) => {

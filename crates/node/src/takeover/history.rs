@@ -50,7 +50,10 @@ impl History {
 
     /// Why a line that is in order by itself is refused.
     pub(super) fn objection(&self, entry: &Entry) -> Option<String> {
-        if self.leavers.contains(&entry.author) {
+        // What else a leaver has written in others' namespaces may protect or delete something there.
+        let is_reaction =
+            matches!(entry.role, Role::Association(_) | Role::Ack(_)) || entry.generated_href().is_some();
+        if is_reaction && self.leavers.contains(&entry.author) {
             return Some(format!("{} has no account here any more", entry.author));
         }
         let key = &entry.record()?.key;

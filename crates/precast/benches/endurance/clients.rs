@@ -1,6 +1,7 @@
 //! Clients that stall or ask for too much, while a bystander reads and writes. Each sort has a server of its own.
 
 use std::{
+    cell::Cell,
     collections::BTreeMap,
     net::SocketAddr,
     time::{Duration, Instant},
@@ -8,7 +9,7 @@ use std::{
 
 use anyhow::{Result, ensure};
 use axum::{Json, Router};
-use futures_util::future::try_join_all;
+use futures_util::{FutureExt, future::try_join_all};
 use precast_protocol::Draft;
 use serde_json::{Value, json};
 use tokio::{
@@ -24,6 +25,9 @@ use crate::{
 
 /// The server's timeout, and some to spare.
 const PATIENCE: Duration = Duration::from_secs(100);
+
+/// Far more than any load takes, so that only a server that has stopped answering runs into it.
+const BYSTANDERS_PATIENCE: Duration = Duration::from_secs(30);
 
 /// The short form does not wait for timeouts, which have tests of their own.
 pub(crate) async fn run(is_full: bool) -> Result<()> {
@@ -41,7 +45,7 @@ pub(crate) async fn run(is_full: bool) -> Result<()> {
             Ok(if times.is_empty() {
                 "Not waited for".into()
             } else {
-                format!("All closed, after {:.0} s", percentile_ms(&mut times, 50) / 1000.0)
+                format!("All closed within {:.0} s", percentile_ms(&mut times, 100) / 1000.0)
             })
         })
         .await
@@ -77,7 +81,7 @@ pub(crate) async fn run(is_full: bool) -> Result<()> {
     .await
 }
 
-/// Prints a row. It fails if the bystander is ever refused.
+/// Prints a row. It fails if the bystander is ever refused or left waiting.
 async fn observe(
     name: &str,
     flags: &str,
@@ -90,22 +94,28 @@ async fn observe(
             .map(|number| user.commit(&Draft::record(user.key(&format!("posts/{number}")), "x".repeat(500)))),
     )
     .await?;
+    let is_over = Cell::new(false);
     let bystander = async {
-        loop {
+        while !is_over.get() {
             let call = match times.len() % 10 {
                 9 => user.commit(&Draft::record(user.key(&format!("notes/{}", times.len())), "")),
                 _ => page(&user, "posts", 10).listing("\"cckv\"", 10),
             };
             let began = Instant::now();
-            connection.send(&call).await?;
+            let ask = async {
+                if times.len() % 10 == 5 {
+                    connection = site.connect().await?;
+                }
+                connection.send(&call).await
+            };
+            timeout(BYSTANDERS_PATIENCE, ask).await??;
             times.push(began.elapsed());
             sleep(Duration::from_millis(20)).await;
         }
+        anyhow::Ok(())
     };
-    let (outcome, peak) = tokio::select! {
-        observed = site.server.peak_mib(trial(&site, &user)) => observed?,
-        refused = bystander => return refused,
-    };
+    let observed = site.server.peak_mib(trial(&site, &user)).inspect(|_| is_over.set(true));
+    let ((outcome, peak), ()) = tokio::try_join!(observed, bystander)?;
     println!(
         "| {name} | {outcome} | {peak:.0} | {:.1} / {:.0} |",
         percentile_ms(&mut times, 50),
@@ -204,8 +214,11 @@ async fn write_costly(site: &Site, user: &User, posts: usize) -> Result<String> 
             .map(|timeline| user.key(&format!("costly/{timeline}")))
             .fold(Draft::record(author.key(&number.to_string()), "x"), Draft::distribute)
     };
-    site.commit_all((0..posts).map(|number| author.commit(&post(number)))).await?;
-    Ok(format!("Each met the ceiling on steps for a commit; {:.1} s in all", began.elapsed().as_secs_f64()))
+    from_anywhere(0, site.server.address)
+        .await?
+        .send(&Call::batch((0..posts).map(|number| author.commit(&post(number))))?)
+        .await?;
+    Ok(format!("Answered after {:.1} s", began.elapsed().as_secs_f64()))
 }
 
 async fn read_costly(site: &Site, user: &User, clients: usize, rows: usize) -> Result<String> {
@@ -222,8 +235,5 @@ async fn read_costly(site: &Site, user: &User, clients: usize, rows: usize) -> R
         anyhow::Ok(began.elapsed() / 3)
     };
     let mut times = try_join_all((0..clients).map(read)).await?;
-    Ok(format!(
-        "Every row was refused at the ceiling on steps; {:.1} s a page",
-        percentile_ms(&mut times, 50) / 1000.0
-    ))
+    Ok(format!("Every row was refused; {:.1} s a page", percentile_ms(&mut times, 50) / 1000.0))
 }

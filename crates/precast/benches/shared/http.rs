@@ -22,6 +22,8 @@ pub(crate) struct Call {
     pub(crate) request: Vec<u8>,
     marks: Option<(Finder<'static>, usize)>,
     rows: Option<usize>,
+    /// For a batch, the mark of each part that has one.
+    part_marks: Vec<Finder<'static>>,
 }
 
 impl Call {
@@ -32,6 +34,7 @@ impl Call {
             request: format!("GET {target} HTTP/1.1\r\nHost: bench\r\n{authorization}\r\n").into(),
             marks: None,
             rows: None,
+            part_marks: Vec::new(),
         }
     }
 
@@ -40,26 +43,28 @@ impl Call {
             "POST {path} HTTP/1.1\r\nHost: bench\r\nContent-Type: {content_type}\r\nContent-Length: {}\r\n\r\n",
             body.len()
         );
-        Self { request: [head.as_bytes(), body].concat(), marks: None, rows: None }
+        Self { request: [head.as_bytes(), body].concat(), marks: None, rows: None, part_marks: Vec::new() }
     }
 
     pub(crate) fn commit(body: &str) -> Self {
         Self::post("/api/v2/commit", "application/json", body.as_bytes()).holding("\"ccfs\":", 1)
     }
 
-    /// Every part has to succeed.
+    /// Every part has to succeed, and show its mark.
     pub(crate) fn batch(calls: impl IntoIterator<Item = Self>) -> Result<Self> {
         let (boundary, mut body, mut parts) =
             (Boundary::from_content_type("multipart/mixed; boundary=precast")?, Vec::new(), 0);
+        let mut part_marks = Vec::new();
         for call in calls {
             body.extend(
                 format!("--precast\r\nContent-Type: application/http\r\nContent-ID: {parts}\r\n\r\n").bytes(),
             );
             body.extend([&call.request[..], b"\r\n"].concat());
             parts += 1;
+            part_marks.extend(call.marks.filter(|(_, count)| *count > 0).map(|(mark, _)| mark));
         }
         boundary.write_end(&mut body);
-        Ok(Self::post("/api/v2/batch", &boundary.content_type(), &body)
+        Ok(Self { part_marks, ..Self::post("/api/v2/batch", &boundary.content_type(), &body) }
             .holding("\r\nHTTP/1.1 200 OK\r\n", parts))
     }
 
@@ -81,6 +86,8 @@ impl Call {
                 String::from_utf8_lossy(mark.needle())
             );
         }
+        let after = |start: usize, mark: &Finder<'_>| Some(start + mark.find(&body[start..])? + 1);
+        self.part_marks.iter().try_fold(0, after).context("a part lacks its mark")?;
         if let Some(rows) = self.rows.filter(|_| fastrand::usize(..PARSED_ONE_IN) == 0) {
             ensure!(serde_json::from_slice::<Page>(body)?.items.len() == rows, "not {rows} rows");
         }

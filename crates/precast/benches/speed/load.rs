@@ -52,6 +52,11 @@ impl Load {
         Ok(Sample { beside: Some(beside.spans.len()), ..sample })
     }
 
+    /// For a load over many owners. A process has to map each page that it meets, and PostgreSQL has one for each client.
+    pub(crate) async fn warmed(mut self) -> Result<Self> {
+        self.run(Duration::from_secs(10)).await.map(|_| self)
+    }
+
     /// Each client starts its work at most once in `interval`.
     pub(crate) async fn run_paced(&mut self, duration: Duration, interval: Duration) -> Result<Sample> {
         run(&mut self.clients, duration, interval).await

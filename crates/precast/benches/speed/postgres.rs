@@ -13,10 +13,9 @@ pub(crate) async fn pages(Stage { large, baseline, .. }: &Stage, table: &mut Tab
     let (_cluster, replica) = large.on_postgres().await?;
     let data = &replica.data;
     for ((work, listing, limit, _), least) in PAGES.into_iter().zip([2.0, 5.0, 20.0]) {
-        let mut ours = replica.reading_posts(listing, limit).await?;
-        // The first read of each owner's rows brings them into PostgreSQL's buffers.
-        ours.run(std::time::Duration::from_secs(10)).await?;
-        let [ours, theirs] = compare([ours, baseline.reading_posts(data, listing, limit).await?]).await?;
+        let ours = replica.reading_posts(listing, limit).await?.warmed().await?;
+        let [ours, theirs] =
+            compare([ours, baseline.reading_posts(data, listing, limit).await?.warmed().await?]).await?;
         table.rate(&format!("On PostgreSQL: {work}"), &ours, ("Baseline", &theirs), Target::AtLeast(least));
     }
     for (selector, end) in [("parent", ""), ("prefix", "/")] {

@@ -69,8 +69,8 @@ pub(crate) async fn pages(Stage { large, baseline, floor, .. }: &Stage, table: &
         let floor =
             calls::load(floor.address, CLIENTS, at_random([Call::get(&format!("/?{bytes}"), None)])).await?;
         let [ours, baseline, floor] = compare([
-            large.reading_posts(listing, limit).await?,
-            baseline.reading_posts(data, listing, limit).await?,
+            large.reading_posts(listing, limit).await?.warmed().await?,
+            baseline.reading_posts(data, listing, limit).await?.warmed().await?,
             floor,
         ])
         .await?;
@@ -116,7 +116,8 @@ pub(crate) async fn shapes(stage: &Stage, table: &mut Table) -> Result<()> {
         table.time(&format!("The large timeline by {work}"), &ours, ("Over 1,000 keys", &like), 1.5);
     }
     let everything = || query("prefix=cckv://", &row_at(""));
-    let of_one = data.open_owners().map(|owner| posts(owner, Listing::Prefix, 10, None));
+    // One page against one page, so that the processor's caches favour neither.
+    let of_one = [posts(&data.owners[0], Listing::Prefix, 10, None)];
     let [ours, like] = large.against([everything()], of_one).await?;
     table.time("`prefix=cckv://`", &ours, ("Over 1,000 keys", &like), 1.5);
 
@@ -191,7 +192,7 @@ pub(crate) async fn social(Stage { large, .. }: &Stage, table: &mut Table) -> Re
     let loads = [
         large.reading([recent]).await?,
         large.reading([counts]).await?,
-        large.reading_posts(Listing::Parent, 10).await?,
+        large.reading([posts(&data.owners[0], Listing::Parent, 10, None)]).await?,
     ];
     let [recent, counts, page] = compare(loads).await?;
     table.time("`timeline.recent` over 21 timelines", &recent, ("A page of 10", &page), 5.0);

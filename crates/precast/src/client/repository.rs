@@ -26,7 +26,7 @@ pub(crate) struct Export {
     file: Option<PathBuf>,
 }
 
-/// Commit the lines of an export, whatever their age. Register first. Running it again is harmless.
+/// Commit the lines of an export, whatever their age. Register first. It can be run again.
 #[derive(Args, Debug)]
 #[command(after_help = "Example:\n  precast import backup.jsonl --identity me.json --server example.org")]
 pub(crate) struct Import {

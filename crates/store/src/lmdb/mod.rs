@@ -47,8 +47,12 @@ impl Lmdb {
 
     /// Opens the store in an existing folder, making it if the folder holds none.
     pub fn open(folder: &Path) -> Result<Self> {
+        Self::with_map(folder, MAP_BYTES)
+    }
+
+    fn with_map(folder: &Path, map_bytes: usize) -> Result<Self> {
         let mut options = EnvOpenOptions::new().read_txn_without_tls();
-        options.map_size(MAP_BYTES).max_readers(2 * MAX_SNAPSHOTS).max_dbs(TABLE_NAMES.len() as u32);
+        options.map_size(map_bytes).max_readers(2 * MAX_SNAPSHOTS).max_dbs(TABLE_NAMES.len() as u32);
         #[expect(unsafe_code)]
         // SAFETY: The mapped file changes only through LMDB, whose locking is left on.
         let env = unsafe { options.open(folder)? };
@@ -115,6 +119,29 @@ impl From<heed::Error> for Error {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[tokio::test]
+    async fn a_full_map_refuses_a_transaction_whole_and_takes_one_that_fits() {
+        let folder = tempfile::tempdir().unwrap();
+        let store = Lmdb::with_map(folder.path(), 1 << 20).unwrap();
+        let put = async |bytes: usize| {
+            let note = crate::Effect::Note {
+                shelf: crate::Shelf::Abuse,
+                name: "a".into(),
+                text: Some("x".repeat(bytes)),
+            };
+            let mut transaction = store.begin().await?;
+            transaction.apply(&[note], precast_protocol::Time::MIN).await?;
+            transaction.commit().await
+        };
+        put(1).await.unwrap();
+        assert!(matches!(put(2 << 20).await, Err(Error::Full(_))));
+        assert_eq!(
+            store.snapshot().await.unwrap().note(crate::Shelf::Abuse, "a").await.unwrap().unwrap(),
+            "x"
+        );
+        put(2).await.unwrap();
+    }
 
     #[test]
     fn a_newer_format_is_refused() {

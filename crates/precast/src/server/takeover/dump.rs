@@ -9,7 +9,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
-/// They share a transaction.
+/// Enough to fill a transaction.
 const LINES_PER_CHUNK: usize = 2000;
 
 pub(super) struct Dump {

@@ -104,6 +104,14 @@ async fn moves_in(folder: &Path, flags: &str) {
     // A lock that is past a ceiling here.
     dump.sign(&alice, 54, record(&key(&alice, "vault/1")));
     dump.sign(&alice, 55, record(&key(&alice, "vault")).policy(json!({"entries": vec![json!({}); 17]})));
+    // Timelines whose founder has left.
+    for (name, timeline) in
+        [("club", "cckv://old.test/concrnt.world/communities/club".into()), ("den", key(&gone, "den"))]
+    {
+        dump.sign(&gone, 56, record(&timeline).policy(naming("t/restrict-readers", &[])));
+        dump.sign(&alice, 57, record(&key(&alice, name)).distribute(timeline));
+    }
+    dump.sign(&gone, 2, Draft::association(key(&alice, "posts/1"), "like", json!({})));
     let forged =
         json!(alice.sign(&record(&key(&alice, "forged")), at(60))).to_string().replace("the text", "no text");
     dump.write(folder, &[&alice, &old], &format!("{forged}\n{{\"document\":"));
@@ -113,12 +121,13 @@ async fn moves_in(folder: &Path, flags: &str) {
     let (reasons, notes) = take_over(folder, flags);
     assert_eq!((&reasons, notes.lines().next()), (&dry_reasons, dry_notes.lines().next()));
     assert!(
-        notes.starts_with("2 accounts and 20 commits taken, 3 not needed, 6 lines refused"),
+        notes.starts_with("2 accounts and 24 commits taken, 3 not needed, 7 lines refused"),
         "{notes}{reasons:?}"
     );
     for (reason, cause) in reasons.iter().zip([
         "no account here",
         "no account here",
+        "any more",
         "policy that protects it",
         "16 entries",
         "not made by the author",
@@ -162,6 +171,8 @@ async fn moves_in(folder: &Path, flags: &str) {
         (key(&old, "migrated"), 200),
         (retained, 200),
         (key(&alice, "diary/1"), 403),
+        (key(&alice, "club"), 403),
+        (key(&alice, "den"), 403),
     ] {
         assert_eq!(get(&format!("/api/v2/resolve?uri={uri}")).await.0, status, "{uri}");
     }

@@ -226,3 +226,37 @@ async fn an_export_names_the_other_authors_in_it() {
         |line| serde_json::from_str::<SignedDocument>(line).unwrap().references.into_keys().collect();
     assert_eq!(export.lines().map(bundled).collect::<Vec<Vec<_>>>(), [vec![], vec![], vec![bob.root()]]);
 }
+
+#[tokio::test]
+async fn an_export_keeps_a_delete_before_its_successor_and_follows_no_endless_chain() {
+    let server = Server::start().await;
+    let alice = server.user().await;
+    alice.put(&["a/c", "a"]).await;
+    let delete = alice.sign(Draft::delete(alice.key("a")));
+    server.commit(&delete).await.expect(200);
+    alice.put(&["a"]).await;
+    let export = alice.get("/api/v2/repository").await.expect(200).text();
+
+    // The second has lost the delete's target, as to collection.
+    for lines in [export.clone(), [export.lines().nth(3).unwrap(), export.lines().nth(4).unwrap()].join("\n")]
+    {
+        let moved = User::signing_with(&server.beside(Config::default()).await, alice.signer.clone());
+        moved.register(json!({})).await.expect(200);
+        assert_eq!(
+            moved.server.send(moved.request("POST", "/api/v2/repository").body(lines).unwrap()).await.json(),
+            json!([])
+        );
+        moved.server.commit(&delete).await.expect(200);
+        moved.resolve(&alice.key("a")).await.expect(200);
+    }
+
+    // Each record is signed by the subkey below the next.
+    let mut subkeys = Vec::new();
+    for link in 0..300 {
+        subkeys.push(alice.subkey(&format!("d{link}/key")).await.0);
+    }
+    for (link, subkey) in subkeys[1..].iter().enumerate() {
+        subkey.put(&[&format!("d{link}")]).await;
+    }
+    assert_eq!(alice.get("/api/v2/repository").await.expect(200).text().lines().count(), 5 + 599);
+}

@@ -14,7 +14,8 @@ use crate::harness::{cluster::Cluster, *};
 #[test]
 #[ignore = "needs PostgreSQL"]
 fn the_tests_of_the_router_pass_on_postgres() {
-    cluster::run_tests_again("--skip command:: --skip processes::").unwrap();
+    // The tests of the wire run the clock ahead, which a database's timeouts would notice.
+    cluster::run_tests_again("--skip command:: --skip processes:: --skip wire::").unwrap();
 }
 
 /// Two replicas that have started together on an empty database.

@@ -5,11 +5,11 @@
 
 mod clients;
 mod disk;
-#[path = "../shared/http.rs"]
+#[path = "../common/http.rs"]
 mod http;
 mod kills;
 mod mixed;
-#[path = "../shared/server.rs"]
+#[path = "../common/server.rs"]
 mod server;
 mod site;
 

@@ -8,13 +8,13 @@ mod cluster;
 mod cores;
 mod data;
 mod floor;
-#[path = "../shared/http.rs"]
+#[path = "../common/http.rs"]
 mod http;
 mod load;
 mod memory;
 mod postgres;
 mod reads;
-#[path = "../shared/server.rs"]
+#[path = "../common/server.rs"]
 mod server;
 mod stage;
 mod table;

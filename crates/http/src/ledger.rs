@@ -29,7 +29,7 @@ pub(crate) struct Held {
 /// One holding, which is given back when this is dropped.
 pub(crate) struct Share {
     ledger: Ledger,
-    pub(crate) client: ClientAddress,
+    client: ClientAddress,
     amount: usize,
 }
 
@@ -71,6 +71,11 @@ impl Share {
         }
         (holdings.total, self.amount) = (held.total, amount);
         held
+    }
+
+    /// A further share of the same address.
+    pub(crate) fn another(&self, amount: usize) -> Self {
+        self.ledger.take(self.client, amount)
     }
 
     /// Keeps the share for as long as any slice of the bytes lives.

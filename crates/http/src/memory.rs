@@ -52,7 +52,7 @@ impl Memory {
     pub(crate) fn hold_answer(&self, client: ClientAddress, body: Body, may_be_compressed: bool) -> Body {
         let overhead = ANSWER_BYTES + if may_be_compressed { COMPRESSOR_BYTES } else { 0 };
         let share = self.0.take(client, overhead + body.size_hint().lower() as usize);
-        Body::new(Answer { body, share, ledger: self.0.clone() })
+        Body::new(Answer { body, share })
     }
 }
 
@@ -70,7 +70,6 @@ fn check(Held { total, own }: Held) -> ApiResult<()> {
 struct Answer {
     body: Body,
     share: Share,
-    ledger: Ledger,
 }
 
 impl HttpBody for Answer {
@@ -82,8 +81,7 @@ impl HttpBody for Answer {
         context: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, axum::Error>>> {
         let polled = Pin::new(&mut self.body).poll_frame(context);
-        polled
-            .map_ok(|frame| frame.map_data(|data| self.ledger.take(self.share.client, data.len()).hold(data)))
+        polled.map_ok(|frame| frame.map_data(|data| self.share.another(data.len()).hold(data)))
     }
 
     fn is_end_stream(&self) -> bool {

@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use moka::sync::Cache;
-use precast_protocol::SecretKey;
+use precast_protocol::{Host, SecretKey};
 use precast_store::{Effect, Shelf, Store};
 use serde_json::json;
 
@@ -70,6 +70,11 @@ impl Node {
         let domain = store.snapshot().await?.note(Shelf::Setting, "domain").await?;
         let domain =
             domain.ok_or_else(|| Error::NotFound("no server has run on this store".into()))?.parse()?;
+        Self::start_offline(domain, key, store).await
+    }
+
+    /// Starts a node that serves nobody and calls no other host, on a store that may be new.
+    pub async fn start_offline(domain: Host, key: SecretKey, store: Arc<dyn Store>) -> Result<Self> {
         let settings =
             Settings { domain, layer: String::new(), registration: Registration::Close, peer_limits: None };
         let started =

@@ -73,8 +73,9 @@ pub type Begun<'a> = Pin<Box<dyn Future<Output = Result<Box<dyn Transaction + 'a
 #[async_trait]
 pub trait Snapshot: Send {
     /// A number that rises with every change to an entry that [governs](Entry::governs), to [`Shelf::Tags`] and to a
-    /// record that has keys below it, and whenever a key gets its first one or loses its last. Ordinary posts leave it alone, so what has been
-    /// read of those few can be kept while it stays the same. A transaction has none, since it may be undone.
+    /// record that has keys below it, and whenever a key gets its first one or loses its last. Ordinary posts leave it
+    /// alone, so what has been read of those few can be kept while it stays the same. A transaction has none, since it
+    /// may be undone.
     async fn generation(&mut self) -> Result<Option<u64>>;
 
     /// What each name stands for, in the same order.

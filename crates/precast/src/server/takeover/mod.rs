@@ -10,7 +10,7 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
-use precast_node::{Clock, Node, Outbound, Pass, Registration, Tally};
+use precast_node::{Node, Pass, Tally};
 use serde_json::json;
 
 use self::{dump::Dump, go_config::GoConfig};
@@ -57,21 +57,8 @@ impl Takeover {
             .transpose()?;
         let storage = throw_away.as_ref().map_or(destination, |folder| Storage::Folder(folder.path().into()));
 
-        let (store, domain) = (storage.open_with_key(&config.key).await?, config.domain.clone());
-        let node_settings = precast_node::Settings {
-            domain,
-            layer: String::new(),
-            registration: Registration::Close,
-            peer_limits: None,
-        };
-        let node = Node::start(
-            node_settings,
-            config.key.clone(),
-            store,
-            Clock::system(),
-            Outbound::new(Default::default(), true),
-        )
-        .await?;
+        let store = storage.open_with_key(&config.key).await?;
+        let node = Node::start_offline(config.domain.clone(), config.key.clone(), store).await?;
         let (tally, refused_accounts) = import(node, &commits, &metas).await?;
 
         let refused = [(&self.metas, &refused_accounts), (&self.commits, &tally.refused)].into_iter().flat_map(|(file, lines)| {

@@ -2,7 +2,7 @@
 
 use std::{
     fs::{self, File, Permissions},
-    io,
+    io::{self, BufReader},
     os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
     process::Command,
@@ -12,6 +12,7 @@ use std::{
 
 use anyhow::{Result, ensure};
 use precast_protocol::{SignedDocument, Time};
+use rustix::fs::{Advice, fadvise};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tempfile::TempDir;
@@ -87,7 +88,10 @@ impl Instance {
 
     /// Some hosts drop cached pages after a minute without use, and the rows are meant to be in memory.
     pub(crate) fn warm_up(&self) -> Result<()> {
-        Ok(io::copy(&mut File::open(self.folder.join("data.mdb"))?, &mut io::sink()).map(drop)?)
+        let file = File::open(self.folder.join("data.mdb"))?;
+        // Read-ahead would cache the file in large pieces, and Linux walks a whole piece for each page that is written.
+        fadvise(&file, 0, None, Advice::Random)?;
+        Ok(io::copy(&mut BufReader::with_capacity(2 << 20, file), &mut io::sink()).map(drop)?)
     }
 
     pub(crate) fn restart(&mut self) -> Result<()> {

@@ -174,9 +174,10 @@ impl Client {
         }
         boundary.write_end(&mut body);
         let is_repeatable = piece.iter().all(|part| part.message.is_repeatable());
-        let response = self
-            .exchange(Method::POST, url, Some((&boundary.content_type(), body.into())), is_repeatable)
-            .await?;
+        let is_read = piece.iter().all(|part| part.message.method.is_safe());
+        let request =
+            self.authorised(Method::POST, url, Some((&boundary.content_type(), body.into()))).await?;
+        let response = self.exchange_authorised(request, is_repeatable, is_read).await?;
         if !response.status().is_success() {
             return Err(Error::from_response(&response));
         }

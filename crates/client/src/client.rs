@@ -32,6 +32,8 @@ pub(crate) struct Inner {
     pub(crate) known: Mutex<Known>,
     pub(crate) clock: Clock,
     pub(crate) routes: Vec<(Host, Url)>,
+    pub(crate) requires_valid_token: bool,
+    pub(crate) ignored_token: Mutex<Option<String>>,
     discovery: OnceCell<Discovery>,
 }
 
@@ -47,6 +49,7 @@ pub struct Builder {
     retries: u32,
     max_batch_parts: usize,
     routes: Vec<(String, String)>,
+    requires_valid_token: bool,
     clock: Clock,
 }
 
@@ -60,6 +63,12 @@ impl Builder {
     /// other than the signer's home learns who that is (CIP-0 §8.5).
     pub fn entity(self, entity: SignedDocument) -> Self {
         Self { entity: Some(entity), ..self }
+    }
+
+    /// Makes a read fail with [`Error::TokenIgnored`] if the server has answered it as a guest's, because the token was
+    /// expired, revoked or unknown. A write, or a batch that has one, never fails for that.
+    pub fn require_valid_token(self) -> Self {
+        Self { requires_valid_token: true, ..self }
     }
 
     /// How long one attempt may take, answer included. The default is 30 seconds.
@@ -119,6 +128,8 @@ impl Builder {
             known: Mutex::default(),
             clock: self.clock,
             routes,
+            requires_valid_token: self.requires_valid_token,
+            ignored_token: Mutex::default(),
             discovery: OnceCell::new(),
         })))
     }
@@ -140,6 +151,7 @@ impl Client {
             retries: 3,
             max_batch_parts: MAX_PARTS,
             routes: Vec::new(),
+            requires_valid_token: false,
             clock: Arc::new(|| SystemTime::now().into()),
         }
     }
@@ -161,6 +173,8 @@ impl Client {
             known: Mutex::default(),
             clock: Arc::new(|| SystemTime::now().into()),
             routes: Vec::new(),
+            requires_valid_token: false,
+            ignored_token: Mutex::default(),
             discovery: discovery.into(),
         })))
     }
@@ -203,19 +217,30 @@ impl Client {
         )))
     }
 
+    /// A client of the same server that sends no token, and so sees what everyone does.
+    pub fn as_guest(&self) -> Self {
+        self.guest_at(self.0.origin.clone(), self.0.discovery.get().cloned())
+    }
+
     /// A guest of another server, with this client's connections and settings.
     pub(crate) fn guest_of(&self, domain: &Host) -> Result<Self> {
+        Ok(self.guest_at(reroute(&self.0.routes, parse_server(&format!("https://{domain}"))?), None))
+    }
+
+    fn guest_at(&self, origin: Url, discovery: Option<Discovery>) -> Self {
         let Inner { transport, max_batch_parts, clock, routes, .. } = &*self.0;
-        Ok(Self(Arc::new(Inner {
-            origin: reroute(routes, parse_server(&format!("https://{domain}"))?),
+        Self(Arc::new(Inner {
+            origin,
             transport: transport.clone(),
             account: None,
             max_batch_parts: *max_batch_parts,
             known: Mutex::default(),
             clock: clock.clone(),
             routes: routes.clone(),
-            discovery: OnceCell::new(),
-        })))
+            requires_valid_token: false,
+            ignored_token: Mutex::default(),
+            discovery: OnceCell::new_with(discovery),
+        }))
     }
 
     /// Where to send what the server addressed as `url`. Its own domain stands for wherever it was reached.
@@ -233,7 +258,23 @@ impl Client {
         body: Option<(&str, Bytes)>,
         is_repeatable: bool,
     ) -> Result<Response<Bytes>> {
-        self.0.transport.exchange(self.authorised(method, url, body).await?, is_repeatable).await
+        let is_read = method.is_safe();
+        self.exchange_authorised(self.authorised(method, url, body).await?, is_repeatable, is_read).await
+    }
+
+    /// Sends a request that has been through [`Self::authorise`].
+    pub(crate) async fn exchange_authorised(
+        &self,
+        request: http::Request<Bytes>,
+        is_repeatable: bool,
+        is_read: bool,
+    ) -> Result<Response<Bytes>> {
+        let has_token = request.headers().contains_key(header::AUTHORIZATION);
+        let response = self.0.transport.exchange(request, is_repeatable).await?;
+        if has_token {
+            self.check_token_status(response.headers(), is_read)?;
+        }
+        Ok(response)
     }
 
     pub(crate) async fn authorised(

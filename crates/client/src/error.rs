@@ -41,6 +41,10 @@ pub enum Error {
     /// A listing's cursor stopped moving, so the rows beyond it cannot be reached (CIP-5 §3.3).
     #[error("the listing is incomplete: the server's cursor is stuck at {0}")]
     Incomplete(String),
+    /// The server answered a read as a guest's, for this reason. Only a client that
+    /// [requires a valid token](crate::Builder::require_valid_token) gets this.
+    #[error("the server ignored the token: {0}")]
+    TokenIgnored(String),
     /// An earlier piece of a split batch failed, and this request was held back to keep the order.
     #[error("not sent, because an earlier request failed: {0}")]
     NotSent(Box<Error>),

@@ -22,6 +22,7 @@ mod repository;
 mod request;
 mod resolve;
 mod social;
+mod token_status;
 mod transport;
 mod verify;
 
@@ -34,7 +35,7 @@ pub use precast_protocol as protocol;
 pub use query::Query;
 pub use realtime::Realtime;
 pub use repository::Refusal;
-pub use request::Request;
+pub use request::{Committed, Request};
 pub use resolve::Verified;
 pub use social::{Acks, Associations, Counts, Log};
 #[doc(hidden)]

@@ -26,6 +26,7 @@ impl Client {
         let request =
             self.authorised(Method::GET, &self.endpoint(endpoint::REPOSITORY, &[]).await?, None).await?;
         let (transport, answer) = (self.0.transport.clone(), self.0.transport.open(request).await?);
+        self.check_token_status(answer.headers(), true)?;
         if !answer.status().is_success() {
             return Err(Error::from_response(&transport.read(answer).await?));
         }

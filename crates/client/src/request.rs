@@ -1,7 +1,8 @@
 use bytes::Bytes;
 use http::{HeaderValue, Method, Response, header::ACCEPT};
-use precast_protocol::{Page, SignedDocument, Uri, endpoint};
-use serde::Serialize;
+use precast_protocol::{Page, SignedDocument, Uri, Warning, endpoint};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use url::Url;
 
 use crate::{Client, Error, Listing, Result, client::request, endpoint::Variables, transport::json};
@@ -48,6 +49,34 @@ impl Request<SignedDocument> {
     /// Commits a signed document (CIP-3).
     pub fn commit(signed: &SignedDocument) -> Self {
         Self::with_json(Method::POST, endpoint::COMMIT, signed, json)
+    }
+}
+
+/// The answer to a commit, with what the server has warned of.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[non_exhaustive]
+pub struct Committed {
+    /// What [`Request::commit`] gives.
+    #[serde(flatten)]
+    pub signed: SignedDocument,
+    /// The timelines that refused the document, or that may be mistyped. Only precast tells of them, and only when it
+    /// first applies the commit.
+    #[serde(default)]
+    pub warnings: Vec<Warning>,
+}
+
+impl Request<Committed> {
+    /// [`Request::commit`] with the server's warnings.
+    pub fn commit_with_warnings(signed: &SignedDocument) -> Self {
+        Self::with_json(Method::POST, endpoint::COMMIT, signed, json)
+    }
+}
+
+impl Request<Value> {
+    /// Asks for the Policy Document that the server applies for a URL. Only precast offers this, to its residents. A
+    /// 404 means that the server cannot use that URL, and would protect nothing by it.
+    pub fn policy(url: &str) -> Self {
+        Self::get(endpoint::POLICY, vec![("url", url.to_owned())], json)
     }
 }
 
@@ -125,7 +154,7 @@ impl Message {
 
     pub(crate) async fn send(&self, client: &Client, url: &Url) -> Result<Response<Bytes>> {
         let request = client.authorise(self.to_request(url.as_str())?, url).await?;
-        client.0.transport.exchange(request, self.is_repeatable()).await
+        client.exchange_authorised(request, self.is_repeatable(), self.method.is_safe()).await
     }
 }
 

@@ -104,7 +104,14 @@ fn host_of(uri: &http::Uri) -> String {
 /// Only the innermost cause says anything.
 fn unreachable(host: &str, error: &reqwest::Error) -> Error {
     let cause = std::iter::successors(error.source(), |&cause| cause.source()).last().unwrap_or(error);
-    Error::Network(format!("cannot reach {host}: {cause}"))
+    // rustls has this word for an answer that is no TLS at all.
+    let is_plain_port = cause.to_string().contains("InvalidContentType");
+    let advice = if is_plain_port {
+        format!("; it does not speak https, so try http://{host}")
+    } else {
+        String::new()
+    };
+    Error::Network(format!("cannot reach {host}: {cause}{advice}"))
 }
 
 /// `Retry-After` holds either seconds or a date (RFC 9110 §10.2.3).

@@ -14,7 +14,7 @@ use crate::{
 const MAX_ENTRIES: usize = 16;
 
 /// A fetched policy is stored under its URL.
-const MAX_URL_BYTES: usize = 1024;
+pub const MAX_URL_BYTES: usize = 1024;
 
 /// One of the `entries`: a policy's URL, and what this resource gives it.
 #[derive(Debug)]

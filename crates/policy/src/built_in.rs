@@ -34,7 +34,7 @@ pub(crate) fn global() -> &'static Policy {
             "record:create": "ng", "record:read": "ok", "record:update": "ng", "record:delete": "ng",
             "association:create": "ok", "association:read": "ok", "association:delete": "ng",
         });
-        compile(json!({ "statements": statements, "defaults": defaults }))
+        compile(&document(json!({ "statements": statements, "defaults": defaults })))
     });
     &GLOBAL
 }
@@ -42,6 +42,11 @@ pub(crate) fn global() -> &'static Policy {
 /// Our own rendering of a policy published at `https://policy.concrnt.world/`, to use until a fetch of it
 /// succeeds. Without these, an offline server would show private records to everyone.
 pub fn published(url: &str) -> Option<Policy> {
+    published_text(url).map(|text| compile(&text))
+}
+
+/// The Policy Document of [`published`].
+pub fn published_text(url: &str) -> Option<String> {
     let below = |action: &str, emit: &str, condition: Value| statement(action, "./*", emit, condition);
     let param = |name: &str| load(&format!("params.{name}"));
     let listed = |list: &str| apply("Contains", [param(list), load("requester.ccid")]);
@@ -87,12 +92,15 @@ pub fn published(url: &str) -> Option<Policy> {
         .concat(),
         _ => return None,
     };
-    Some(compile(json!({ "statements": statements })))
+    Some(document(json!({ "statements": statements })))
 }
 
-fn compile(policy: Value) -> Policy {
-    Policy::compile(&json!({ "versions": { "2025-12-23": policy } }).to_string())
-        .expect("it is JSON in the supported version")
+fn document(policy: Value) -> String {
+    json!({ "versions": { "2025-12-23": policy } }).to_string()
+}
+
+fn compile(document: &str) -> Policy {
+    Policy::compile(document).expect("it is JSON in the supported version")
 }
 
 fn statement(action: &str, key: &str, emit: &str, condition: Value) -> Value {

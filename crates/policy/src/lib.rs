@@ -7,14 +7,16 @@ mod attachment;
 mod built_in;
 mod conclusion;
 mod context;
+mod lint;
 mod pattern;
 mod policy;
 mod rule;
 mod stack;
 
 pub use action::Action;
-pub use attachment::{Attachment, InvalidAttachment};
-pub use built_in::published;
+pub use attachment::{Attachment, InvalidAttachment, MAX_URL_BYTES};
+pub use built_in::{published, published_text};
 pub use context::{Call, Calls, Context, Subject};
+pub use lint::{entry_mistakes, parameter_mistakes};
 pub use policy::{Policy, UnusablePolicy};
 pub use stack::{Evaluation, Unit, Verdict};

@@ -1,7 +1,7 @@
 use serde_json::Value;
 
 use crate::{
-    action::{ByAction, NAMES},
+    action::{Action, ByAction, NAMES},
     conclusion::Conclusion,
     pattern::Pattern,
     rule::Rule,
@@ -52,6 +52,14 @@ impl Policy {
             }),
             defaults: NAMES.map(|action| conclusion(&policy["defaults"][action]).unwrap_or_default()),
         })
+    }
+
+    /// Whether it has anything to say about who may read.
+    pub fn governs_reads(&self) -> bool {
+        [Action::RecordRead, Action::AssociationRead]
+            .map(|action| action as usize)
+            .into_iter()
+            .any(|action| !self.statements[action].is_empty() || self.defaults[action] != Conclusion::Unset)
     }
 }
 

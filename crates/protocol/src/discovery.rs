@@ -35,6 +35,8 @@ pub mod endpoint {
     pub const REPOSITORY: &str = "net.concrnt.world.repository";
     /// Signing up, which is outside the CIPs.
     pub const REGISTER: &str = "net.concrnt.world.register";
+    /// The Policy Document that a server has for a URL, which is precast's own.
+    pub const POLICY: &str = "precast.policy";
 }
 
 /// What a server says of itself at [`Discovery::PATH`] (CIP-0 §9.1). It is unsigned.

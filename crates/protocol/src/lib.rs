@@ -36,6 +36,7 @@ mod subkey;
 mod time;
 mod token;
 mod uri;
+mod warning;
 
 pub use address::{Address, Ccid};
 pub use cdid::Cdid;
@@ -56,3 +57,4 @@ pub use subkey::Subkey;
 pub use time::Time;
 pub use token::{Claims, Token};
 pub use uri::{Host, Owner, Resource, Uri};
+pub use warning::Warning;

@@ -38,6 +38,12 @@ impl Caching {
         )
     }
 
+    /// For a page that is the same for everyone.
+    pub(crate) fn of_public(request: &Request) -> Self {
+        // The router takes the body off the answer to a HEAD.
+        Self { is_guest: true, is_head: false, condition: request.headers().typed_get() }
+    }
+
     pub(crate) async fn apply(self, mut response: Response) -> ApiResult {
         let control = if self.is_guest { "no-cache" } else { "private, no-cache" };
         response.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static(control));

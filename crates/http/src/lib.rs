@@ -7,6 +7,7 @@ mod batch;
 mod body;
 mod caching;
 mod client_address;
+mod compression;
 mod error;
 mod explorer;
 mod front;
@@ -18,17 +19,17 @@ mod rate_limit;
 mod routes;
 mod site;
 mod upload;
+mod web_app;
 mod wire;
 
 use std::{convert::Infallible, path::PathBuf, sync::Arc, time::Duration};
 
 use axum::{
     Router,
-    body::Body,
     extract::Request,
     http::{
         Method, Uri,
-        header::{ETAG, LINK, LOCATION, RETRY_AFTER},
+        header::{ETAG, LINK, LOCATION, RETRY_AFTER, WWW_AUTHENTICATE},
     },
     response::{Redirect, Response},
 };
@@ -38,11 +39,7 @@ use precast_node::Node;
 pub use rate_limit::RateLimit;
 pub use site::Text;
 use tower::{ServiceBuilder, util::BoxCloneSyncService};
-use tower_http::{
-    CompressionLevel,
-    compression::CompressionLayer,
-    cors::{AllowHeaders, Any, CorsLayer},
-};
+use tower_http::cors::{AllowHeaders, Any, CorsLayer};
 use url::Url;
 pub use wire::{Acme, Door, Tls, serve};
 
@@ -110,9 +107,9 @@ impl Services {
         });
         let front = front::Front { routes: routes::router(app.clone()), app: app.clone() };
         let public = ServiceBuilder::new()
-            .map_response(|response: Response<_>| response.map(Body::new))
+            .map_response(compression::restore_status)
             .layer(cors())
-            .layer(CompressionLayer::new().quality(CompressionLevel::Fastest))
+            .layer(compression::layer())
             .service_fn(move |request| front.clone().answer(request).map(Ok));
         let admin = Service::new(admin::router(app.clone()));
         let redirect = async move |uri: Uri| {
@@ -133,6 +130,6 @@ fn cors() -> CorsLayer {
         .allow_origin(Any)
         .allow_methods([Method::GET, Method::POST, Method::PUT, Method::DELETE])
         .allow_headers(AllowHeaders::mirror_request())
-        .expose_headers([ETAG, LINK, LOCATION, RETRY_AFTER])
+        .expose_headers([ETAG, LINK, LOCATION, RETRY_AFTER, WWW_AUTHENTICATE])
         .max_age(Duration::from_hours(24))
 }

@@ -68,6 +68,7 @@ impl Metrics {
             gauges.extend([
                 ("realtime_sockets", "Open realtime sockets", state.subscribers),
                 ("outbox_backlog", "Deliveries that are owed to peers", state.backlog),
+                ("outbox_given_up", "Deliveries that were given up in the last 30 days", state.given_up),
                 ("store_bytes", "The store's size on disk", state.store_bytes),
             ]);
         }

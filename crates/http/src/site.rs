@@ -1,26 +1,21 @@
 //! What a browser gets outside the API: the operator's texts, and a web app if there is one.
 
-use std::{
-    path::{Path, PathBuf},
-    sync::Arc,
-};
+use std::sync::Arc;
 
 use axum::{
     Router,
-    body::{Body, Bytes},
+    body::Bytes,
     extract::{Request, State},
     http::header::{CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS},
     response::{IntoResponse, Redirect},
     routing::get,
 };
 use precast_protocol::Discovery;
-use tower::ServiceExt;
-use tower_http::services::{ServeDir, ServeFile};
 
 use crate::{
     App,
     error::{ApiError, ApiResult},
-    explorer,
+    explorer, web_app,
 };
 
 /// A text at a fixed path. The official client's sign-up page fails unless the first three answer.
@@ -68,26 +63,10 @@ async fn elsewhere(State(app): State<Arc<App>>, request: Request) -> ApiResult {
     // A mistyped API call must not get the app's index and a 200.
     let is_ours = path.starts_with("/api/") || path.starts_with("/explore/");
     match &app.options.web_root {
-        Some(root) if !is_ours => web_app(root, request).await,
+        Some(root) if !is_ours => web_app::answer(root, request).await?.ok_or_else(no_such_route),
         None if path == "/" => Ok(Redirect::to(explorer::PATH).into_response()),
         _ => Err(no_such_route()),
     }
-}
-
-/// The app routes in the browser, so a path that is no file gets its index.
-async fn web_app(root: &Path, request: Request) -> ApiResult {
-    let path = crate::parameters::decode("path", request.uri().path())?;
-    let (is_well_known, index): (bool, PathBuf) =
-        (path.starts_with("/.well-known/"), root.join("index.html"));
-    // A dotfile in the folder was left there by mistake.
-    if path.strip_prefix("/.well-known").unwrap_or(&path).contains("/.") {
-        return Err(no_such_route());
-    }
-    let Ok(response) = match is_well_known {
-        true => ServeDir::new(root).oneshot(request).await,
-        false => ServeDir::new(root).fallback(ServeFile::new(index)).oneshot(request).await,
-    };
-    if response.status() == 404 { Err(no_such_route()) } else { Ok(response.map(Body::new)) }
 }
 
 fn no_such_route() -> ApiError {

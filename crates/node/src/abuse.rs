@@ -20,20 +20,22 @@ impl Node {
             let text = body[name].as_str().filter(|text| text.len() <= max_bytes);
             text.ok_or_else(|| Error::invalid(name, format!("must be a string of at most {max_bytes} bytes")))
         };
-        let report = json!({
+        let mut report = json!({
             "receivedAt": now.to_string(),
             "reporter": reporter,
             "address": address,
             "target": text("target", MAX_TARGET_BYTES)?,
             "body": text("body", MAX_BODY_BYTES)?,
         });
+        // Kept now, since the author may delete the document.
+        self.add_author(&mut report).await?;
         let text = report.to_string();
         let note =
             Effect::Note { shelf: Shelf::Abuse, name: Cdid::of(&text, now).to_string(), text: Some(text) };
         self.write_one(Write::Plain(vec![note])).await.map(drop)
     }
 
-    /// Every report, oldest first, each with its `id`.
+    /// Every report, oldest first, each with its `id`, and with its target's `author` if that is known.
     pub async fn abuse_reports(&self) -> Result<Vec<Value>> {
         let mut reports = Vec::new();
         self.visit_notes(Shelf::Abuse, "", |id, text| {
@@ -43,13 +45,26 @@ impl Node {
             Ok(Vec::new())
         })
         .await?;
+        for report in reports.iter_mut().filter(|report| report["author"].is_null()) {
+            self.add_author(report).await?;
+        }
         Ok(reports)
     }
 
-    /// Removes a report. Fails if there is none.
-    pub async fn dismiss_report(&self, id: &str) -> Result<()> {
+    async fn add_author(&self, report: &mut Value) -> Result<()> {
+        if let Some(Ok(target)) = report["target"].as_str().map(|target| target.trim().parse())
+            && let Some(author) = self.author_of(&target).await?
+        {
+            report["author"] = author.into();
+        }
+        Ok(())
+    }
+
+    /// Removes a report, and gives it. Fails if there is none.
+    pub async fn dismiss_report(&self, id: &str) -> Result<Value> {
         let report = self.core.store.snapshot().await?.note(Shelf::Abuse, id).await?;
-        report.ok_or_else(|| Error::NotFound(format!("there is no report {id}")))?;
-        self.write_one(Write::Plain(vec![removal(Shelf::Abuse, id)])).await.map(drop)
+        let report = report.ok_or_else(|| Error::NotFound(format!("there is no report {id}")))?;
+        self.write_one(Write::Plain(vec![removal(Shelf::Abuse, id)])).await?;
+        serde_json::from_str(&report).map_err(Error::internal)
     }
 }

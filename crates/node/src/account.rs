@@ -1,13 +1,12 @@
 //! A resident's account: reading it, changing it and closing it.
 
-use precast_protocol::Order;
-use precast_store::{Effect, Listing, Role, Set, Shelf, Snapshot, Standing};
+use precast_store::{Effect, Shelf, Snapshot};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::{
     Error, Node, Requester, Result,
-    commit::{Removal, Submission},
+    commit::{Submission, withdraw_all},
     notes,
     view::View,
     writer::{Decision, Write},
@@ -15,7 +14,6 @@ use crate::{
 
 /// `meta` holds the answers to a sign-up form.
 const MAX_META_BYTES: usize = 16_384;
-const ENTRIES_PER_READ: usize = 256;
 
 /// What is kept of a resident besides its documents.
 #[derive(Serialize, Deserialize)]
@@ -84,24 +82,8 @@ pub(crate) async fn decide(view: &mut View<'_>, ccid: &str, change: &Change) -> 
     }
 }
 
-/// All in one change, so that no record is left for a moment without the ancestor that protects it.
 async fn close(view: &mut View<'_>, ccid: &str, requester: &Requester) -> Result<Decision> {
-    let has_moved = !view.names_us(ccid).await?;
-    let mut removal = Removal::new(requester, Standing::Withdrawn);
-    // The posts of someone who has moved live on at the new server, and so stay in timelines.
-    removal.sweeps = !has_moved;
-    let mut next = Some(Listing::first(Set::Log(Some(ccid)), Order::Asc, ENTRIES_PER_READ));
-    while let Some(listing) = next {
-        let mut entries = view.snapshot.list(&listing).await?;
-        next = listing.after(&entries);
-        entries
-            .retain(|entry| entry.is_held() && !matches!(entry.role, Role::Entity(_) | Role::Delete { .. }));
-        removal.remove(view, &entries).await?;
-    }
-    let mut decision = removal.finish();
+    let mut decision = withdraw_all(view, ccid, requester).await?;
     decision.effects.push(notes::removal(Shelf::Registration, ccid));
-    if has_moved {
-        decision.events.clear();
-    }
     Ok(decision)
 }

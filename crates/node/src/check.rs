@@ -40,7 +40,16 @@ impl Node {
             (self.core.store.snapshot().await?, Audit::default(), Findings::default());
         let mut next = Some(Listing::first(Set::Log(None), Order::Asc, ENTRIES_PER_READ));
         while let Some(listing) = next {
-            let entries = snapshot.list(&listing).await?;
+            let entries = match snapshot.list(&listing).await {
+                Err(precast_store::Error::Damaged(problem)) => {
+                    let place = findings.entries;
+                    findings
+                        .damaged_documents
+                        .push(format!("the log cannot be read past entry {place}: {problem}"));
+                    return Ok(findings);
+                }
+                entries => entries?,
+            };
             for entry in entries.iter().filter(|entry| !entry.is_tombstone()) {
                 match Error::tolerate(verify_entry(&mut *snapshot, entry).await)? {
                     Ok(is_verified) => findings.unverifiable += u64::from(!is_verified),

@@ -7,7 +7,7 @@ use precast_store::{Effect, Entry, Listing, Name, Position, Reach, Set, Standing
 
 use crate::{
     Error, Node, Result,
-    commit::BACKDATE_WINDOW,
+    commit::{BACKDATE_WINDOW, is_subkey_record},
     view::{Read, View},
     writer::Write,
 };
@@ -76,7 +76,7 @@ impl Read for Step {
         for entry in due {
             let is_last = last_deleted.iter().flatten().any(|last| last.received_at == entry.received_at);
             if entry.standing == Standing::Withdrawn
-                && now <= spent_at(entry) + WITHDRAWN_KEPT_FOR
+                && now <= kept_until(view, entry, is_last).await?
                 && can_return(view, entry, is_last).await?
             {
                 continue;
@@ -93,6 +93,19 @@ impl Read for Step {
 
 fn spent_at(entry: &Entry) -> Time {
     entry.removed_at.unwrap_or(entry.received_at).max(entry.received_at)
+}
+
+/// Until when a withdrawn document is kept for its owner.
+async fn kept_until(view: &mut View<'_>, withdrawn: &Entry, is_last: bool) -> Result<Time> {
+    // An export can bring a subkey back at any later time, so its owner has to be able to revoke it for good. And
+    // whoever has moved may not have exported yet.
+    if (is_last && is_subkey_record(withdrawn)) || view.has_moved_away(withdrawn.owner()).await? {
+        return Ok(Time::MAX);
+    }
+    // Whoever moves back needs time to import.
+    let entity = view.snapshot.entry(Name::Entity(withdrawn.owner())).await?;
+    let last_moved_at = entity.map_or(Time::MIN, |entity| entity.received_at);
+    Ok(spent_at(withdrawn).max(last_moved_at) + WITHDRAWN_KEPT_FOR)
 }
 
 /// One that has a successor must not outlast that, or it would count as the last again.

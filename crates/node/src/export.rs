@@ -8,7 +8,7 @@ use std::collections::HashSet;
 
 use futures_util::{Stream, stream};
 use precast_protocol::{Cdid, Order, Proof, Time, Uri, key};
-use precast_store::{Entry, Listing, Name, Position, Reach, Role, Set};
+use precast_store::{Entry, Listing, Name, Position, Reach, Role, Set, Standing};
 use xxhash_rust::xxh3::xxh3_128;
 
 use crate::{
@@ -110,8 +110,13 @@ impl Chunk<'_> {
         missing.retain(|key| self.requester.is(key::owner(key)) && is_new(key));
         for key in missing {
             // A record must not overtake the delete of its predecessor.
-            let deleted =
-                view.snapshot.entry(Name::Deleted(&key)).await?.and_then(|deleted| deleted.removed_at);
+            let last_removed = view.snapshot.entry(Name::Deleted(&key)).await?;
+            let (withdrawn, deleted) = match last_removed {
+                Some(last) if last.standing == Standing::Withdrawn => {
+                    (Some(last).filter(|last| !last.is_tombstone()), None)
+                }
+                last => (None, last.and_then(|deleted| deleted.removed_at)),
+            };
             let room = MAX_ENTRIES_PER_CHUNK.saturating_sub(entries.len());
             let cdids = view.snapshot.versions(&key, Reach::Key, room + 1).await?;
             if deleted > Some(entry.received_at) || cdids.len() > room {
@@ -119,6 +124,10 @@ impl Chunk<'_> {
             }
             let versions = view.snapshot.entries(&Vec::from_iter(cdids.into_iter().map(Name::Cdid))).await?;
             let mut versions = Vec::from_iter(versions.into_iter().flatten());
+            // All of a closed or moved account is withdrawn.
+            if versions.is_empty() {
+                versions.extend(withdrawn);
+            }
             versions.sort_by_key(|version| version.received_at);
             for version in versions {
                 fresh.ahead.insert(version.cdid);
@@ -132,7 +141,7 @@ impl Chunk<'_> {
 
 /// Its subkey, the records above it, and an association's target.
 fn needed_keys(entry: &Entry) -> Result<Vec<String>> {
-    if !entry.is_held() {
+    if !entry.is_held() && entry.standing != Standing::Withdrawn {
         return Ok(Vec::new());
     }
     let subkey = match signed_document(entry)?.proof {

@@ -13,6 +13,8 @@ pub struct State {
     pub refusals: u64,
     /// The deliveries that are owed to peers.
     pub backlog: u64,
+    /// The deliveries that have been given up in the last 30 days.
+    pub given_up: u64,
     /// The open realtime sockets.
     pub subscribers: u64,
     /// What the store takes on disk.
@@ -25,20 +27,25 @@ impl Node {
         Ok(self.core.store.snapshot().await.map(drop)?)
     }
 
-    /// It takes as long as the outbox is.
+    /// It takes as long as the outbox and the list of given-up deliveries are.
     pub async fn state(&self) -> Result<State> {
-        let mut backlog = 0;
-        self.visit_notes(Shelf::Outbox, "", |_, _| {
-            backlog += 1;
-            Ok(Vec::new())
-        })
-        .await?;
         Ok(State {
             refusals: self.core.refusals.load(Relaxed),
-            backlog,
+            backlog: self.count_notes(Shelf::Outbox).await?,
+            given_up: self.count_notes(Shelf::GivenUp).await?,
             subscribers: self.core.subscribers.count() as u64,
             store_bytes: self.core.store.size_bytes().await?,
         })
+    }
+
+    async fn count_notes(&self, shelf: Shelf) -> Result<u64> {
+        let mut count = 0;
+        self.visit_notes(shelf, "", |_, _| {
+            count += 1;
+            Ok(Vec::new())
+        })
+        .await?;
+        Ok(count)
     }
 
     /// What [`Self::remember`] last kept under `name`.

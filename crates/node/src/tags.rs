@@ -22,8 +22,9 @@ pub(crate) struct Retagging {
 }
 
 impl Node {
-    /// Gives a CCID or a domain these tags, each `key` or `key:value`, in place of any with the same key.
-    pub async fn tag(&self, name: &str, tags: &[String]) -> Result<()> {
+    /// Gives a CCID or a domain these tags, each `key` or `key:value`, in place of any with the same key. Says
+    /// whether that changed anything.
+    pub async fn tag(&self, name: &str, tags: &[String]) -> Result<bool> {
         let is_word =
             |text: &str| !text.is_empty() && !text.contains([',', ':']) && !text.contains(char::is_control);
         if let Some(odd) = tags.iter().find(|tag| !tag.splitn(2, ':').all(is_word)) {
@@ -31,20 +32,16 @@ impl Node {
                 "{odd:?} is no tag; write key or key:value, with no other , or :"
             )));
         }
-        self.write_one(Write::Tags(Retagging { name: name.to_owned(), tags: tags.to_vec(), are_added: true }))
-            .await
-            .map(drop)
+        let change = Retagging { name: name.to_owned(), tags: tags.to_vec(), are_added: true };
+        Ok(self.write_one(Write::Tags(change)).await?.is_applied)
     }
 
-    /// Takes the tags with these keys off a CCID or a domain.
-    pub async fn untag(&self, name: &str, tags: &[String]) -> Result<()> {
-        self.write_one(Write::Tags(Retagging {
-            name: name.to_owned(),
-            tags: tags.to_vec(),
-            are_added: false,
-        }))
-        .await
-        .map(drop)
+    /// Takes the tags with these keys off a CCID or a domain, and says whether it had any of them.
+    pub async fn untag(&self, name: &str, tags: &[String]) -> Result<bool> {
+        let change = Retagging { name: name.to_owned(), tags: tags.to_vec(), are_added: false };
+        let is_changed = self.write_one(Write::Tags(change)).await?.is_applied;
+        self.resend_held_back(name).await?;
+        Ok(is_changed)
     }
 
     /// Fails if the operator has blocked a server.
@@ -67,6 +64,9 @@ pub(crate) async fn decide(view: &mut View<'_>, change: &Retagging) -> Result<De
     let text = Vec::from_iter(by_key.into_values()).join(",");
     if text.len() > MAX_TAGS_BYTES {
         return Err(Error::Invalid(format!("the tags would have more than {MAX_TAGS_BYTES} bytes")));
+    }
+    if text == before {
+        return Ok(Decision::default());
     }
     Ok(Decision::apply(vec![Effect::Note {
         shelf: Shelf::Tags,
@@ -102,7 +102,12 @@ pub(crate) fn is_blocked(tags: Option<&str>) -> bool {
 }
 
 fn check_unblocked(name: &str, tags: Option<&str>) -> Result<()> {
-    if is_blocked(tags) { Err(Error::Refused(format!("{name} is blocked on this server"))) } else { Ok(()) }
+    if is_blocked(tags) { Err(Error::Refused(blocked_message(name))) } else { Ok(()) }
+}
+
+/// Stored deliveries are recognised by this text, so it is part of the store's format.
+pub(crate) fn blocked_message(name: &str) -> String {
+    format!("{name} is blocked on this server")
 }
 
 fn key_of(tag: &str) -> &str {

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use precast_protocol::Ccid;
-use precast_store::{Entity, Name, Role, Shelf};
+use precast_protocol::{Ccid, Order, Resource, Uri, key};
+use precast_store::{Entity, Listing, Name, Role, Set, Shelf};
 use serde::Serialize;
 use serde_json::Value;
 
@@ -23,7 +23,7 @@ pub struct User {
     /// `None` if no Entity Document is held.
     domain: Option<String>,
     alias: Option<String>,
-    /// `active`, `blocked`, or `none` for someone without an account here.
+    /// `active`, `moved` to another server, `blocked`, or `none` for someone without an account here.
     account: &'static str,
     tags: Option<String>,
     meta: Value,
@@ -62,11 +62,45 @@ impl Node {
                 snapshot.entries(&Vec::from_iter(users.iter().map(|user| Name::Entity(&user.ccid)))).await?;
             for (user, entry) in users.iter_mut().zip(entities) {
                 if let Some(Role::Entity(entity)) = entry.map(|entry| entry.role) {
+                    if user.account == "active" && entity.domain != self.core.settings.domain.as_str() {
+                        user.account = "moved";
+                    }
                     (user.domain, user.alias) = (Some(entity.domain), entity.alias);
                 }
             }
         }
         Ok(users)
+    }
+
+    /// Who wrote the document at a URI, if the store still has it: held, or deleted lately.
+    pub async fn author_of(&self, uri: &Uri) -> Result<Option<String>> {
+        let key = uri.without_hint().to_string();
+        let names = match &uri.resource {
+            Resource::Owner => vec![Name::Entity(key::owner(&key))],
+            Resource::Document(cdid) => vec![Name::Cdid(*cdid)],
+            _ => vec![Name::Record(&key), Name::Deleted(&key)],
+        };
+        let found = self.core.store.snapshot().await?.entries(&names).await?;
+        Ok(found.into_iter().flatten().next().map(|entry| entry.author))
+    }
+
+    /// Withdraws what an earlier release went on showing of users who have moved away.
+    pub(crate) async fn withdraw_moved_users(&self) -> Result<()> {
+        let domain = self.core.settings.domain.as_str();
+        for user in self
+            .users()
+            .await?
+            .iter()
+            .filter(|user| user.domain.as_deref().is_some_and(|home| home != domain))
+        {
+            let namespace = format!("{}{}/", key::SCHEME, user.ccid);
+            let any_record = Listing::first(Set::Prefix(&namespace), Order::Asc, 1);
+            let has_records = !self.core.store.snapshot().await?.list(&any_record).await?.is_empty();
+            if has_records {
+                self.write_one(Write::Moved(user.ccid.clone())).await?;
+            }
+        }
+        Ok(())
     }
 
     /// Closes an account as its owner would. Fails if there is none.

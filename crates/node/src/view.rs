@@ -5,11 +5,12 @@ use std::{cell::Cell, sync::Arc};
 use foldhash::{HashMap, HashSet};
 
 use precast_protocol::{Owner, Resource, SignedDocument, Subkey, Time, Uri};
-use precast_store::{Entity, Entry, Name, Role, Shelf, Snapshot};
+use precast_store::{Entity, Entry, Name, Role, Shelf, Snapshot, Standing};
 
 use crate::{
     Core, Error, Node, Result,
     access::{Answers, Guards},
+    commit::is_revocation,
     remote::{Home, Lookups},
 };
 
@@ -110,6 +111,13 @@ impl<'a> View<'a> {
         Ok(self.entity(ccid).await?.is_some_and(|entity| entity.domain == domain))
     }
 
+    /// Whether an entity still has an account here, and its document gives another server as its home.
+    pub(crate) async fn has_moved_away(&mut self, ccid: &str) -> Result<bool> {
+        Ok(self.entity(ccid).await?.is_some()
+            && !self.names_us(ccid).await?
+            && self.is_registered(ccid).await?)
+    }
+
     pub(crate) async fn is_registered(&mut self, ccid: &str) -> Result<bool> {
         Ok(self.snapshot.note(Shelf::Registration, ccid).await?.is_some())
     }
@@ -136,28 +144,45 @@ impl<'a> View<'a> {
     }
 
     /// The subkey whose Enact Document is at `key`, as its owner's home server has it (CIP-13 §6).
-    pub(crate) async fn subkey(&mut self, key: &str) -> Result<Arc<Subkey>> {
+    /// An error blames `member`.
+    pub(crate) async fn subkey(&mut self, key: &str, member: &str) -> Result<Arc<Subkey>> {
         match self.home(precast_protocol::key::owner(key), None).await? {
             Home::Here => {}
             Home::Peer(home) => {
-                return self.foreign_subkey(home, key).map_err(|error| error.within("proof.key"));
+                return self.foreign_subkey(home, key).map_err(|error| error.within(member));
             }
             Home::Unknown => {
-                return Err(Error::invalid("proof.key", "its owner's home server is not known here"));
+                return Err(Error::invalid(member, "its owner's home server is not known here"));
             }
         }
-        let Some(entry) = self.snapshot.entry(Name::Record(key)).await? else {
-            return Err(Error::invalid(
-                "proof.key",
-                "there is no Enact Document there; enact the subkey first",
-            ));
+        let mut found = self.snapshot.entries(&[Name::Record(key), Name::Deleted(key)]).await?;
+        let (removed, current) = (found.remove(1), found.remove(0));
+        let revoked_at =
+            removed.as_ref().filter(|removed| is_revocation(removed)).map(|removed| removed.created_at);
+        let Some(entry) = current else {
+            let problem = match (revoked_at, removed) {
+                (Some(time), _) => format!("the subkey was revoked at {time}"),
+                (_, Some(removed)) if removed.standing == Standing::Withdrawn => {
+                    "the subkey left with its closed account; use the master key".into()
+                }
+                _ => "there is no Enact Document there; enact the subkey first".into(),
+            };
+            return Err(Error::invalid(member, problem));
         };
+        let mut subkey = self.verified_subkey(&entry, member)?;
+        // An import may have brought the Enact Document back without its revocation.
+        if subkey.revoked_at.is_none() && revoked_at.is_some() {
+            Arc::make_mut(&mut subkey).revoked_at = revoked_at;
+        }
+        Ok(subkey)
+    }
+
+    fn verified_subkey(&self, entry: &Entry, member: &str) -> Result<Arc<Subkey>> {
         if let Some(subkey) = self.core.subkeys.get(&entry.cdid) {
             return Ok(subkey);
         }
-        let subkey = Subkey::from_document(&signed_document(&entry)?).map(Arc::new);
-        let subkey =
-            subkey.map_err(|error| Error::invalid("proof.key", format!("no Enact Document: {error}")))?;
+        let subkey = Subkey::from_document(&signed_document(entry)?).map(Arc::new);
+        let subkey = subkey.map_err(|error| Error::invalid(member, format!("no Enact Document: {error}")))?;
         self.core.subkeys.insert(entry.cdid, subkey.clone());
         Ok(subkey)
     }

@@ -15,6 +15,7 @@ use std::{
 };
 
 use futures_util::FutureExt;
+use precast_protocol::Warning;
 use precast_store::{Effect, Transaction};
 use tokio::{
     runtime::Handle,
@@ -54,6 +55,8 @@ pub(crate) enum Write {
     Register(Box<Application>),
     Inherit(Arc<Inherited>),
     Account(String, account::Change),
+    /// Withdraws the namespace of a resident who has moved away.
+    Moved(String),
     Tags(Retagging),
     RevokeInvite(String),
     Plain(Vec<Effect>),
@@ -65,6 +68,7 @@ impl Write {
             Self::Start => startup::decide(view).await,
             Self::Commit(submission, route) => commit::decide(view, submission, route).await,
             Self::Account(ccid, change) => account::decide(view, ccid, change).await,
+            Self::Moved(ccid) => commit::withdraw_if_moved(view, ccid).await.map(Decision::apply),
             Self::Register(application) => register::decide(view, application).await,
             Self::Inherit(inherited) => inherited.decide(view).await,
             Self::Tags(change) => tags::decide(view, change).await,
@@ -82,6 +86,8 @@ pub(crate) struct Decision {
     pub(crate) events: Vec<Announcement>,
     /// What a delete is answered with.
     pub(crate) deleted: Option<Readable>,
+    /// What the commit's answer warns of.
+    pub(crate) warnings: Vec<Warning>,
 }
 
 impl Decision {
@@ -97,6 +103,7 @@ impl Decision {
     pub(crate) fn absorb(&mut self, other: Self) {
         self.effects.extend(other.effects);
         self.events.extend(other.events);
+        self.warnings.extend(other.warnings);
     }
 }
 
@@ -104,6 +111,7 @@ impl Decision {
 pub(crate) struct Outcome {
     pub(crate) is_applied: bool,
     pub(crate) deleted: Option<Readable>,
+    pub(crate) warnings: Vec<Warning>,
 }
 
 /// Writes to be decided in order, each failing alone.
@@ -119,6 +127,15 @@ struct News {
     announcements: Vec<Announcement>,
     /// The peers that something is now owed to.
     lanes: HashSet<String>,
+}
+
+/// Why a whole transaction has failed.
+#[derive(Debug, thiserror::Error)]
+enum Failure {
+    #[error(transparent)]
+    Store(#[from] precast_store::Error),
+    #[error(transparent)]
+    Decision(Error),
 }
 
 type Job = (Run, oneshot::Sender<Run>);
@@ -183,7 +200,19 @@ async fn serve(core: &Core, mut queue: mpsc::Receiver<Job>, events: mpsc::Sender
     while let Some(first) = queue.recv().await {
         // Each job, and how many of its outcomes are from earlier transactions.
         let mut group = vec![(first.0.outcomes.len(), first)];
-        let committed = caught(transact(core, &mut group, &mut queue)).await;
+        let mut is_undone = false;
+        let committed = caught(async {
+            match transact(core, &mut group, &mut queue).await {
+                Err(Failure::Store(precast_store::Error::MapFull)) => {
+                    is_undone = true;
+                    Ok(core.store.grow(0).await.map(|()| News::default())?)
+                }
+                Err(Failure::Store(error)) => Err(error.into()),
+                Err(Failure::Decision(error)) => Err(error),
+                Ok(news) => Ok(news),
+            }
+        });
+        let committed = committed.await;
         let committed = committed.map(|News { announcements, lanes }| {
             core.doorbell.ring(lanes);
             if !announcements.is_empty()
@@ -200,6 +229,10 @@ async fn serve(core: &Core, mut queue: mpsc::Receiver<Job>, events: mpsc::Sender
             group.push((job.0.outcomes.len(), job));
         }
         for (durable, (mut run, reply)) in group {
+            // A run that comes back with outcomes missing queues up again.
+            if is_undone {
+                run.outcomes.truncate(durable);
+            }
             if let Err(error) = &committed {
                 run.outcomes.truncate(durable);
                 run.outcomes.resize_with(run.writes.len(), || Err(error.clone()));
@@ -214,7 +247,7 @@ async fn transact(
     core: &Core,
     group: &mut Vec<(usize, Job)>,
     queue: &mut mpsc::Receiver<Job>,
-) -> Result<News> {
+) -> std::result::Result<News, Failure> {
     let mut transaction = core.store.begin().await?;
     let (mut writes, mut news, deadline) = (0, News::default(), Instant::now() + TIME_PER_TRANSACTION);
     while let Some((_, (run, _))) = group.last_mut() {
@@ -244,14 +277,14 @@ async fn advance(
     run: &mut Run,
     news: &mut News,
     deadline: Instant,
-) -> Result<()> {
+) -> std::result::Result<(), Failure> {
     while let Some(write) = run.writes.get(run.outcomes.len()) {
         let mut view = View::new(core, transaction.snapshot()?, &mut run.lookups);
         view.spare_steps.set(MAX_SPARE_STEPS);
         let (now, mut decision) = (view.now, caught(write.decide(&mut view)).await);
         drop(view);
         if let Err(error @ Error::StoreAway(_)) = decision {
-            return Err(error);
+            return Err(Failure::Decision(error));
         }
         if run.lookups.is_waiting() {
             break;
@@ -263,12 +296,11 @@ async fn advance(
             news.lanes
                 .extend(decision.effects.iter().filter_map(delivery::lane_filled_by).map(str::to_owned));
         }
-        run.outcomes.push(
-            decision.map(|Decision { effects, deleted, .. }| Outcome {
-                is_applied: !effects.is_empty(),
-                deleted,
-            }),
-        );
+        run.outcomes.push(decision.map(|Decision { effects, deleted, warnings, .. }| Outcome {
+            is_applied: !effects.is_empty(),
+            deleted,
+            warnings,
+        }));
         if Instant::now() >= deadline {
             break;
         }

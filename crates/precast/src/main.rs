@@ -2,17 +2,20 @@
 
 mod client;
 mod output;
+mod output_file;
 mod server;
 mod terminal;
 mod text_file;
 
 use std::{
+    env,
+    ffi::OsStr,
     io::{self, Write},
     process::ExitCode,
 };
 
 use anyhow::Result;
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 /// A request makes some hundreds of small allocations.
 #[global_allocator]
@@ -58,7 +61,7 @@ enum Command {
 
 #[tokio::main]
 async fn main() -> ExitCode {
-    match run(Cli::parse()).await {
+    match run(parse_arguments()).await {
         Ok(()) => ExitCode::SUCCESS,
         // Whoever reads our output has seen enough.
         Err(error)
@@ -71,6 +74,21 @@ async fn main() -> ExitCode {
             ExitCode::FAILURE
         }
     }
+}
+
+fn parse_arguments() -> Cli {
+    let mut matches = without_empty_variables(Cli::command()).get_matches();
+    Cli::from_arg_matches_mut(&mut matches).unwrap_or_else(|error| error.exit())
+}
+
+/// Compose files and scripts give a variable that they have no value for as an empty one.
+fn without_empty_variables(command: clap::Command) -> clap::Command {
+    let is_empty = |name: &OsStr| {
+        env::var_os(name).is_some_and(|value| value.as_encoded_bytes().trim_ascii().is_empty())
+    };
+    command
+        .mut_args(|flag| if flag.get_env().is_some_and(is_empty) { flag.env(None) } else { flag })
+        .mut_subcommands(without_empty_variables)
 }
 
 async fn run(cli: Cli) -> Result<()> {

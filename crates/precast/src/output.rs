@@ -49,7 +49,7 @@ pub(crate) fn print_document(connection: &Connection, signed: &SignedDocument) -
     serde_json::to_string_pretty(&document.value)?.lines().try_for_each(print_line)
 }
 
-fn print_members<'a>(mut members: impl Iterator<Item = (&'a str, String)>) -> Result<()> {
+pub(crate) fn print_members<'a>(mut members: impl Iterator<Item = (&'a str, String)>) -> Result<()> {
     members.try_for_each(|(name, text)| print_line(&format!("{name:<12}{text}")))
 }
 
@@ -70,7 +70,7 @@ impl Rows {
         table.set_header(columns.iter().map(|column| column.to_uppercase()));
         // What is copied from a table, or read at a glance, must not wrap.
         for (column, name) in table.column_iter_mut().zip(columns) {
-            if ["ccid", "ckid", "created", "id"].contains(name) {
+            if ["author", "ccid", "ckid", "created", "id"].contains(name) {
                 column.set_constraint(ColumnConstraint::ContentWidth);
             }
         }

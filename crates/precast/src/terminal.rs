@@ -32,6 +32,11 @@ pub(crate) fn note(message: impl Display) {
     let _ = writeln!(stderr(), "{}", escape(&message.to_string()));
 }
 
+/// A [`note`] on something that the command has gone on with.
+pub(crate) fn warn(message: impl Display) {
+    note(format_args!("precast: warning: {message}"));
+}
+
 /// Counts `things` on standard error, if that is a terminal, until it is dropped.
 pub(crate) fn progress(things: &'static str, total: Option<usize>) -> ProgressBar {
     let (bar, template) = match total {

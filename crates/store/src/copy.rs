@@ -1,6 +1,6 @@
 //! Copies one store into another, of either kind.
 
-use precast_protocol::{Order, key::SCHEME};
+use precast_protocol::{Order, Time, key::SCHEME};
 
 use crate::{Effect, Entry, Error, Listing, Name, Result, Set, Shelf, Snapshot, Standing, Store};
 
@@ -36,30 +36,44 @@ pub async fn copy(
     replaced: (Shelf, &str, Option<String>),
     mut report: impl FnMut(Stage),
 ) -> Result<u64> {
-    let (shelf, name, text) = replaced;
+    let skipped = (replaced.0, replaced.1);
+    // Only an estimate, so the copy may fit even if this fails.
+    _ = to.grow(from.size_bytes().await?).await;
+    let mut source = from.snapshot().await?;
+    let done = loop {
+        match write(&mut *source, to, replaced.clone(), &mut report).await {
+            Err(Error::MapFull) => to.grow(0).await?,
+            outcome => break outcome?,
+        }
+    };
+    if state == Source::Stopped {
+        drop(source);
+        source = from.snapshot().await?;
+    }
+    verify(&mut *source, &mut *to.snapshot().await?, skipped, report).await?;
+    Ok(done)
+}
+
+async fn write(
+    source: &mut dyn Snapshot,
+    to: &dyn Store,
+    (shelf, name, text): (Shelf, &str, Option<String>),
+    report: &mut impl FnMut(Stage),
+) -> Result<u64> {
     let mut transaction = to.begin().await?;
     if Walk::new((shelf, name)).next(&mut *transaction.snapshot()?).await?.is_some() {
-        return Err(Error::Copy("the destination is not empty".into()));
+        return Err(Error::NotEmpty);
     }
     transaction.expect_bulk().await?;
-    let (mut source, mut walk, mut done) = (from.snapshot().await?, Walk::new((shelf, name)), 0);
-    while let Some(effects) = walk.next(&mut *source).await? {
-        transaction.apply(&effects, precast_protocol::Time::MIN).await?;
+    let (mut walk, mut done) = (Walk::new((shelf, name)), 0);
+    while let Some(effects) = walk.next(source).await? {
+        transaction.apply(&effects, Time::MIN).await?;
         done += effects.len() as u64;
         report(Stage::Copying(done));
     }
-    let source = (state == Source::Live).then_some(source);
-    transaction
-        .apply(&[Effect::Note { shelf, name: name.into(), text }], precast_protocol::Time::MIN)
-        .await?;
+    transaction.apply(&[Effect::Note { shelf, name: name.into(), text }], Time::MIN).await?;
     report(Stage::Committing);
     transaction.commit().await?;
-
-    let mut source = match source {
-        Some(same_moment) => same_moment,
-        None => from.snapshot().await?,
-    };
-    verify(&mut *source, &mut *to.snapshot().await?, (shelf, name), report).await?;
     Ok(done)
 }
 
@@ -69,16 +83,11 @@ async fn verify(
     skipped: (Shelf, &str),
     mut report: impl FnMut(Stage),
 ) -> Result<()> {
-    let differs = |what: &str| {
-        Error::Copy(format!(
-            "the copy's {what} from the source's; stop every server on both, empty the destination, and copy again"
-        ))
-    };
     let (mut source_walk, mut copy_walk, mut done) = (Walk::new(skipped), Walk::new(skipped), 0);
     loop {
         let effects = source_walk.next(source).await?;
         if effects != copy_walk.next(copy).await? {
-            return Err(differs("entries or notes differ"));
+            return Err(Error::CopyDiffers("entries or notes differ"));
         }
         let Some(effects) = effects else { break };
         let current = effects.iter().filter_map(|effect| match effect {
@@ -87,14 +96,14 @@ async fn verify(
         });
         let (names, entries): (Vec<Name<'_>>, Vec<&Entry>) = current.unzip();
         if !copy.entries(&names).await?.iter().map(Option::as_ref).eq(entries.into_iter().map(Some)) {
-            return Err(differs("index differs"));
+            return Err(Error::CopyDiffers("index differs"));
         }
         done += effects.len() as u64;
         report(Stage::Verifying(done));
     }
     let newest = Listing::first(Set::Prefix(SCHEME), Order::Desc, ITEMS_PER_STEP);
     if source.list(&newest).await? != copy.list(&newest).await? {
-        return Err(differs("listing differs"));
+        return Err(Error::CopyDiffers("listing differs"));
     }
     Ok(())
 }

@@ -14,6 +14,17 @@ pub enum Error {
     /// The stored bytes contradict each other.
     #[error("the store is damaged: {0}")]
     Damaged(&'static str),
+    /// The store's file is too short for the data that it should hold.
+    #[error("the store is damaged: {file} has been cut short, to {bytes} bytes; restore a backup")]
+    CutShort {
+        /// The file's name.
+        file: &'static str,
+        /// Its length.
+        bytes: u64,
+    },
+    /// Nothing of the transaction was written. Call [`Store::grow`](crate::Store::grow), and run it again.
+    #[error("the transaction does not fit into the store's memory map")]
+    MapFull,
     /// Nothing of the transaction was written, and the store is as it was.
     #[error("the store cannot be written, and its disk is probably full: {0}")]
     Full(String),
@@ -23,12 +34,20 @@ pub enum Error {
     /// The database cannot be reached just now. A transaction that was being committed may have been.
     #[error("PostgreSQL is away: {0}")]
     Away(String),
+    /// The store's file cannot be read.
+    #[error("{0}")]
+    Io(#[from] std::io::Error),
     /// PostgreSQL refused something.
     #[error("PostgreSQL: {0}")]
     Postgres(String),
-    /// A copy cannot be made, or does not match its source.
-    #[error("{0}")]
-    Copy(String),
+    /// A copy's destination holds something already.
+    #[error("the destination is not empty")]
+    NotEmpty,
+    /// A copy has been written, and does not match its source.
+    #[error(
+        "the copy's {0} from the source's; stop every server on both, empty the destination, and copy again"
+    )]
+    CopyDiffers(&'static str),
 }
 
 /// The outcome of a store operation.

@@ -11,7 +11,7 @@ mod listing;
 mod lmdb;
 mod postgres;
 
-use std::pin::Pin;
+use std::{io, path::Path};
 
 use async_trait::async_trait;
 pub use audit::Audit;
@@ -19,7 +19,7 @@ pub use copy::{Source, Stage, copy};
 pub use effect::{Effect, Shelf};
 pub use entry::{Ack, Association, Entity, Entry, Name, Record, Reference, Role, Side, Standing};
 pub use error::{Error, Result};
-use futures_util::stream::BoxStream;
+use futures_util::{future::LocalBoxFuture, stream::BoxStream};
 pub use listing::{Child, Count, Filter, KeyListing, Listing, Position, Reach, Set};
 pub use lmdb::Lmdb;
 pub use postgres::{Address as PostgresAddress, Postgres};
@@ -35,6 +35,21 @@ pub trait Store: Send + Sync {
     ///
     /// The transaction is tied to the calling thread and may block it, so that thread has to be dedicated.
     fn begin(&self) -> Begun<'_>;
+
+    /// Makes room for a transaction that has failed with [`Error::MapFull`], or that will write about `bytes`.
+    /// The caller must hold no snapshot or transaction of this store.
+    async fn grow(&self, _bytes: u64) -> Result<()> {
+        Ok(())
+    }
+
+    /// Makes every index again from the log, and reports how many entries are done. Readers see the old indexes
+    /// until it ends. The thread has to be dedicated, as for [`Self::begin`].
+    fn rebuild<'a>(&'a self, report: &'a mut dyn FnMut(u64)) -> LocalBoxFuture<'a, Result<()>>;
+
+    /// Copies the store's file into a folder as it is at one moment, with any damage. Only LMDB has such a file.
+    async fn copy_file_to(&self, _folder: &Path) -> Result<()> {
+        Err(io::Error::from(io::ErrorKind::Unsupported).into())
+    }
 
     /// What it takes on disk.
     async fn size_bytes(&self) -> Result<u64>;
@@ -67,7 +82,7 @@ pub enum Bulletin {
 }
 
 /// The future of [`Store::begin`].
-pub type Begun<'a> = Pin<Box<dyn Future<Output = Result<Box<dyn Transaction + 'a>>> + 'a>>;
+pub type Begun<'a> = LocalBoxFuture<'a, Result<Box<dyn Transaction + 'a>>>;
 
 /// One unchanging view of the store.
 #[async_trait]
@@ -125,7 +140,7 @@ pub trait Transaction {
         Ok(())
     }
 
-    /// Makes every index again from the log, and reports how many entries are done.
+    /// The part of [`Store::rebuild`] that is done in a transaction.
     async fn reindex(&mut self, report: &mut dyn FnMut(u64)) -> Result<()>;
 
     /// Makes it all visible, and returns once it is on disk.

@@ -73,10 +73,14 @@ impl Dispatcher {
         if !commits.is_empty() {
             let responses = Box::pin(commit::answer_run(&self.front.app, &commits)).await;
             for ((part, _), response) in queue.drain(..commits.len()).zip(responses) {
-                self.boundary.write_response(out, part.id(), &buffered(response).await);
+                self.boundary.write_response(out, part.id(), &buffered(response, usize::MAX).await);
             }
         } else if let Some((part, request)) = queue.pop_front() {
-            self.boundary.write_response(out, part.id(), &buffered(self.answer(request).await).await);
+            // A write that was applied must not look refused. Its answer is bounded by its request.
+            let is_read = request.as_ref().is_ok_and(|request| request.method().is_safe());
+            let max_bytes = if is_read { MAX_BYTES } else { usize::MAX };
+            let response = buffered(self.answer(request).await, max_bytes).await;
+            self.boundary.write_response(out, part.id(), &response);
         }
     }
 
@@ -97,13 +101,13 @@ fn commit_body(request: &Request<Bytes>) -> Option<Bytes> {
 }
 
 /// A part needs its length up front (§6), so its answer is held whole.
-async fn buffered(mut response: Response<Body>) -> Response<Bytes> {
+async fn buffered(mut response: Response<Body>, max_bytes: usize) -> Response<Bytes> {
     loop {
         let (head, body) = response.into_parts();
-        let error = match body::read(body, MAX_BYTES).await {
+        let error = match body::read(body, max_bytes).await {
             Ok(bytes) => return Response::from_parts(head, bytes),
             Err(ApiError::TooLarge(_)) => {
-                ApiError::TooLarge(format!("the answer has more than {MAX_BYTES} bytes; ask for it alone"))
+                ApiError::TooLarge(format!("the answer has more than {max_bytes} bytes; ask for it alone"))
             }
             Err(error) => ApiError::Internal(format!("a part's answer broke off: {error:?}")),
         };

@@ -8,8 +8,8 @@ use precast_protocol::{Discovery, endpoint};
 use serde_json::json;
 
 use super::{
-    abuse, acknowledges, associations, commit, query, realtime, recent, register, replication, repository,
-    resolve,
+    abuse, acknowledges, associations, commit, policy, query, realtime, recent, register, replication,
+    repository, resolve,
 };
 use crate::{App, batch, body, error::ApiResult};
 
@@ -34,6 +34,7 @@ pub(super) fn document(app: &App) -> Discovery {
         (endpoint::ASSOCIATIONS, associations::PATH, "{?uri,schema,variant,author,since,until,limit,order}"),
         (endpoint::ASSOCIATION_COUNTS, associations::COUNTS_PATH, "{?uri,schema}"),
         (endpoint::KNOWN_SERVERS, KNOWN_SERVERS_PATH, ""),
+        (endpoint::POLICY, policy::PATH, "{?url}"),
         (endpoint::REALTIME, realtime::PATH, ""),
         (endpoint::REPLICATION, replication::PATH, "{?owner,since,until,limit,order}"),
         (endpoint::REPOSITORY, repository::PATH, ""),

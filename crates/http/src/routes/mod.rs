@@ -8,6 +8,7 @@ pub(crate) mod commit;
 mod discovery;
 mod openapi;
 pub(crate) mod paging;
+mod policy;
 pub(crate) mod query;
 mod realtime;
 mod recent;
@@ -61,6 +62,7 @@ pub(crate) fn name_of(path: &str) -> &'static str {
         repository::PATH,
         register::PATH,
         abuse::PATH,
+        policy::PATH,
         chunkline::ITERATOR_PATH,
         chunkline::BODY_PATH,
         chunkline::REMOVED_PATH,
@@ -95,6 +97,7 @@ pub(crate) fn router(app: Arc<App>) -> Router {
         .route(chunkline::BODY_PATH, get(chunkline::body))
         .route(chunkline::REMOVED_PATH, get(chunkline::removed))
         .route(discovery::KNOWN_SERVERS_PATH, get(discovery::known_servers))
+        .route(policy::PATH, get(policy::get))
         .route(realtime::PATH, get(realtime::get))
         .route(recent::PATH, get(recent::get))
         .route(replication::PATH, get(replication::get))

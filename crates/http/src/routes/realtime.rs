@@ -8,7 +8,10 @@ use axum::extract::{
         CloseFrame, Message, WebSocket, WebSocketUpgrade, close_code, rejection::WebSocketUpgradeRejection,
     },
 };
-use axum::http::{HeaderMap, header::USER_AGENT};
+use axum::{
+    Extension,
+    http::{HeaderMap, header::USER_AGENT},
+};
 use precast_node::{SERVER_AGENT, Subscription};
 use serde_json::{Value, json};
 use tokio::time::{Instant, MissedTickBehavior, interval_at, timeout};
@@ -17,6 +20,7 @@ use crate::{
     App,
     body::MAX_REQUEST_BYTES,
     error::{ApiError, ApiResult},
+    wire::Shutdown,
 };
 
 pub(super) const PATH: &str = "/api/v2/realtime";
@@ -24,6 +28,7 @@ pub(super) const PATH: &str = "/api/v2/realtime";
 /// A socket that has sent nothing, not even a pong, from one ping to the next is closed.
 const PING_INTERVAL: Duration = Duration::from_secs(30);
 const WRITE_TIMEOUT: Duration = Duration::from_secs(10);
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Sockets are many and mostly idle, and the default is 128 KiB.
 const READ_BUFFER_BYTES: usize = 1024;
@@ -31,10 +36,13 @@ const READ_BUFFER_BYTES: usize = 1024;
 pub(super) async fn get(
     State(app): State<Arc<App>>,
     headers: HeaderMap,
+    shutdown: Option<Extension<Shutdown>>,
     upgrade: Result<WebSocketUpgrade, WebSocketUpgradeRejection>,
 ) -> ApiResult {
     let upgrade =
         upgrade.map_err(|problem| ApiError::Invalid(format!("this route is a WebSocket: {problem}")))?;
+    let Extension(shutdown) =
+        shutdown.ok_or_else(|| ApiError::Invalid("this route needs HTTP/1.1".into()))?;
     let is_server =
         headers.get(USER_AGENT).is_some_and(|agent| agent.as_bytes().starts_with(SERVER_AGENT.as_bytes()));
     let subscription = app.node.subscribe(is_server)?;
@@ -42,10 +50,10 @@ pub(super) async fn get(
         .read_buffer_size(READ_BUFFER_BYTES)
         .max_message_size(MAX_REQUEST_BYTES)
         .max_frame_size(MAX_REQUEST_BYTES);
-    Ok(upgrade.on_upgrade(|socket| serve(app, socket, subscription)))
+    Ok(upgrade.on_upgrade(|socket| serve(app, socket, subscription, shutdown)))
 }
 
-async fn serve(app: Arc<App>, mut socket: WebSocket, mut subscription: Subscription) {
+async fn serve(app: Arc<App>, mut socket: WebSocket, mut subscription: Subscription, mut shutdown: Shutdown) {
     let mut pings = interval_at(Instant::now() + PING_INTERVAL, PING_INTERVAL);
     pings.set_missed_tick_behavior(MissedTickBehavior::Delay);
     let mut has_answered = true;
@@ -55,6 +63,9 @@ async fn serve(app: Arc<App>, mut socket: WebSocket, mut subscription: Subscript
                 Some(event) => Message::text(&*event),
                 None => Message::Close(Some(CloseFrame { code: close_code::AGAIN, reason: "events were missed".into() })),
             },
+            () = shutdown.begun() => {
+                Message::Close(Some(CloseFrame { code: close_code::AWAY, reason: "the server is stopping".into() }))
+            }
             incoming = socket.recv() => {
                 let Some(Ok(message)) = incoming else { return };
                 has_answered = true;
@@ -67,7 +78,12 @@ async fn serve(app: Arc<App>, mut socket: WebSocket, mut subscription: Subscript
             },
         };
         let is_last = matches!(outgoing, Message::Close(_));
-        if !matches!(timeout(WRITE_TIMEOUT, socket.send(outgoing)).await, Ok(Ok(()))) || is_last {
+        if !matches!(timeout(WRITE_TIMEOUT, socket.send(outgoing)).await, Ok(Ok(()))) {
+            return;
+        }
+        if is_last {
+            // Closing with input unread would reset the connection, and the frame could be lost.
+            _ = timeout(CLOSE_TIMEOUT, async { while let Some(Ok(_)) = socket.recv().await {} }).await;
             return;
         }
     }

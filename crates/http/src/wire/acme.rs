@@ -1,12 +1,14 @@
 //! Obtains and renews the server's certificate, by the TLS-ALPN-01 challenge on its own listener.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use futures_util::StreamExt;
 use precast_node::{Error, Node};
 use rustls::{ClientConfig, RootCertStore, crypto::aws_lc_rs};
-use rustls_acme::{AccountCache, AcmeConfig, CertCache, EventOk, acme::LETS_ENCRYPT_PRODUCTION_DIRECTORY};
+use rustls_acme::{
+    AccountCache, AcmeConfig, CertCache, EventError, EventOk, acme::LETS_ENCRYPT_PRODUCTION_DIRECTORY,
+};
 use url::Url;
 
 use super::{Tls, tls::CHALLENGE_PROTOCOL};
@@ -35,19 +37,39 @@ impl Acme {
             .state();
         let tls = Tls::new(state.resolver(), Some(CHALLENGE_PROTOCOL));
         tokio::spawn(async move {
+            let mut failures = 0;
             while let Some(event) = state.next().await {
                 match event {
-                    Ok(EventOk::DeployedNewCert) => tracing::info!("certificate obtained"),
+                    Ok(EventOk::DeployedNewCert) => {
+                        failures = 0;
+                        tracing::info!("certificate obtained");
+                    }
                     Ok(_) => {}
-                    Err(error) => tracing::error!(
-                        error = ?error.to_string(),
-                        "no new certificate; check that port 443 of the domain leads here. It will be tried again"
-                    ),
+                    Err(error @ (EventError::Order(_) | EventError::NewCertParse(_))) => {
+                        let pause = pause_after(failures);
+                        failures += 1;
+                        tracing::error!(
+                            error = ?error.to_string(),
+                            "no new certificate; check that port 443 of the domain leads here. The next try is in {} \
+                             minutes at the earliest, or at a restart",
+                            pause.as_secs() / 60
+                        );
+                        // The library orders only while it is polled.
+                        tokio::time::sleep(pause).await;
+                    }
+                    Err(error) => {
+                        tracing::error!(error = ?error.to_string(), "certificate not loaded or stored")
+                    }
                 }
             }
         });
         tls
     }
+}
+
+/// Let's Encrypt allows five failed validations an hour. The library alone would use those up in its first minute.
+fn pause_after(earlier_failures: usize) -> Duration {
+    Duration::from_mins(*[2, 10, 20].get(earlier_failures).unwrap_or(&60))
 }
 
 /// Keeps the keys in the store, so that a restored server does not have to ask again.

@@ -8,7 +8,7 @@ use std::{
     pin::Pin,
     sync::{
         Arc,
-        atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed},
+        atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed},
     },
     task::{Context, Poll, ready},
     time::Duration,
@@ -19,7 +19,7 @@ use hyper::body::{Frame, SizeHint};
 use tokio::time::{Instant, sleep_until};
 
 /// A slow reader of a large answer shows progress with each piece.
-const MAX_PIECE_BYTES: usize = 128 << 10;
+pub(super) const MAX_PIECE_BYTES: usize = 128 << 10;
 
 /// Longer than the minute for which proxies and browsers reuse an idle connection, so that it is they who close it.
 const STALL_TIMEOUT: Duration = Duration::from_secs(75);
@@ -31,6 +31,9 @@ struct Marks {
     opened: Instant,
     last_progress_ms: AtomicU64,
     requests_in_work: AtomicUsize,
+    /// Those, and the ones whose answers have not all been handed to the connection.
+    open_requests: AtomicUsize,
+    has_unflushed_answer: AtomicBool,
 }
 
 /// A request that is being worked on.
@@ -42,12 +45,28 @@ impl Activity {
             opened: Instant::now(),
             last_progress_ms: 0.into(),
             requests_in_work: 0.into(),
+            open_requests: 0.into(),
+            has_unflushed_answer: false.into(),
         }))
     }
 
     pub(super) fn begin_work(&self) -> Work {
         self.0.requests_in_work.fetch_add(1, Relaxed);
+        self.0.open_requests.fetch_add(1, Relaxed);
+        self.0.has_unflushed_answer.store(true, Relaxed);
         Work(self.clone())
+    }
+
+    /// Says that all that the connection was given has been written.
+    pub(super) fn note_flush(&self) {
+        if self.0.open_requests.load(Relaxed) == 0 {
+            self.0.has_unflushed_answer.store(false, Relaxed);
+        }
+    }
+
+    /// Whether what is written now cannot be a part of one of our answers.
+    pub(super) fn is_between_answers(&self) -> bool {
+        !self.0.has_unflushed_answer.load(Relaxed)
     }
 
     pub(super) async fn stalled(&self) {
@@ -84,6 +103,12 @@ pub(super) struct Watched {
     body: Body,
     rest: Bytes,
     activity: Activity,
+}
+
+impl Drop for Watched {
+    fn drop(&mut self) {
+        self.activity.0.open_requests.fetch_sub(1, Relaxed);
+    }
 }
 
 impl HttpBody for Watched {

@@ -3,13 +3,18 @@
 mod acme;
 mod activity;
 mod door;
+mod oversize;
 mod socket;
 mod tls;
 
 use std::{net::SocketAddr, pin::pin, time::Duration};
 
 pub use acme::Acme;
-use axum::{body::Body, extract::ConnectInfo, http::Request};
+use axum::{
+    body::Body,
+    extract::ConnectInfo,
+    http::{Request, header::UPGRADE},
+};
 pub use door::Door;
 use futures_util::TryFutureExt;
 use hyper::{body::Incoming, service::service_fn};
@@ -26,16 +31,29 @@ use tokio::{
 };
 use tower::ServiceExt;
 
-use self::{activity::Activity, socket::Socket};
+use self::{activity::Activity, oversize::ExplainOversize, socket::Socket};
 use crate::Service;
 
 /// Less than service managers wait before they kill.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(8);
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// The longest target that can be parsed, 64 KiB, with a token and the usual headers.
+/// The most that the `http` crate can parse.
+const MAX_TARGET_BYTES: u32 = 65_534;
+/// The longest target, with a token and the usual headers.
 const MAX_HEAD_BYTES: u32 = 80 << 10;
 const MAX_STREAMS: u32 = 128;
+
+/// Tells a WebSocket that the server is stopping. The server waits for it for as long as it has this.
+#[derive(Clone)]
+pub(crate) struct Shutdown(watch::Receiver<bool>);
+
+impl Shutdown {
+    pub(crate) async fn begun(&mut self) {
+        // An error means that the listener is gone already.
+        _ = self.0.wait_for(|&is_draining| is_draining).await;
+    }
+}
 
 /// Serves until `stop`, then lets the requests under way finish.
 pub async fn serve(
@@ -92,9 +110,14 @@ impl Connection {
         // `Activity` does the job of the header timeout.
         builder.http1().header_read_timeout(None).max_buf_size(MAX_HEAD_BYTES as usize);
         builder.http2().max_header_list_size(MAX_HEAD_BYTES).max_concurrent_streams(MAX_STREAMS);
-        let activity = Activity::new();
+        builder.http2().max_send_buf_size(activity::MAX_PIECE_BYTES);
+        let (activity, shutdown) = (Activity::new(), Shutdown(self.draining.clone()));
+        let stream = ExplainOversize::new(stream, activity.clone());
         let answer = service_fn(|mut request: Request<Incoming>| {
             request.extensions_mut().insert(ConnectInfo(self.peer));
+            if request.headers().contains_key(UPGRADE) {
+                request.extensions_mut().insert(shutdown.clone());
+            }
             let work = activity.begin_work();
             self.service
                 .clone()

@@ -23,6 +23,11 @@ impl Socket {
         if let Err(error) = stream.set_nodelay(true) {
             tracing::debug!(%error, "TCP_NODELAY not set");
         }
+        // The kernel would take megabytes and then nothing for minutes, so that a slow reader looked stalled.
+        #[cfg(target_os = "linux")]
+        if let Err(error) = socket2::SockRef::from(&stream).set_tcp_notsent_lowat(64 << 10) {
+            tracing::debug!(%error, "TCP_NOTSENT_LOWAT not set");
+        }
         Self { stream, _place: place }
     }
 }

@@ -83,7 +83,10 @@ fn read_files(chain_file: &Path, key_file: &Path) -> Result<Arc<CertifiedKey>, S
     if chain.is_empty() {
         return Err(format!("tls-cert: {chain_name} has no certificate in PEM form"));
     }
-    let key = PrivateKeyDer::from_pem_file(key_file).map_err(|error| {
+    let key = std::fs::read(key_file).map_err(|error| {
+        format!("tls-key: cannot read {key_name}: {error}; under systemd, pass a key that only root can read as a credential")
+    })?;
+    let key = PrivateKeyDer::from_pem_slice(&key).map_err(|error| {
         format!("tls-key: {key_name} has to be a private key in PEM form, with no passphrase: {error}")
     })?;
     let pair = CertifiedKey::from_der(chain, key, &aws_lc_rs::default_provider());

@@ -26,6 +26,8 @@ pub struct Requester {
     is_system: bool,
     /// The server that its token gave as its home.
     hint: Option<Arc<Host>>,
+    /// Why it is a guest although it has sent a token.
+    token_problem: Option<Arc<str>>,
 }
 
 /// Signs a token for the system account (CIP-2 §6) of the server whose key this is.
@@ -42,7 +44,17 @@ impl Requester {
     /// Whoever brings no valid token.
     pub fn guest() -> Self {
         static GUEST: LazyLock<Arc<Value>> = LazyLock::new(|| Arc::new(json!({ "ccid": "", "domain": "" })));
-        Self { facts: GUEST.clone(), is_system: false, hint: None }
+        Self { facts: GUEST.clone(), is_system: false, hint: None, token_problem: None }
+    }
+
+    /// The guest that a bad token stands for (CIP-2 §5.2).
+    pub(crate) fn with_bad_token(problem: String) -> Self {
+        Self { token_problem: Some(problem.into()), ..Self::guest() }
+    }
+
+    /// Why its token was ignored, if it was.
+    pub fn token_problem(&self) -> Option<&str> {
+        self.token_problem.as_deref()
     }
 
     pub(crate) fn entity(ccid: &str, entity: &Entity, tags: Option<String>) -> Self {
@@ -53,7 +65,7 @@ impl Requester {
         if let Some(tags) = tags {
             facts["tag"] = tags.into();
         }
-        Self { facts: Arc::new(facts), is_system: false, hint: None }
+        Self { facts: Arc::new(facts), is_system: false, hint: None, token_problem: None }
     }
 
     /// The `requester` of CIP-12 §4.2.6.
@@ -82,6 +94,9 @@ impl Requester {
     /// The entity's CCID. Anyone else is refused (CIP-2 §5.2).
     pub fn ccid(&self) -> Result<&str> {
         let ccid = self.facts["ccid"].as_str().filter(|ccid| !ccid.is_empty());
-        ccid.ok_or_else(|| Error::Refused("this needs a user's valid token".into()))
+        ccid.ok_or_else(|| {
+            let cause = self.token_problem().map(|problem| format!(", and this one was ignored: {problem}"));
+            Error::Refused(format!("this needs a user's valid token{}", cause.unwrap_or_default()))
+        })
     }
 }

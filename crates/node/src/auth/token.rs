@@ -23,7 +23,11 @@ impl Node {
         let checked = Box::pin(async { self.read((token, &*self.credential(token)?)).await }).await;
         Error::tolerate(checked)?.or_else(|error| {
             tracing::debug!(reason = ?error.to_string(), "token not taken");
-            if matches!(error, Error::Refused(_)) { Err(error) } else { Ok(Requester::guest()) }
+            if matches!(error, Error::Refused(_)) {
+                Err(error)
+            } else {
+                Ok(Requester::with_bad_token(error.to_string()))
+            }
         })
     }
 
@@ -44,9 +48,7 @@ pub(crate) struct Credential {
 }
 
 enum Bearer {
-    Service {
-        is_system: bool,
-    },
+    System,
     /// The subkey is given by the key of its Enact Document, and by the address that signed.
     User {
         ccid: Ccid,
@@ -59,14 +61,26 @@ impl Credential {
     fn check(Token { claims, key, signer, .. }: Token, core: &Core) -> Result<Self> {
         let expires_at = claims.expires_at;
         if claims.issuer == core.csid {
-            let is_ours = signer == core.key.address() && claims.audience == core.csid;
-            return Ok(Self {
-                expires_at,
-                bearer: Bearer::Service { is_system: is_ours && claims.subject == SYSTEM },
-            });
+            return match (
+                signer == core.key.address(),
+                claims.audience == core.csid,
+                claims.subject == SYSTEM,
+            ) {
+                (false, ..) => Err(Error::invalid("signature", "not made by the server key")),
+                (_, false, _) => {
+                    Err(Error::invalid("aud", "wrong audience; a system token is for the server's CSID"))
+                }
+                (.., false) => {
+                    Err(Error::invalid("sub", "is not system; an invite goes into the body of register"))
+                }
+                _ => Ok(Self { expires_at, bearer: Bearer::System }),
+            };
         }
         if !core.is_this_server(&claims.audience.to_ascii_lowercase()) {
-            return Err(Error::invalid("aud", "names another server"));
+            return Err(Error::invalid(
+                "aud",
+                format!("wrong audience; this server is {}", core.settings.domain),
+            ));
         }
         if claims.subject != Claims::USER {
             return Err(Error::invalid("sub", "is not concrnt"));
@@ -91,10 +105,13 @@ impl Read for (&str, &Credential) {
         let (token, credential) = *self;
         let valid_until = credential.expires_at.map_or(Time::MAX, |expiry| expiry + LEEWAY);
         if valid_until < view.now {
-            return Err(Error::invalid("exp", "the token has expired"));
+            return Err(Error::invalid(
+                "exp",
+                format!("the token has expired; the server's time is {}", view.now),
+            ));
         }
         let (ccid, hint, subkey) = match &credential.bearer {
-            &Bearer::Service { is_system } => return Ok(Requester { is_system, ..Requester::guest() }),
+            Bearer::System => return Ok(Requester { is_system: true, ..Requester::guest() }),
             Bearer::User { ccid, hint, subkey } => (ccid.as_str(), hint, subkey),
         };
         // CIP-0 §8.5. A hint that differs from the home we know of may be news of a move.
@@ -105,10 +122,13 @@ impl Read for (&str, &Credential) {
             && let Err(error) = view.seek_entity(ccid, hint)
             && view.entity(ccid).await?.is_none()
         {
-            return Err(error.within("iss"));
+            return Err(error.within("iss: unknown user"));
         }
-        let entity =
-            view.entity(ccid).await?.ok_or_else(|| Error::invalid("iss", "is not known here"))?.clone();
+        let entity = view
+            .entity(ccid)
+            .await?
+            .ok_or_else(|| Error::invalid("iss", "unknown user; register here first"))?
+            .clone();
         let requester = Requester { hint: hint.clone(), ..view.requester(ccid, &entity).await? };
         let valid_from = match subkey {
             Some((key, signer)) => check_subkey(view, key, *signer).await?,
@@ -127,7 +147,7 @@ pub(crate) type Identity = (Requester, RangeInclusive<Time>);
 
 /// CIP-13 §7: only a subkey that is valid now. Gives since when it has been.
 async fn check_subkey(view: &mut View<'_>, key: &str, signer: Address) -> Result<Time> {
-    let subkey = view.subkey(key).await?;
+    let subkey = view.subkey(key, "kid").await?;
     if subkey.revoked_at.is_some() {
         return Err(Error::invalid("kid", "the subkey is revoked"));
     }

@@ -3,8 +3,8 @@
 
 use std::time::Duration;
 
-use precast_protocol::{Key, SignedDocument};
-use precast_store::{Entry, Standing};
+use precast_protocol::{Cdid, Key, SignedDocument, Warning};
+use precast_store::{Entry, Name, Standing};
 
 use super::{Commit, Operation, Removal, Submission, record::Place, reference::Target};
 use crate::{Error, Requester, Result, delivery::Parcel, remote::Home, view::View, writer::Decision};
@@ -17,40 +17,58 @@ pub(super) async fn distribute(
     entry: &Entry,
     replaced: Option<&Entry>,
 ) -> Result<Decision> {
-    let (href, mut decision) = (entry.href(), stale_rows(view, commit.author, entry, replaced).await?);
-    if destinations(entry).is_empty() || !commit.route.is_live() {
+    let mut decision = stale_rows(view, commit.author, entry, replaced).await?;
+    if entry.distributes().is_empty() || !commit.route.is_live() {
         return Ok(decision);
     }
     let mut introduction = None;
     for destination in &commit.submission.document.distributes {
-        if view.manages(destination.owner()).await? {
-            match Error::tolerate(deliver(view, commit, entry, &href, destination).await)? {
-                Ok(delivery) => decision.absorb(delivery),
-                Err(refusal) => {
-                    tracing::debug!(destination = ?destination.as_str(), reason = ?refusal.to_string(), "not delivered")
-                }
-            }
-        } else if let Some(lane) = view.lane_of(destination.owner()).await?
-            && let Ok(key) = destination.reference_key(&href)
-        {
-            if introduction.is_none() {
-                introduction = commit.introduction(view).await?;
-            }
-            let reference = SignedDocument::generated_reference(
-                &key,
-                &href,
-                &commit.submission.document.author,
-                view.now,
-            );
-            let parcel = Parcel::made(reference, entry, view.now)?
-                .bundling(introduction.clone())
-                .bundling([(href.clone(), entry.cdid)]);
-            decision.effects.push(parcel.post(&lane, Some(destination.owner()), view.now));
-            if let (Some(_), Home::Peer(home)) = (entry.record(), view.home(destination.owner(), None).await?)
-            {
-                view.prefetch_policy(home, destination.as_str());
+        match Error::tolerate(send(view, commit, entry, destination, &mut introduction).await)? {
+            Ok(sent) => decision.absorb(sent),
+            // §4.2: a refusal does not fail the commit.
+            Err(refusal) => {
+                tracing::debug!(destination = ?destination.as_str(), reason = ?refusal.to_string(), "not delivered");
+                decision.warnings.push(Warning::new(Warning::REFUSED, destination, refusal));
             }
         }
+    }
+    Ok(decision)
+}
+
+/// Sends to one destination. `introduction` is read once for all of them.
+async fn send(
+    view: &mut View<'_>,
+    commit: Commit<'_>,
+    entry: &Entry,
+    destination: &Key,
+    introduction: &mut Option<(String, Cdid)>,
+) -> Result<Decision> {
+    let (href, owner) = (entry.href(), destination.owner());
+    if destinations(entry).is_empty() {
+        return Err(Error::Invalid("a Reference is not distributed (CIP-6 §3.1)".into()));
+    }
+    if view.manages(owner).await? {
+        return deliver(view, commit, entry, &href, destination).await;
+    }
+    let Some(lane) = view.lane_of(owner).await? else {
+        return Err(Error::Refused(format!("{owner} has closed its account")));
+    };
+    if introduction.is_none() {
+        *introduction = commit.introduction(view).await?;
+    }
+    let (key, author) = (destination.reference_key(&href)?, &commit.submission.document.author);
+    let reference = SignedDocument::generated_reference(&key, &href, author, view.now);
+    let parcel = Parcel::made(reference, entry, view.now)?
+        .bundling(introduction.clone())
+        .bundling([(href, entry.cdid)]);
+    let mut decision = Decision::apply(vec![parcel.post(&lane, Some(owner), view.now)]);
+    match view.home(owner, None).await? {
+        Home::Peer(home) if entry.record().is_some() => view.prefetch_policy(home, destination.as_str()),
+        Home::Unknown => {
+            let message = format!("no server is known for {owner}; the delivery waits for seven days");
+            decision.warnings.push(Warning::new(Warning::UNKNOWN, destination, message));
+        }
+        _ => {}
     }
     Ok(decision)
 }
@@ -98,7 +116,20 @@ async fn deliver(
     ))?;
     let Operation::Record(record) = &submission.operation else { unreachable!("a Reference is a record") };
     let target = Target { created_at: target.created_at, schema: target.schema.clone() };
+    let is_missing = destination.as_str() != href
+        && view.snapshot.entry(Name::Record(destination.as_str())).await?.is_none();
     let admitted =
-        place.admit(view, Commit { submission: &submission, ..commit }, record, Some(target)).await?;
-    Ok(admitted.map(|entry| place.fill(entry)).unwrap_or_default())
+        place.admit(view, Commit { submission: &submission, ..commit }, record, Some(target)).await;
+    let admitted = admitted.map_err(|refusal| match refusal {
+        Error::Refused(reason) if is_missing => {
+            Error::Refused(format!("there is no record at this key, and {reason}"))
+        }
+        other => other,
+    })?;
+    let mut decision = admitted.map(|entry| place.fill(entry)).unwrap_or_default();
+    if is_missing {
+        let message = "there is no record at this key, so check its spelling; the row was made all the same";
+        decision.warnings.push(Warning::new(Warning::MISSING, destination, message));
+    }
+    Ok(decision)
 }

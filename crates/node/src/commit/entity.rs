@@ -1,9 +1,9 @@
 //! Entity Documents (CIP-0 §8), committed alone or bundled with another commit.
 
 use precast_protocol::{Document, Host, Proof, SignedDocument, schema};
-use precast_store::{Effect, Entity, Name, Role, Standing};
+use precast_store::{Effect, Entity, Entry, Name, Role, Standing};
 
-use super::{Operation, Submission, check_not_ahead};
+use super::{Operation, Submission, check_not_ahead, withdraw_if_moved};
 use crate::{Error, Requester, Result, view::View};
 
 pub(super) fn parse(signed: &SignedDocument, document: &Document) -> Result<Entity> {
@@ -67,6 +67,11 @@ pub(crate) async fn decide(
         view.check_alias(&alias.parse()?, author.as_str()).map_err(|error| error.within("value.alias"))?;
     }
     view.entities.insert(author.to_string(), Some(entity.clone()));
+    let is_leaving =
+        |stored: &Entry| matches!(&stored.role, Role::Entity(before) if before.domain != entity.domain);
+    if stored.as_ref().is_some_and(is_leaving) {
+        effects.extend(Box::pin(withdraw_if_moved(view, author.as_str())).await?);
+    }
     // CIP-1 §5.7: a replaced entity is always kept.
     effects.extend(stored.map(|stored| Effect::Retire(stored.cdid, Standing::Retained)));
     Ok(effects)

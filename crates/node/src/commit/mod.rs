@@ -16,6 +16,7 @@ mod removal;
 mod restoration;
 mod subkey;
 mod submission;
+mod withdrawal;
 
 use std::{sync::Arc, time::Duration};
 
@@ -23,11 +24,14 @@ pub(crate) use delete::Target as DeleteTarget;
 pub(crate) use entity::decide as decide_entity;
 pub(crate) use ingress::Ingress;
 pub(crate) use inheritance::Inherited;
-use precast_protocol::{Cdid, Document, Host, Kind, Order, Time};
+use precast_protocol::{Cdid, Document, Host, Kind, Order, SignedDocument, Time, Warning};
 use precast_store::{Effect, Filter, Listing, Name, Role, Set, Standing};
 pub(crate) use proof::address_in;
 pub(crate) use removal::Removal;
+use serde::Serialize;
+pub(crate) use subkey::{is_revocation, is_subkey_record};
 pub(crate) use submission::{Operation, Submission, role_of};
+pub(crate) use withdrawal::{withdraw_all, withdraw_if_moved};
 
 use crate::{
     Error, Node, Requester, Result,
@@ -107,6 +111,14 @@ impl Node {
     }
 }
 
+#[derive(Serialize)]
+struct Answer {
+    #[serde(flatten)]
+    signed: SignedDocument,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    warnings: Vec<Warning>,
+}
+
 fn answer(submission: &Submission, outcome: Outcome) -> Vec<u8> {
     if let Some(deleted) = outcome.deleted {
         return deleted.to_json();
@@ -117,7 +129,7 @@ fn answer(submission: &Submission, outcome: Outcome) -> Vec<u8> {
     let has_addresses = outcome.is_applied && document.kind != Kind::Delete;
     signed.cckv = document.key.as_ref().filter(|_| has_addresses).map(ToString::to_string);
     signed.ccfs = has_addresses.then(|| document.ccfs());
-    serde_json::to_vec(&signed).expect("it was JSON when it came")
+    serde_json::to_vec(&Answer { signed, warnings: outcome.warnings }).expect("it was JSON when it came")
 }
 
 pub(crate) async fn decide(view: &mut View<'_>, submission: &Submission, route: &Route) -> Result<Decision> {
@@ -149,7 +161,10 @@ pub(crate) async fn decide(view: &mut View<'_>, submission: &Submission, route: 
     let mut decision = match &submission.operation {
         // These two are exempt from the backdate window, and need no known author (CIP-10 §5.2).
         Operation::Entity(entity) => Decision::apply(entity::decide_alone(view, submission, entity).await?),
-        Operation::Acked(ack, original) => ack::decide_acked(view, submission, ack, original).await?,
+        Operation::Acked(ack, original) => {
+            subkey::check_not_revoked(view, original, route).await?;
+            ack::decide_acked(view, submission, ack, original).await?
+        }
         _ => decide_authored(view, submission, route).await?,
     };
     if route.is_live() {
@@ -167,7 +182,11 @@ async fn decide_authored(view: &mut View<'_>, submission: &Submission, route: &R
             format!("more than 7 days before the server's time, {}", view.now),
         ));
     }
+    if let Some(revoked) = subkey::revoke_in_closed_account(view, submission).await? {
+        return Ok(revoked);
+    }
     let (author, adoption) = entity::author(view, submission, route.hint()).await?;
+    subkey::check_not_revoked(view, submission, route).await?;
     let adopted = adoption
         .iter()
         .find_map(|effect| if let Effect::Log(entity) = effect { Some(entity.cdid) } else { None });

@@ -9,7 +9,7 @@ use super::{
     distribution::distribute,
     hearsay, proof,
     reference::{self, Target},
-    subkey,
+    restoration, subkey,
 };
 use crate::{
     Error, Result,
@@ -49,6 +49,13 @@ pub(super) async fn decide(view: &mut View<'_>, commit: Commit<'_>, record: &Rec
     };
     check_managed(view, key::owner(&record.key)).await?;
     let place = Place::read(view, &record.key).await?;
+    if commit.route.is_import_by(key::owner(&record.key))
+        && let Some(revocation) = place.revocation()
+        && revocation.created_at > commit.submission.document.created_at
+    {
+        // An export may be older than the revocation. What the subkey signed in its time is verified by that too.
+        return restoration::revive_revocation(view, revocation).await;
+    }
     // An export holds replaced versions, which may have been collected. They must not take the key from the last one.
     let is_outdated = |last: &Entry| {
         last.standing == Standing::Withdrawn
@@ -83,6 +90,13 @@ impl Place {
         Ok(Self { deleted: found.remove(1), stored: found.remove(0) })
     }
 
+    /// The revocation that is here, or that left with a closed account and can come back.
+    fn revocation(&self) -> Option<&Entry> {
+        let withdrawn =
+            self.deleted.as_ref().filter(|last| last.standing == Standing::Withdrawn && !last.is_tombstone());
+        self.stored.as_ref().or(withdrawn).filter(|last| subkey::is_revocation(last))
+    }
+
     /// The `createdAt` of the last record here.
     pub(super) fn last_created_at(&self) -> Option<Time> {
         self.stored.iter().chain(&self.deleted).map(|entry| entry.created_at).max()
@@ -92,7 +106,7 @@ impl Place {
     pub(super) async fn admit(
         &self,
         view: &mut View<'_>,
-        Commit { submission, author, .. }: Commit<'_>,
+        Commit { submission, author, route, .. }: Commit<'_>,
         record: &Record,
         target: Option<Target>,
     ) -> Result<Option<Entry>> {
@@ -115,7 +129,13 @@ impl Place {
         if stored.is_none() && view.core.is_this_server(owner) {
             check_shared_namespace(view, &record.key, &submission.document, deleted).await?;
         }
-        subkey::check_replacement(submission, stored, deleted)?;
+        // A revocation that left with a closed account still counts. Once its text is collected, only an import can
+        // bring that back.
+        let withdrawn_revocation = self
+            .deleted
+            .as_ref()
+            .filter(|last| subkey::is_revocation(last) && (route.is_live() || !last.is_tombstone()));
+        subkey::check_replacement(submission, stored, deleted.or(withdrawn_revocation))?;
 
         let mut entry = submission.entry(Role::Record(record.clone()));
         if let Some(target) = target {
@@ -145,7 +165,7 @@ impl Place {
         Decision {
             effects: [Effect::Log(Box::new(entry))].into_iter().chain(retired).collect(),
             events,
-            deleted: None,
+            ..Decision::default()
         }
     }
 }

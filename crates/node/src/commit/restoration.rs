@@ -7,7 +7,7 @@
 use precast_protocol::{Cdid, key};
 use precast_store::{Effect, Entry, Name, Role, Standing};
 
-use super::check_managed;
+use super::{check_managed, is_revocation};
 use crate::{Result, view::View, writer::Decision};
 
 /// Restores a withdrawn record or association, unless something has taken its place.
@@ -32,10 +32,12 @@ pub(super) async fn decide(view: &mut View<'_>, withdrawn: Entry) -> Result<Deci
             restored = withdrawn_on_the_way_to(view, &record.key).await?;
             if !restored.iter().any(|entry| entry.cdid == withdrawn.cdid) {
                 let last = view.snapshot.entry(Name::Deleted(&record.key)).await?;
-                if !record.retain || last.is_some_and(|last| last.standing == Standing::Deleted) {
+                let is_revoked = restored.last().is_some_and(is_revocation);
+                if record.retain && last.is_none_or(|last| last.standing != Standing::Deleted) {
+                    restored.push(Entry { standing: Standing::Retained, ..withdrawn });
+                } else if !is_revoked {
                     return Ok(Decision::default());
                 }
-                restored.push(Entry { standing: Standing::Retained, ..withdrawn });
             }
         }
         _ => {}
@@ -45,6 +47,14 @@ pub(super) async fn decide(view: &mut View<'_>, withdrawn: Entry) -> Result<Deci
         rows.extend(rows_elsewhere(view, entry).await?);
     }
     Ok(Decision::apply(restored.into_iter().chain(rows).map(|entry| Effect::Log(Box::new(entry))).collect()))
+}
+
+/// Makes a revocation current, unless it is.
+pub(super) async fn revive_revocation(view: &mut View<'_>, revocation: &Entry) -> Result<Decision> {
+    match revocation.standing {
+        Standing::Withdrawn => decide(view, revocation.clone()).await,
+        _ => Ok(Decision::default()),
+    }
 }
 
 /// The withdrawn records at and above `uri`, outermost first.

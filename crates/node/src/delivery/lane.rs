@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{Parcel, Slot, attempt::Fate, first_in};
-use crate::{Error, Node, Result, notes::removal, writer::Write};
+use crate::{Error, Node, Result, notes::removal, tags::blocked_message, writer::Write};
 
 /// What has been sent is written down after this many or this long. A crash sends those again, which is harmless.
 const DELIVERIES_PER_WRITE: usize = 32;
@@ -118,12 +118,14 @@ impl Node {
             )
         };
         let (clock, began, mut effects) = (&self.core.clock, Instant::now(), Vec::new());
+        let mut was_blocked = false;
         for (name, text) in &first {
             if state.due(name) > clock.now() || began.elapsed() > TIME_PER_WRITE {
                 break;
             }
             let parcel = Parcel::parse(text)?;
             let fate = self.attempt(lane, &parcel).await?;
+            was_blocked |= matches!(&fate, Fate::Refused(reason) if *reason == blocked_message(lane));
             effects.push(removal(Shelf::Outbox, name));
             effects.extend(state.record(lane, parcel, fate, clock.now()));
         }
@@ -131,6 +133,11 @@ impl Node {
             return Ok(());
         }
         effects.push(state.put(lane, clock.now()));
-        self.write_one(Write::Plain(effects)).await.map(drop)
+        self.write_one(Write::Plain(effects)).await?;
+        // The block may have been lifted before this was written down.
+        if was_blocked {
+            self.resend_held_back(lane).await?;
+        }
+        Ok(())
     }
 }

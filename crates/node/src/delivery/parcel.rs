@@ -14,6 +14,7 @@ use super::Slot;
 use crate::{
     Error, Result,
     commit::BACKDATE_WINDOW,
+    tags::blocked_message,
     view::{Read, View, signed_document},
 };
 
@@ -88,6 +89,11 @@ impl Parcel {
             name: Slot { lane, time, id: &self.id }.name(),
             text: Some(json!(self).to_string()),
         }
+    }
+
+    /// Whether it takes something back, and was given up only because the operator had blocked the peer.
+    pub(super) fn is_held_back_from(&self, peer: &str) -> bool {
+        matches!(self.kind, Kind::Delete | Kind::Unacked) && self.error == Some(blocked_message(peer))
     }
 
     pub(super) fn parse(text: &str) -> Result<Self> {

@@ -21,7 +21,7 @@ const SECOND_CHANCE: Duration = Duration::from_hours(1);
 pub struct PeerReport {
     /// Its domain; or the owner of a namespace whose server is not known yet.
     pub peer: String,
-    /// `up` or `down` by the last delivery, `idle` if there has been none lately, or `blocked`.
+    /// `up`, `down` or `refusing` by the last delivery, `idle` if there has been none lately, or `blocked`.
     pub state: &'static str,
     /// The deliveries that are owed to it.
     pub backlog: usize,
@@ -31,7 +31,9 @@ pub struct PeerReport {
     pub delivered_at: Option<String>,
     /// When it is tried next, if it is down.
     pub retry_at: Option<String>,
-    /// Why it is down, or else why a delivery is being held back.
+    /// When a delivery to it was last given up.
+    pub given_up_at: Option<String>,
+    /// Why it is down, or else why a delivery is being held back, or else why the last one was given up.
     pub error: Option<String>,
 }
 
@@ -50,6 +52,8 @@ impl Node {
     /// Every server that is known here or that something is owed to.
     pub async fn peers(&self) -> Result<Vec<PeerReport>> {
         let mut peers: BTreeMap<String, PeerReport> = BTreeMap::new();
+        let mut last_given_up: BTreeMap<String, Time> = BTreeMap::new();
+        let mut last_refusals: BTreeMap<String, Option<String>> = BTreeMap::new();
         let time = |nanos: i64| Time::from_unix_nanos(nanos).to_string();
         // In the order in which a delivery leaves its traces, so that a peer is not missed while one lands.
         for shelf in [Shelf::Server, Shelf::Outbox, Shelf::GivenUp, Shelf::Peer, Shelf::Tags] {
@@ -66,7 +70,13 @@ impl Node {
                 match shelf {
                     Shelf::Peer => {
                         let state = LaneState::parse(text)?;
-                        report.state = if state.failures == 0 { "up" } else { "down" };
+                        let is_refusing =
+                            last_given_up.get(lane).map(|time| time.unix_nanos()) > state.delivered_at_nanos;
+                        report.state = match state.failures {
+                            0 if is_refusing => "refusing",
+                            0 => "up",
+                            _ => "down",
+                        };
                         report.delivered_at = state.delivered_at_nanos.map(time);
                         report.retry_at = (state.failures > 0 && state.paused_until_nanos > 0)
                             .then(|| time(state.paused_until_nanos));
@@ -76,13 +86,22 @@ impl Node {
                         report.backlog += 1;
                         report.error = report.error.take().or(Parcel::parse(text)?.error);
                     }
-                    Shelf::GivenUp => report.given_up += 1,
+                    // They come oldest first.
+                    Shelf::GivenUp => {
+                        report.given_up += 1;
+                        report.given_up_at = Some(Slot::parse(name).time.to_string());
+                        last_given_up.insert(lane.into(), Slot::parse(name).time);
+                        last_refusals.insert(lane.into(), Parcel::parse(text)?.error);
+                    }
                     Shelf::Tags if is_blocked(Some(text)) => report.state = "blocked",
                     _ => {}
                 }
                 Ok(Vec::new())
             })
             .await?;
+        }
+        for (peer, report) in &mut peers {
+            report.error = report.error.take().or(last_refusals.remove(peer).flatten());
         }
         Ok(peers.into_values().collect())
     }
@@ -121,6 +140,36 @@ impl Node {
         })
         .await?;
         Ok(revived)
+    }
+
+    /// Owes a peer again the deletes and unacks that were given up because it was blocked, unless it still is.
+    /// Without them it would go on showing what members have taken back.
+    pub(crate) async fn resend_held_back(&self, peer: &str) -> Result<()> {
+        let tags = self.core.store.snapshot().await?.note(Shelf::Tags, peer).await?;
+        if is_blocked(tags.as_deref()) {
+            return Ok(());
+        }
+        let now = self.core.clock.now();
+        self.visit_notes(Shelf::GivenUp, &prefix_of(Some(peer)), |name, text| {
+            let mut parcel = Parcel::parse(text)?;
+            if !parcel.is_held_back_from(peer) || parcel.expires_at_nanos < now.unix_nanos() {
+                return Ok(Vec::new());
+            }
+            parcel.error = None;
+            Ok(vec![removal(Shelf::GivenUp, name), parcel.put(Shelf::Outbox, peer, now)])
+        })
+        .await
+    }
+
+    /// How many deletes and unacks a block has kept from a peer.
+    pub async fn held_back(&self, peer: &str) -> Result<usize> {
+        let mut count = 0;
+        self.visit_notes(Shelf::GivenUp, &prefix_of(Some(peer)), |_, text| {
+            count += usize::from(Parcel::parse(text)?.is_held_back_from(peer));
+            Ok(Vec::new())
+        })
+        .await?;
+        Ok(count)
     }
 
     pub(super) async fn forget_old_deliveries(&self) -> Result<()> {

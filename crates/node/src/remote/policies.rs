@@ -6,7 +6,7 @@ use precast_policy::Policy;
 use precast_store::Shelf;
 
 use super::{Answer, Found, Want, fetch::host_failure, found};
-use crate::{Error, Node, outbound::Failure, view::View};
+use crate::{Error, Node, Requester, Result, outbound::Failure, view::View};
 
 /// The published policies have one or two kilobytes.
 const MAX_POLICY_BYTES: usize = 65_536;
@@ -25,6 +25,24 @@ pub(super) fn revive(url: &str, stored: &str) -> Option<Found> {
 }
 
 impl Node {
+    /// The Policy Document that this server applies for `url`, fetched if need be. Only its residents may ask, who can
+    /// have any URL fetched by a commit too.
+    pub async fn policy_document(&self, requester: &Requester, url: &str) -> Result<String> {
+        let account = self.core.store.snapshot().await?.note(Shelf::Registration, requester.ccid()?).await?;
+        account.ok_or_else(|| Error::Refused("only a resident of this server may ask".into()))?;
+        if url.len() > precast_policy::MAX_URL_BYTES {
+            return Err(Error::invalid("url", format!("more than {} bytes", precast_policy::MAX_URL_BYTES)));
+        }
+        // Whoever asks may have just mended the document.
+        let want = Want::Policy(url.to_owned());
+        self.core.memo.forget_failure(&want);
+        Error::tolerate(self.look_up(want).await)?
+            .map_err(|problem| Error::NotFound(format!("this server cannot use that policy: {problem}")))?;
+        let copy = self.core.store.snapshot().await?.note(Shelf::Policy, url).await?;
+        copy.or_else(|| precast_policy::published_text(url))
+            .ok_or_else(|| Error::internal("a policy's copy was not stored"))
+    }
+
     pub(super) async fn fetch_policy(&self, url: &str) -> Option<Answer> {
         let error = match self.core.outbound.get(url, MAX_POLICY_BYTES).await {
             Ok(text) => match Policy::compile(&text) {

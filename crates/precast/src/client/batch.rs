@@ -3,7 +3,7 @@ use std::{collections::HashMap, path::PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use http::Method;
-use precast_client::Request;
+use precast_client::{Error, Request};
 use precast_protocol::batch::MAX_PARTS;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -39,12 +39,13 @@ struct Line {
 
 impl BatchCommand {
     pub(super) async fn run(self, connection: &Connection) -> Result<()> {
-        let mut lines_by_id = HashMap::new();
+        let (mut lines_by_id, mut has_read) = (HashMap::new(), false);
         let requests = text_file::read_json_lines(&self.file, |number, mut line: Line| {
             let id = line.id.take().unwrap_or(number.into());
             if let Some(earlier) = lines_by_id.insert(id.to_string(), number) {
                 bail!("the id {id} is also that of line {earlier}");
             }
+            has_read |= line.is_read();
             Ok((id, line.into_request()?))
         })?;
 
@@ -81,15 +82,27 @@ impl BatchCommand {
         progress.finish_and_clear();
         output = output.and_then(|()| rows.finish());
         unanswered.unwrap_or(Ok(()))?;
+        // The client fails a batch of reads by itself, but never one that has a write.
+        if let Some(cause) = client.ignored_token().filter(|_| has_read) {
+            return Err(Error::TokenIgnored(cause)).context("the reads were answered as a guest's");
+        }
         ensure!(!self.fail || refused == 0, "{refused} of {} requests were refused", requests.len());
         output
     }
 }
 
 impl Line {
-    fn into_request(self) -> Result<Request<http::Response<bytes::Bytes>>> {
+    fn method(&self) -> String {
         let usual = if self.body.is_some() { "POST" } else { "GET" };
-        let method = self.method.as_deref().unwrap_or(usual).trim().to_ascii_uppercase();
+        self.method.as_deref().unwrap_or(usual).trim().to_ascii_uppercase()
+    }
+
+    fn is_read(&self) -> bool {
+        ["GET", "HEAD"].contains(&self.method().as_str())
+    }
+
+    fn into_request(self) -> Result<Request<http::Response<bytes::Bytes>>> {
+        let method = self.method();
         ensure!(
             ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"].contains(&method.as_str()),
             "method: {method:?} is no HTTP method"

@@ -10,7 +10,7 @@ use std::{
 use anyhow::{Context, Result, bail};
 use clap::Args;
 use indicatif::ProgressBar;
-use precast_client::Client;
+use precast_client::{Builder, Client};
 use precast_protocol::{Ccid, Signer, batch::MAX_PARTS};
 
 use super::identity_file::IdentityFile;
@@ -40,7 +40,6 @@ pub(crate) struct Connection {
 }
 
 impl Connection {
-    /// An empty variable is how a script says "none".
     pub(super) fn server(&self) -> Option<&str> {
         self.server.as_deref().filter(|server| !server.is_empty())
     }
@@ -66,9 +65,10 @@ impl Connection {
         }
     }
 
-    /// A client with the identity if one was given.
+    /// A client for reading, with the identity if one was given. It fails rather than read as a guest in its place.
     pub(super) fn client(&self) -> Result<Client> {
-        self.client_for(self.given_identity().map(IdentityFile::read).transpose()?.as_ref())
+        let identity = self.given_identity().map(IdentityFile::read).transpose()?;
+        Ok(self.builder_for(identity.as_ref())?.require_valid_token().build()?)
     }
 
     /// A client that can sign, and what it signs with.
@@ -78,22 +78,27 @@ impl Connection {
     }
 
     pub(super) fn client_for(&self, identity: Option<&IdentityFile>) -> Result<Client> {
+        Ok(self.builder_for(identity)?.build()?)
+    }
+
+    pub(super) fn guest_of(&self, server: &str) -> Result<Client> {
+        Ok(self.builder(server)?.build()?)
+    }
+
+    fn builder_for(&self, identity: Option<&IdentityFile>) -> Result<Builder> {
         let server = self.server().or(identity.and_then(|identity| identity.server.as_deref()));
-        let mut builder = Client::builder(server.unwrap_or("http://127.0.0.1:8000"))
-            .timeout(self.timeout)
-            .max_batch_parts(self.batch_size);
+        let builder = self.builder(server.unwrap_or("http://127.0.0.1:8000"))?;
+        let Some(identity) = identity else { return Ok(builder) };
+        Ok(identity.entity.iter().cloned().fold(builder.signer(identity.signer()?), Builder::entity))
+    }
+
+    fn builder(&self, server: &str) -> Result<Builder> {
+        let mut builder = Client::builder(server).timeout(self.timeout).max_batch_parts(self.batch_size);
         for route in &self.connect_to {
             let (domain, url) = route.split_once('=').context("--connect-to takes DOMAIN=URL")?;
             builder = builder.route(domain.trim(), url);
         }
-        if let Some(identity) = identity {
-            builder = identity
-                .entity
-                .iter()
-                .cloned()
-                .fold(builder.signer(identity.signer()?), |builder, it| builder.entity(it));
-        }
-        Ok(builder.build()?)
+        Ok(builder)
     }
 }
 

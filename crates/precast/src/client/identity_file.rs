@@ -7,7 +7,7 @@ use precast_protocol::{SecretKey, SignedDocument, Signer};
 use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
 
-use crate::text_file;
+use crate::{output_file, text_file};
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -30,10 +30,25 @@ impl IdentityFile {
     }
 
     pub(super) fn read(path: &Path) -> Result<Self> {
+        let unusable = |problem: String| {
+            anyhow!(
+                "{} is no key file that can be used: {problem}. If it is damaged, `precast identity import` makes \
+                 another from your recovery phrase; `precast identity new` makes a new identity",
+                path.display()
+            )
+        };
         // The parser's own message could quote a secret.
-        serde_json::from_str(&text_file::read(path)?).map_err(|_| {
-            anyhow!("{} is no key file; make one with `precast identity new` or `import`", path.display())
-        })
+        let identity: Self = serde_json::from_str(&text_file::read(path)?).map_err(|error| {
+            let expected = if error.is_data() { "the members of a key file" } else { "JSON" };
+            unusable(format!("expected {expected} at line {}, column {}", error.line(), error.column()))
+        })?;
+        identity.signer().map_err(|error| unusable(format!("{error:#}")))?;
+        Ok(identity)
+    }
+
+    /// The domain that its Entity Document names.
+    pub(super) fn home(&self) -> Option<String> {
+        Some(self.entity.as_ref()?.parse().ok()?.value["domain"].as_str()?.to_owned())
     }
 
     pub(super) fn signer(&self) -> Result<Signer> {
@@ -55,6 +70,7 @@ impl IdentityFile {
     }
 
     pub(super) fn create(&self, path: &Path) -> Result<()> {
+        let path = &output_file::destination(path)?;
         let created = self.stage(path).and_then(|file| Ok(file.persist_noclobber(path)?));
         created.map(drop).with_context(|| format!("cannot create {}", path.display()))
     }
@@ -69,7 +85,7 @@ impl IdentityFile {
 
     /// A temporary file has mode 0600 from the start, and takes its name whole or not at all.
     fn stage(&self, path: &Path) -> Result<NamedTempFile> {
-        let mut file = NamedTempFile::new_in(std::path::absolute(path)?.with_file_name(""))?;
+        let mut file = output_file::stage(path)?;
         writeln!(file, "{}", serde_json::to_string_pretty(self)?)?;
         file.as_file().sync_all()?;
         Ok(file)

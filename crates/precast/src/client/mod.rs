@@ -1,24 +1,32 @@
 //! The commands of a user of any server.
 
+mod audience;
 mod batch;
+mod commits;
 mod connection;
 mod get;
 mod identity;
 mod identity_file;
+mod leave;
 mod ls;
+mod policies;
+mod privacy;
 mod put;
 mod query;
 mod register;
 mod repository;
 mod rm;
+mod share;
+mod stacks;
 mod subkey;
 mod tree;
 mod watch;
 mod when;
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use clap::Subcommand;
 pub(crate) use connection::Connection;
+use precast_client::Error;
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
@@ -32,6 +40,7 @@ pub(crate) enum Command {
     Put(put::Put),
     Get(get::Get),
     Rm(rm::Rm),
+    Share(share::Share),
     Query(query::QueryCommand),
     Ls(ls::Ls),
     Tree(tree::Tree),
@@ -39,10 +48,15 @@ pub(crate) enum Command {
     Watch(watch::Watch),
     Export(repository::Export),
     Import(repository::Import),
+    Leave(leave::Leave),
 }
 
 impl Command {
     pub(crate) async fn run(self, connection: &Connection) -> Result<()> {
+        self.dispatch(connection).await.map_err(with_advice)
+    }
+
+    async fn dispatch(self, connection: &Connection) -> Result<()> {
         match self {
             Self::Identity(command) => command.run(connection).await,
             Self::Subkey(command) => command.run(connection).await,
@@ -50,6 +64,8 @@ impl Command {
             Self::Put(command) => command.run(connection).await,
             Self::Get(command) => command.run(connection).await,
             Self::Rm(command) => command.run(connection).await,
+            Self::Share(command) => command.run(connection).await,
+            Self::Leave(command) => command.run(connection).await,
             Self::Query(command) => command.run(connection).await,
             Self::Ls(command) => command.run(connection).await,
             Self::Tree(command) => command.run(connection).await,
@@ -59,4 +75,18 @@ impl Command {
             Self::Import(command) => command.run(connection).await,
         }
     }
+}
+
+/// A server speaks to any client, and cannot name our commands.
+fn with_advice(error: anyhow::Error) -> anyhow::Error {
+    let advice = match error.downcast_ref() {
+        Some(Error::Status { message, .. }) if message.starts_with("author: unknown here") => {
+            "this identity has no account at this server; run `precast register` first"
+        }
+        Some(Error::TokenIgnored(cause)) if cause.contains("unknown user") => {
+            "run `precast register`, or leave --identity out to read as a guest"
+        }
+        _ => return error,
+    };
+    anyhow!("{error:#}; {advice}")
 }

@@ -1,20 +1,24 @@
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use clap::Args;
 use precast_client::{Client, Request};
-use precast_policy::Attachment;
-use precast_protocol::{Draft, SignedDocument, Signer, Time, batch::MAX_PARTS, parse_strict_json};
+use precast_protocol::{Draft, Signer, Time, batch::MAX_PARTS, parse_strict_json};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Connection, connection::absolute};
+use super::{
+    Connection,
+    commits::{self, Warnings},
+    connection::absolute,
+    policies,
+    privacy::{Review, Wish, confirm_hidden},
+    stacks::{Protection, Stacks},
+};
 use crate::{
     output::{print_document, print_json},
     terminal, text_file,
 };
-
-const PUBLISHED_POLICIES: &str = "https://policy.concrnt.world/";
 
 /// Sign and store a record, or one for each line of a file.
 #[derive(Args, Debug)]
@@ -39,7 +43,8 @@ pub(crate) struct Put {
     /// The URL that describes the value
     #[arg(long, value_name = "URL")]
     schema: Option<String>,
-    /// A policy's URL, the name of a published one such as `private`, or the JSON of a `policy` member
+    /// `private` (this record only; see `precast share`), `write-public`, a policy's URL, the JSON of a `policy`
+    /// member, or `none` [default: keep the stored one]
     #[arg(long, value_name = "POLICY")]
     policy: Option<String>,
     /// A timeline to appear in. May be repeated
@@ -48,6 +53,9 @@ pub(crate) struct Put {
     /// Keep this version readable by its ccfs URI once it is overwritten
     #[arg(long)]
     retain: bool,
+    /// Write even if the policy would not protect what it seems meant to
+    #[arg(long)]
+    force: bool,
 }
 
 #[derive(Default, Deserialize)]
@@ -68,42 +76,82 @@ enum OnUpdate {
     Retain,
 }
 
+/// A record that is still to get its policy and its timelines.
+struct Planned {
+    /// Its number in the file.
+    line: usize,
+    draft: Draft,
+    wish: Wish,
+}
+
 impl Put {
     pub(super) async fn run(self, connection: &Connection) -> Result<()> {
         let (client, signer) = connection.signing_client()?;
-        if let Some(path) = &self.from {
-            let check = |number: usize, line: Line| Ok((number, self.draft(&client, &signer, line)?));
-            return put_all(connection, &client, &text_file::read_json_lines(path, check)?).await;
+        let plan = |number: usize, line: Line| self.plan(&client, &signer, number, line);
+        let planned = match &self.from {
+            Some(path) => text_file::read_json_lines(path, plan)?,
+            None => vec![plan(1, self.only_line()?)?],
+        };
+
+        let wishes: Vec<&Wish> = planned.iter().map(|record| &record.wish).collect();
+        let mut review = Review::begin(Stacks::new(&client).await?, &wishes, self.force).await?;
+        let mut drafts = Vec::with_capacity(planned.len());
+        for Planned { line, draft, wish } in &planned {
+            let protection = review.add(wish).await.map_err(|error| self.at_line(*line, error))?;
+            drafts.push((*line, protected(draft.clone(), protection)));
         }
+        let stacks = review.finish().await?;
+
+        let printed = match &drafts[..] {
+            [(_, draft)] if self.from.is_none() => {
+                print_document(connection, &commits::store(&client, &client.sign(draft).await?).await?)
+            }
+            _ => put_all(connection, &client, &drafts).await?,
+        };
+        if let Some(hidden) = wishes.iter().find(|wish| !stacks.is_public(&wish.key)) {
+            confirm_hidden(&stacks, &hidden.key).await?;
+        }
+        printed
+    }
+
+    fn only_line(&self) -> Result<Line> {
         let text = match self.value.as_deref() {
             Some(given) if given != "-" => given.to_owned(),
             _ => text_file::read(Path::new("-"))?.trim_end_matches(['\r', '\n']).to_owned(),
         };
         let value = if self.text { text.into() } else { parse_value(text)? };
-        let line = Line { key: self.key.clone().unwrap_or_default(), value, ..Line::default() };
-        let signed = client.sign(&self.draft(&client, &signer, line)?).await?;
-        let answer = client.send(Request::commit(&signed)).await?;
-        print_document(connection, &confirm(&client, answer).await?)
+        Ok(Line { key: self.key.clone().unwrap_or_default(), value, ..Line::default() })
     }
 
-    fn draft(&self, client: &Client, signer: &Signer, line: Line) -> Result<Draft> {
-        let mut draft = Draft::record(absolute(client, &line.key)?, line.value);
+    fn plan(&self, client: &Client, signer: &Signer, number: usize, line: Line) -> Result<Planned> {
+        let key = absolute(client, &line.key)?;
+        let mut draft = Draft::record(&key, line.value);
         if let Some(schema) = line.schema.as_ref().or(self.schema.as_ref()) {
             draft = draft.schema(schema);
-        }
-        if let Some(policy) = line.policy.or(self.policy.as_deref().map(Value::from)) {
-            draft = draft.policy(parse_policy(policy).context("policy")?);
-        }
-        for destination in line.distributes.as_ref().unwrap_or(&self.distributes) {
-            draft = draft.distribute(absolute(client, destination)?);
         }
         if line.on_update.map_or(self.retain, |choice| choice == OnUpdate::Retain) {
             draft = draft.retain();
         }
+        let policy = line.policy.or(self.policy.as_deref().map(Value::from));
+        let policy = policy.map(policies::parse).transpose().context("policy")?;
+        let timelines = line.distributes.as_ref().unwrap_or(&self.distributes);
+        let distributes: Vec<String> =
+            timelines.iter().map(|timeline| absolute(client, timeline)).collect::<Result<_>>()?;
+
         // A trial signature, so that a bad line is found before any is sent.
-        signer.sign(&draft, Time::from_unix_nanos(0)).parse()?;
-        Ok(draft)
+        let given = Protection { policy: policy.clone().flatten(), distributes: distributes.clone() };
+        signer.sign(&protected(draft.clone(), given), Time::from_unix_nanos(0)).parse()?;
+        Ok(Planned { line: number, draft, wish: Wish { key, policy, distributes } })
     }
+
+    fn at_line(&self, number: usize, error: anyhow::Error) -> anyhow::Error {
+        if self.from.is_some() { error.context(format!("line {number}")) } else { error }
+    }
+}
+
+fn protected(draft: Draft, Protection { policy, distributes }: Protection) -> Draft {
+    let draft = distributes.into_iter().fold(draft, Draft::distribute);
+    policy.into_iter().fold(draft, Draft::policy)
 }
 
 fn parse_value(text: String) -> Result<Value> {
@@ -116,51 +164,26 @@ fn parse_value(text: String) -> Result<Value> {
     }
 }
 
-/// A mistyped name would attach a policy that never resolves, and protect nothing.
-fn parse_policy(given: Value) -> Result<Value> {
-    let policy = match given.as_str().map(str::trim) {
-        Some(json) if json.starts_with('{') => parse_strict_json(json)?,
-        Some(url) if url.starts_with("https://") => json!({ "entries": [{ "url": url }] }),
-        Some(name) => match name.to_ascii_lowercase().as_str() {
-            "private" => json!({ "entries": [{ "url": format!("{PUBLISHED_POLICIES}private.json") }] }),
-            "write-public" => {
-                json!({ "entries": [{ "url": format!("{PUBLISHED_POLICIES}t/write-public.json") }] })
-            }
-            _ => bail!("give private, write-public, an https URL, or the JSON of a policy member"),
-        },
-        None => given,
-    };
-    Attachment::parse_all(&policy.to_string()).map_err(|error| anyhow::anyhow!("{error}"))?;
-    Ok(policy)
-}
-
-/// A no-op is a success without addresses (CIP-3 §3.3). It is harmless only if it was a repeat.
-async fn confirm(client: &Client, mut answer: SignedDocument) -> Result<SignedDocument> {
-    answer.references.clear();
-    if answer.ccfs.is_some() {
-        return Ok(answer);
-    }
-    let key = answer.parse()?.key.context("the server answered with another document")?;
-    let held = client.resolve_itself(key.as_str()).await?;
-    ensure!(
-        held.document == answer.document,
-        "not stored: {key} holds a newer document; check this machine's clock"
-    );
-    Ok(held)
-}
-
-async fn put_all(connection: &Connection, client: &Client, drafts: &[(usize, Draft)]) -> Result<()> {
+/// The inner result is that of printing.
+async fn put_all(connection: &Connection, client: &Client, drafts: &[(usize, Draft)]) -> Result<Result<()>> {
+    let mut warnings = Warnings::default();
     let progress = terminal::progress("records", Some(drafts.len()));
     let (mut stored, mut first_failure, mut output) = (0, None, Ok(()));
     for piece in drafts.chunks(MAX_PARTS) {
-        let mut commits = Vec::with_capacity(piece.len());
+        let mut requests = Vec::with_capacity(piece.len());
         for (_, draft) in piece {
-            commits.push(Request::commit(&client.sign(draft).await?));
+            requests.push(Request::commit_with_warnings(&client.sign(draft).await?));
             progress.inc(1);
         }
         let stored_before = stored;
-        for ((number, _), answer) in piece.iter().zip(client.run_all(commits).await) {
-            let outcome = async { confirm(client, answer?).await }.await;
+        for ((number, _), answer) in piece.iter().zip(client.run_all(requests).await) {
+            let outcome = match answer {
+                Ok(answer) => {
+                    progress.suspend(|| warnings.print(&answer.warnings));
+                    commits::confirm(client, answer.signed).await
+                }
+                Err(error) => Err(error.into()),
+            };
             let line = match &outcome {
                 Ok(signed) => json!({ "line": number, "cckv": signed.cckv, "ccfs": signed.ccfs }),
                 Err(error) => json!({ "line": number, "error": format!("{error:#}") }),
@@ -183,5 +206,5 @@ async fn put_all(connection: &Connection, client: &Client, drafts: &[(usize, Dra
     if !connection.wants_json() {
         terminal::note(format_args!("Stored {stored} records."));
     }
-    output
+    Ok(output)
 }

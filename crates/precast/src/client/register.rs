@@ -29,11 +29,19 @@ impl Register {
             Some(dash) if dash == "-" => Some(text_file::read(Path::new("-"))?),
             given => given,
         };
+        let (old_home, old_server) = (identity.home(), identity.server.clone());
         let client = connection.client_for(Some(&identity))?;
         identity.entity = Some(client.register(invite.as_deref().map(str::trim), self.meta).await?);
         identity.server = connection.server().map(str::to_owned).or(identity.server);
         if let Err(error) = identity.replace(path) {
             terminal::note(format_args!("Registered, but the key file does not say so: {error:#}"));
+        }
+        if let Some(old_home) = old_home.filter(|old_home| identity.home().as_ref() != Some(old_home)) {
+            terminal::warn(format_args!(
+                "{old_home} goes on showing your records there, whatever you delete or lock here. Export and import \
+                 them, and then run `precast leave {}`",
+                old_server.as_ref().unwrap_or(&old_home)
+            ));
         }
         print_object(connection, &describe(&identity)?)
     }

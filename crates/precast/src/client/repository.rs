@@ -1,7 +1,9 @@
 //! `export` and `import`.
 
 use std::{
+    fs::{self, File},
     io::{Write, stdout},
+    os::fd::AsFd,
     path::PathBuf,
 };
 
@@ -10,10 +12,13 @@ use clap::Args;
 use futures_util::TryStreamExt;
 use precast_protocol::SignedDocument;
 use serde_json::json;
-use tempfile::NamedTempFile;
 
 use super::Connection;
-use crate::{output::Rows, terminal, text_file};
+use crate::{
+    output::Rows,
+    output_file::{self, is_same_file},
+    terminal, text_file,
+};
 
 /// As many as the official client sends at a time.
 const LINES_PER_REQUEST: usize = 200;
@@ -37,19 +42,41 @@ pub(crate) struct Import {
 
 impl Export {
     pub(super) async fn run(self, connection: &Connection) -> Result<()> {
-        let Some(path) = self.file.filter(|path| path.as_os_str() != "-") else {
+        let key_file = fs::metadata(connection.identity_path()?).ok();
+        let standard_output = File::from(stdout().as_fd().try_clone_to_owned()?).metadata()?;
+        let path = self.file.filter(|path| path.as_os_str() != "-");
+        let existing = path.as_ref().map_or(Some(standard_output.clone()), |path| fs::metadata(path).ok());
+        ensure!(
+            !key_file
+                .zip(existing.as_ref())
+                .is_some_and(|(key_file, output)| is_same_file(&key_file, output)),
+            "the output is the key file itself, which is never overwritten; choose another name"
+        );
+        let is_standard_output =
+            existing.as_ref().is_some_and(|output| is_same_file(output, &standard_output));
+        let Some(path) = path.filter(|_| !is_standard_output) else {
             return export(connection, &mut stdout()).await;
         };
-        let mut file = NamedTempFile::new_in(std::path::absolute(&path)?.with_file_name(""))
-            .with_context(|| format!("cannot write {}", path.display()))?;
+        // A pipe or a device is written to, and must not be replaced.
+        if existing.is_some_and(|output| !output.is_file()) {
+            let opened = File::options().write(true).open(&path);
+            return export(
+                connection,
+                &mut opened.with_context(|| format!("cannot write {}", path.display()))?,
+            )
+            .await;
+        }
+        let destination = output_file::destination(&path)?;
+        output_file::check_replaceable(&destination)?;
+        let mut file = output_file::stage(&destination)?;
         export(connection, &mut file).await?;
         file.as_file().sync_all()?;
-        Ok(file.persist(&path).map(drop)?)
+        Ok(file.persist(&destination).map(drop)?)
     }
 }
 
 async fn export(connection: &Connection, out: &mut impl Write) -> Result<()> {
-    let mut chunks = connection.signing_client()?.0.export().await?;
+    let mut chunks = connection.client()?.export().await?;
     let (progress, mut pending) = (terminal::progress("commits", None), Vec::new());
     while let Some(chunk) = chunks.try_next().await? {
         pending.extend_from_slice(&chunk);

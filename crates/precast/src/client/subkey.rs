@@ -3,8 +3,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use clap::Subcommand;
 use futures_util::{StreamExt, TryStreamExt};
-use precast_client::{Client, Query};
-use precast_protocol::{Draft, Item, Order, SecretKey, SignedDocument, Signer, Subkey, schema};
+use precast_client::{Client, Log, Query};
+use precast_protocol::{
+    Draft, Item, Key, Kind, Order, SecretKey, SignedDocument, Signer, Subkey, endpoint, schema,
+};
 use serde_json::{Value, json};
 
 use super::{Connection, connection::absolute, identity::describe, identity_file::IdentityFile};
@@ -44,10 +46,12 @@ impl Command {
             Self::Revoke { subkey } => print_object(connection, &revoke(&client, &signer, &subkey).await?),
             Self::List => {
                 let mut rows = Rows::new(connection, &["ckid", "enactedAt", "revokedAt"]);
-                list(&client, &signer)
-                    .await?
-                    .iter()
-                    .try_for_each(|(subkey, _)| rows.add_object(&to_json(subkey)))?;
+                let client = connection.client()?;
+                let mut subkeys = list(&client, &signer).await?;
+                if subkeys.is_empty() {
+                    subkeys = list_from_log(&client, &signer).await?;
+                }
+                subkeys.iter().try_for_each(|(subkey, _)| rows.add_object(&to_json(subkey)))?;
                 rows.finish()
             }
         }
@@ -77,23 +81,31 @@ async fn new(connection: &Connection, client: &Client, master: &Signer, path: &P
 
 async fn revoke(client: &Client, signer: &Signer, name: &str) -> Result<Value> {
     let (name, key) = (name.trim(), absolute(client, name.trim())?);
-    let is_named =
-        |subkey: &Subkey| subkey.address.ckid().eq_ignore_ascii_case(name) || subkey.key.as_str() == key;
-    let mut revoked = None;
+    let is_named = |(subkey, _): &(Subkey, SignedDocument)| {
+        subkey.address.ckid().eq_ignore_ascii_case(name) || subkey.key.as_str() == key
+    };
     // One key pair can be enacted at several keys.
-    for (subkey, enactment) in list(client, signer).await?.into_iter().filter(|(subkey, _)| is_named(subkey))
-    {
+    let mut named: Vec<_> = list(client, signer).await?.into_iter().filter(is_named).collect();
+    if named.is_empty() {
+        named = list_from_log(client, signer).await?.into_iter().filter(is_named).collect();
+    }
+    let mut revoked = None;
+    for (mut subkey, enactment) in named {
         if subkey.revoked_at.is_none() {
-            client.commit(&Draft::revoke(subkey.key.as_str(), &enactment)).await?;
+            let mut answer = client.commit(&Draft::revoke(subkey.key.as_str(), &enactment)).await?;
+            // A revocation dated before the enactment is a no-op, and must not pass for done.
+            if answer.ccfs.is_none() {
+                let held = client.resolve(subkey.key.as_str()).await.ok();
+                answer = held.map_or(enactment, |held| held.signed);
+            }
+            subkey = Subkey::from_document(&answer)?;
         }
-        // A revocation dated before the enactment is a no-op, and must not pass for done.
-        let now = Subkey::from_document(&client.resolve(subkey.key.as_str()).await?.signed)?;
         ensure!(
-            now.revoked_at.is_some(),
+            subkey.revoked_at.is_some(),
             "the subkey was enacted at {}, later than this machine's clock",
-            now.enacted_at
+            subkey.enacted_at
         );
-        revoked = Some(to_json(&now));
+        revoked = Some(to_json(&subkey));
     }
     let Some(revoked) = revoked else { bail!("there is no subkey {name}; `precast subkey list` shows them") };
     Ok(revoked)
@@ -111,6 +123,39 @@ async fn list(client: &Client, signer: &Signer) -> Result<Vec<(Subkey, SignedDoc
         Item::Key { .. } => None,
     };
     Ok(items.into_iter().filter_map(verified).collect())
+}
+
+/// The subkeys that left with a closed account are only in the log, and an import would bring them back.
+async fn list_from_log(client: &Client, signer: &Signer) -> Result<Vec<(Subkey, SignedDocument)>> {
+    if !client.discovery().await?.endpoints.contains_key(endpoint::REPLICATION) {
+        return Ok(Vec::new());
+    }
+    let (mut items, mut subkeys) =
+        (client.list(Log::of(signer.ccid().as_str())), Vec::<(Subkey, SignedDocument)>::new());
+    while let Some(item) = items.try_next().await? {
+        let Item::Document(signed) = item else { continue };
+        let Ok(document) = signed.parse() else { continue };
+        // What a delete or a later record has taken away is gone for good.
+        let target = document
+            .key
+            .as_ref()
+            .map(Key::as_str)
+            .or(document.value.as_str().filter(|_| document.kind == Kind::Delete));
+        subkeys.retain(|(subkey, enactment)| !target.is_some_and(|target| covers(target, subkey, enactment)));
+        if [schema::SUBKEY, schema::REVOKED_SUBKEY].contains(&document.schema.as_str()) {
+            subkeys.extend(Subkey::from_document(&signed).ok().map(|subkey| (subkey, signed)));
+        }
+    }
+    Ok(subkeys)
+}
+
+/// `target` is a key, or the value of a delete (CIP-4 §3).
+fn covers(target: &str, subkey: &Subkey, enactment: &SignedDocument) -> bool {
+    let key = subkey.key.as_str();
+    match target.strip_suffix('*') {
+        Some(range) => key == range || key.starts_with(&format!("{}/", range.trim_end_matches('/'))),
+        None => key == target || enactment.ccfs.as_deref() == Some(target),
+    }
 }
 
 fn to_json(subkey: &Subkey) -> Value {

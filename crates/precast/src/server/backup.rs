@@ -7,10 +7,11 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
-use precast_store::Source;
+use precast_node::Clock;
+use precast_store::{Lmdb, Source};
 
-use super::{migrate::transfer, settings::Location, storage::Storage};
-use crate::terminal;
+use super::{backup_manifest, settings::Location, storage::Storage, transfer::transfer};
+use crate::{output_file, terminal};
 
 /// Take a verified copy of everything as of one moment, the server key included. The server may be running.
 #[derive(Args, Debug)]
@@ -36,7 +37,7 @@ pub(crate) struct Restore {
 
 impl Backup {
     pub(crate) async fn run(self) -> Result<()> {
-        let (source, folder) = (self.location.storage()?, std::path::absolute(&self.folder)?);
+        let (source, folder) = (self.location.storage()?, output_file::destination(&self.folder)?);
         let is_free = !folder.exists() || fs::read_dir(&folder).is_ok_and(|mut names| names.next().is_none());
         ensure!(
             is_free,
@@ -48,24 +49,42 @@ impl Backup {
         let staging = fs::create_dir_all(beside)
             .and_then(|()| tempfile::Builder::new().prefix(".precast-backup-").tempdir_in(beside));
         let staging = staging.with_context(|| format!("cannot write into {}", beside.display()))?;
-        let staged = staging.path().join("unfinished");
+        let (staged, taken_at) = (staging.path().join("unfinished"), Clock::system().now());
         let copied = transfer((&source, Source::Live), &Storage::Folder(staged.clone())).await?;
+        backup_manifest::write(&staged, taken_at)?;
         fs::rename(staged, &folder).with_context(|| format!("cannot make {}", folder.display()))?;
         File::open(beside)?.sync_all()?;
         terminal::note(format_args!(
-            "Backed up {copied} entries and notes. {} holds the server key, so keep it private.",
+            "Backed up {}. {} holds the server key, so keep it private.",
+            copied.amount,
             folder.display()
         ));
-        Ok(())
+        copied.conclude(&source)
     }
 }
 
 impl Restore {
     pub(crate) async fn run(self) -> Result<()> {
         let destination = self.location.storage()?;
-        ensure!(precast_store::Lmdb::exists(&self.folder), "{} is no backup", self.folder.display());
-        let copied = transfer((&Storage::Folder(self.folder), Source::Stopped), &destination).await?;
-        terminal::note(format_args!("Restored {copied} entries and notes into {destination}."));
-        Ok(())
+        ensure!(
+            Lmdb::exists(&self.folder),
+            "{} is no backup: it has no {}",
+            self.folder.display(),
+            Lmdb::FILE
+        );
+        let (manifest, source) = (backup_manifest::verify(&self.folder)?, Storage::Folder(self.folder));
+        let mut copied = transfer((&source, Source::Stopped), &destination).await?;
+        copied.damage.extend(manifest.damage);
+
+        let moment = match (manifest.taken_at, copied.last_commit_at) {
+            (Some(taken_at), _) => format!("The backup was taken at {taken_at}"),
+            (None, Some(last_commit_at)) => format!("The backup's last commit is of {last_commit_at}"),
+            (None, None) => "The backup has no commits".into(),
+        };
+        terminal::note(format_args!("Restored {} into {destination}.", copied.amount));
+        terminal::note(format_args!(
+            "{moment}. Later deletes and revocations are undone, as are later locks and blocks: ask users to repeat them."
+        ));
+        copied.conclude(&source)
     }
 }

@@ -11,6 +11,7 @@ use super::settings::Location;
 use crate::{
     client::Connection,
     output::{Rows, print_line},
+    terminal,
 };
 
 /// Print an invite that is good for one account.
@@ -63,6 +64,8 @@ impl Invites {
             .ok()
             .and_then(|token| token.claims.id)
             .unwrap_or(typed.to_ascii_lowercase());
-        Ok(node.revoke_invite(&id).await?)
+        node.revoke_invite(&id).await?;
+        terminal::note(format_args!("Revoked the invite {id}."));
+        Ok(())
     }
 }

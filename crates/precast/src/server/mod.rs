@@ -1,10 +1,12 @@
 //! The commands of a server's operator.
 
 mod backup;
+mod backup_manifest;
 mod check;
 mod demo;
 mod invites;
 mod listeners;
+mod meta;
 mod migrate;
 mod peers;
 mod reports;
@@ -14,6 +16,7 @@ mod site;
 mod storage;
 mod takeover;
 mod token;
+mod transfer;
 mod users;
 mod values;
 

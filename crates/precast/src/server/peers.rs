@@ -1,6 +1,6 @@
 use anyhow::{Result, ensure};
 use clap::Args;
-use precast_node::BLOCKED;
+use precast_node::{BLOCKED, Node};
 use precast_protocol::Host;
 use serde_json::json;
 
@@ -28,7 +28,7 @@ pub(crate) struct Peers {
     #[arg(long, group = "action", requires = "peer")]
     block: bool,
 
-    /// Undo a block
+    /// Undo a block, and send it the deletes that the block has held back
     #[arg(long, group = "action", requires = "peer")]
     unblock: bool,
 
@@ -42,12 +42,13 @@ impl Peers {
         let typed = self.peer.map(|typed| typed.trim().to_ascii_lowercase());
         let peer = typed.as_deref().map(|typed| typed.trim_start_matches("https://").trim_end_matches('/'));
         if let Some(peer) = peer.filter(|_| self.block || self.unblock) {
-            let (peer, tag) = (peer.parse::<Host>()?, [BLOCKED.into()]);
-            return Ok(if self.block {
-                node.tag(peer.as_str(), &tag).await
+            let peer = peer.parse::<Host>()?;
+            terminal::note(if self.block {
+                block(&node, peer.as_str()).await?
             } else {
-                node.untag(peer.as_str(), &tag).await
-            }?);
+                unblock(&node, peer.as_str()).await?
+            });
+            return Ok(());
         }
         let mut peers = node.peers().await?;
         peers.retain(|report| peer.is_none_or(|peer| report.peer == peer));
@@ -59,7 +60,10 @@ impl Peers {
 
         if self.retry {
             let revived = node.retry(peer).await?;
-            terminal::note(format_args!("The backlog is due now, with {revived} given-up deliveries."));
+            let whom = peer.unwrap_or("every peer");
+            terminal::note(format_args!(
+                "The backlog for {whom} is due now, with {revived} given-up deliveries."
+            ));
             Ok(())
         } else if self.given_up {
             let rows = Rows::new(connection, &["peer", "givenUpAt", "kind", "uri", "error"]);
@@ -72,4 +76,33 @@ impl Peers {
             rows.of(peers.iter().map(|report| json!(report)))
         }
     }
+}
+
+async fn block(node: &Node, peer: &str) -> Result<String> {
+    if !node.peers().await?.iter().any(|report| report.peer == peer) {
+        terminal::warn(format_args!("{peer} is not among the peers that are known here"));
+    }
+    Ok(match node.tag(peer, &[BLOCKED.into()]).await? {
+        true => format!("Blocked {peer}. What its users have written stays."),
+        false => format!("{peer} was blocked already."),
+    })
+}
+
+async fn unblock(node: &Node, peer: &str) -> Result<String> {
+    let held_back = node.held_back(peer).await?;
+    let was_blocked = node.untag(peer, &[BLOCKED.into()]).await?;
+    let too_old = node.held_back(peer).await?;
+    if too_old > 0 {
+        terminal::warn(format_args!(
+            "{too_old} deletes and unacks are over seven days old, and no server takes those, so {peer} keeps what \
+             they took back; `precast peers {peer} --given-up` lists them"
+        ));
+    }
+    Ok(match was_blocked {
+        true => format!(
+            "Unblocked {peer}. {} deletes and unacks are sent to it now.",
+            held_back.saturating_sub(too_old)
+        ),
+        false => format!("{peer} was not blocked."),
+    })
 }

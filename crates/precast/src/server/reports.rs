@@ -2,7 +2,7 @@ use anyhow::Result;
 use clap::Args;
 
 use super::settings::Location;
-use crate::{client::Connection, output::Rows};
+use crate::{client::Connection, output::Rows, terminal};
 
 /// Read the abuse reports (CIP-15), oldest first. The server may be running.
 #[derive(Args, Debug)]
@@ -21,10 +21,13 @@ pub(crate) struct Reports {
 impl Reports {
     pub(crate) async fn run(self, connection: &Connection) -> Result<()> {
         let node = self.location.storage()?.attach().await?;
-        match self.dismiss {
-            Some(id) => Ok(node.dismiss_report(&id.trim().to_ascii_lowercase()).await?),
-            None => Rows::new(connection, &["id", "receivedAt", "reporter", "target", "body"])
-                .of(node.abuse_reports().await?),
-        }
+        let Some(typed) = self.dismiss else {
+            let rows = Rows::new(connection, &["id", "receivedAt", "reporter", "target", "author", "body"]);
+            return rows.of(node.abuse_reports().await?);
+        };
+        let id = typed.trim().to_ascii_lowercase();
+        let report = node.dismiss_report(&id).await?;
+        terminal::note(format_args!("Dismissed the report {id} about {}.", report["target"]));
+        Ok(())
     }
 }

@@ -26,6 +26,14 @@ pub(crate) struct Serve {
     location: Location,
     #[command(flatten)]
     settings: Settings,
+
+    // These two are flags only. Left on in a file or a variable, they would switch their guards off for good.
+    /// Begin with no users although the data folder has a server key, whose store is lost
+    #[arg(long)]
+    start_empty: bool,
+    /// Move this server to the layer that is given, and so away from all its peers
+    #[arg(long)]
+    change_layer: bool,
 }
 
 impl Serve {
@@ -48,7 +56,12 @@ impl Serve {
             .as_ref()
             .map_or_else(|| settings.storage(), |folder| Ok(Storage::Folder(folder.path().into())))?;
         storage.check_not_left_behind(settings.data()).await?;
-        let (key, store) = storage.open_or_create().await?;
+        let _lock = storage.lock_for_serving()?;
+        let (key, store) = storage.open_or_create(self.start_empty).await?;
+        if self.change_layer {
+            let node = Node::start_offline(node_settings.domain.clone(), key.clone(), store.clone()).await?;
+            node.record_layer(&node_settings.layer).await?;
+        }
         let node = Node::start(node_settings, key, store, Clock::system(), settings.outbound()).await;
         let node = node.with_context(|| format!("cannot start on {storage}"))?;
         let tour = if settings.is_demo() { demo::fill(&node, &url).await? } else { String::new() };
@@ -59,7 +72,7 @@ impl Serve {
         let [admin, redirect] = [&listeners.admin, &listeners.redirect].map(|listener| {
             Some(tracing::field::display(local_url("http", listener.as_ref()?.local_addr().ok()?)))
         });
-        tracing::info!(%url, domain = %node.settings().domain, csid = %node.csid(), data = %storage, admin, redirect, "listening");
+        tracing::info!(%url, domain = %node.settings().domain, layer = %node.settings().layer, csid = %node.csid(), data = %storage, admin, redirect, "listening");
         write!(stdout(), "{tour}")?;
         listeners.serve(Services::new(node.clone(), options), tls, stop).await;
         node.flush().await?;

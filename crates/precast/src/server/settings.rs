@@ -8,7 +8,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, ensure};
-use clap::{Arg, Args, builder::BoolishValueParser};
+use clap::{Arg, Args, Command, builder::BoolishValueParser};
 use precast_http::{Acme, RateLimit, Tls};
 use precast_node::{Outbound, PeerLimits, Rate, Registration};
 use precast_protocol::{Host, batch::MAX_PARTS};
@@ -16,17 +16,18 @@ use serde::Deserialize;
 use url::Url;
 
 use super::{
+    meta::{self, Meta},
     site,
     storage::Storage,
-    values::{BaseUrl, Email, LogFormat, NameServer, Range, Route, Text},
+    values::{BaseUrl, Email, Layer, LogFormat, NameServer, Range, Route, Text},
 };
 use crate::text_file;
+
+const DEFAULT_LAYER: &str = "concrnt-mainnet";
 
 /// Real programs drop data on a 429, so these are far above honest use: sixteen full batches at once.
 const DEFAULT_REQUESTS_PER_SECOND: NonZeroU32 = NonZeroU32::new(2000).unwrap();
 const DEFAULT_BURST: NonZeroU32 = NonZeroU32::new(16 * MAX_PARTS as u32).unwrap();
-
-type Meta = serde_json::Map<String, serde_json::Value>;
 
 /// Where a server's files are. Every command of the operator's takes these.
 #[derive(Args, Debug)]
@@ -115,9 +116,9 @@ pub(super) struct Settings {
     /// Serve sample documents from a throw-away folder, offline and with open registration
     #[arg(long, env = "PRECAST_DEMO")]
     demo: Option<bool>,
-    /// The network to belong to [default: concrnt-mainnet]
+    /// The network to belong to. It is fixed by the first start [default: concrnt-mainnet]
     #[arg(long, env = "PRECAST_LAYER", value_name = "NAME")]
-    layer: Option<String>,
+    layer: Option<Text<Layer>>,
     /// Where clients reach this server [default: https://DOMAIN, or the listening address for localhost]
     #[arg(long, env = "PRECAST_PUBLIC_URL", value_name = "URL")]
     #[serde(alias = "public_url")]
@@ -131,6 +132,7 @@ pub(super) struct Settings {
     texts: Option<PathBuf>,
     /// What discovery says about the server, such as {"nickname": "Ours"}
     #[arg(long, env = "PRECAST_META", value_name = "JSON", value_parser = |text: &str| serde_json::from_str::<Meta>(text))]
+    #[serde(deserialize_with = "meta::from_toml")]
     meta: Option<Meta>,
     /// Believe X-Forwarded-For from this address or range. May be repeated
     #[arg(long, env = "PRECAST_TRUSTED_PROXY", value_name = "RANGE", value_delimiter = ',')]
@@ -206,16 +208,27 @@ impl Location {
 
 fn read_file(path: &Path) -> Result<Settings> {
     let text = text_file::read(path)?;
-    let mut settings: Settings = toml::from_str(&text).map_err(|error| {
-        let line = 1 + text[..error.span().map_or(0, |span| span.start)].matches('\n').count();
-        anyhow!("{}, line {line}: {}", path.display(), error.message())
-    })?;
+    let at = |place: usize, problem: &str| {
+        anyhow!("{}, line {}: {problem}", path.display(), 1 + text[..place].matches('\n').count())
+    };
+    let mut settings: Settings = toml::from_str(&text)
+        .map_err(|error| at(error.span().map_or(0, |span| span.start), error.message()))?;
+    if let Some((place, problem)) = meta::misplaced_setting(&text, &is_setting) {
+        return Err(at(place, &problem));
+    }
     // A service is started from anywhere, so a relative path goes by the file.
     let Settings { data, web_root, texts, tls_cert, tls_key, .. } = &mut settings;
     for named in [data, web_root, texts, tls_cert, tls_key].into_iter().flatten() {
         *named = path.with_file_name("").join(&named);
     }
     Ok(settings)
+}
+
+/// Whether a name is that of a setting, in any spelling.
+pub(super) fn is_setting(name: &str) -> bool {
+    let (flags, name) =
+        (Location::augment_args(Settings::augment_args(Command::new("serve"))), name.replace('_', "-"));
+    flags.get_arguments().filter_map(Arg::get_long).any(|flag| flag.eq_ignore_ascii_case(&name))
 }
 
 impl Settings {
@@ -227,7 +240,6 @@ impl Settings {
         self.data.as_deref().unwrap_or(Path::new("precast-data"))
     }
 
-    /// An empty variable is how a script says "none".
     pub(super) fn storage(&self) -> Result<Storage> {
         match self.database.as_deref().map(str::trim).filter(|url| !url.is_empty()) {
             Some(url) => url.parse().map(Storage::Database).map_err(|error| anyhow!("database: {error}")),
@@ -281,7 +293,7 @@ impl Settings {
         Ok(precast_node::Settings {
             peer_limits: (self.no_rate_limit != Some(true)).then_some(peer_limits),
             domain: self.domain.clone().map_or_else(|| "localhost".parse(), |domain| Ok(domain.0))?,
-            layer: self.layer.clone().unwrap_or_else(|| "concrnt-mainnet".into()),
+            layer: self.layer.clone().map_or_else(|| DEFAULT_LAYER.into(), |Text(Layer(name))| name),
             registration: if self.is_demo() { Registration::Open } else { registration },
         })
     }
@@ -311,6 +323,7 @@ impl Settings {
             None if domain.name() == "localhost" => self.local_url(bound).parse()?,
             None => Url::parse(&format!("https://{domain}")).context("domain")?,
         };
+        self.meta.iter().try_for_each(meta::check_no_password)?;
         Ok(precast_http::Options {
             public_url,
             rate_limit: (self.no_rate_limit != Some(true)).then_some(rate_limit),

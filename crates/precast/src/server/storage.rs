@@ -2,7 +2,7 @@
 
 use std::{
     fmt,
-    fs::{self, DirBuilder, File},
+    fs::{self, DirBuilder, File, TryLockError},
     io::Write,
     os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
@@ -16,7 +16,9 @@ use precast_protocol::SecretKey;
 use precast_store::{Effect, Lmdb, Postgres, PostgresAddress, Shelf, Store};
 use tempfile::NamedTempFile;
 
-const KEY_FILE: &str = "server.key";
+use crate::text_file;
+
+pub(super) const KEY_FILE: &str = "server.key";
 
 /// Replicas share the key, and may lose their disks, so a database holds it as this note.
 pub(super) const KEY_NOTE: (Shelf, &str) = (Shelf::Setting, "secret key");
@@ -28,19 +30,71 @@ pub(super) enum Storage {
 }
 
 impl Storage {
-    /// Opens it, making the store and the key on the first start.
-    pub(super) async fn open_or_create(&self) -> Result<(SecretKey, Arc<dyn Store>)> {
-        if let Self::Folder(folder) = self
-            && !folder.join(KEY_FILE).exists()
-        {
-            ensure!(!Lmdb::exists(folder), "{self} has a store but no {KEY_FILE}; put the original key back");
-            self.put_key_file(&SecretKey::generate())?;
+    /// Keeps other servers off a data folder for as long as the result lives. Two would miss each other's events, and
+    /// send each delivery twice. The system lets go of the lock however the process ends.
+    pub(super) fn lock_for_serving(&self) -> Result<Option<File>> {
+        let Self::Folder(folder) = self else { return Ok(None) };
+        self.make_folder(folder)?;
+        let lock = File::open(folder).with_context(|| format!("cannot open {self}"))?;
+        match lock.try_lock() {
+            Ok(()) => Ok(Some(lock)),
+            Err(TryLockError::WouldBlock) => {
+                bail!(
+                    "another server is running on {self}; stop it first, or use --database for several replicas"
+                )
+            }
+            Err(TryLockError::Error(error)) => Err(error).with_context(|| format!("cannot lock {self}")),
         }
-        let store = self.store().await?;
-        let key = match self {
-            Self::Folder(folder) => read_key_file(folder)?,
-            Self::Database(_) => shared_key(&*store, SecretKey::generate()).await?,
+    }
+
+    /// Opens it, making the store and the key on the first start.
+    ///
+    /// A key without its data means that the data is lost, and an empty server would look healthy. So that takes
+    /// `may_start_empty`.
+    pub(super) async fn open_or_create(&self, may_start_empty: bool) -> Result<(SecretKey, Arc<dyn Store>)> {
+        let fresh = SecretKey::generate();
+        let (key, store) = match self {
+            Self::Database(_) => {
+                let store = self.store().await?;
+                (shared_key(&*store, fresh.clone()).await?, store)
+            }
+            Self::Folder(folder) if folder.join(KEY_FILE).exists() => {
+                let key = read_key_file(folder)?;
+                let refusal = |lack: &str| {
+                    format!(
+                        "{self} has a {KEY_FILE} but {lack}. Put {} back or restore a backup; to begin anew with that \
+                         key and no users, add --start-empty once",
+                        Lmdb::FILE
+                    )
+                };
+                ensure!(may_start_empty || Lmdb::exists(folder), refusal(&format!("no {}", Lmdb::FILE)));
+                let store = self.store().await?;
+                let has_data = Node::recorded_domain(&*store).await?.is_some();
+                ensure!(
+                    may_start_empty || has_data,
+                    refusal("an empty store, as an interrupted restore leaves")
+                );
+                (key, store)
+            }
+            Self::Folder(folder) => {
+                ensure!(
+                    !Lmdb::exists(folder),
+                    "{self} has a store but no {KEY_FILE}; put the original key back"
+                );
+                // The key comes last, so that a start that fails here can simply be repeated.
+                let store =
+                    self.store().await.inspect_err(|_| _ = fs::remove_file(folder.join(Lmdb::FILE)))?;
+                self.put_key_file(&fresh)?;
+                (fresh.clone(), store)
+            }
         };
+        if key.address() == fresh.address() {
+            tracing::warn!(
+                data = %self,
+                csid = %key.address().csid(),
+                "first start: made a new server key and an empty store. Keep a backup of both"
+            );
+        }
         Ok((key, store))
     }
 
@@ -118,18 +172,23 @@ impl Storage {
             ensure!(read_key_file(folder)?.address() == key.address(), "{self} belongs to another server");
             return Ok(());
         }
-        DirBuilder::new()
-            .recursive(true)
-            .mode(0o700)
-            .create(folder)
-            .with_context(|| format!("cannot make {self}"))?;
+        self.make_folder(folder)?;
         let write = || {
             let mut file = NamedTempFile::new_in(folder)?;
             writeln!(file, "{}", key.to_hex())?;
             file.as_file().sync_all()?;
-            anyhow::Ok(file.persist_noclobber(folder.join(KEY_FILE))?)
+            file.persist_noclobber(folder.join(KEY_FILE))?;
+            anyhow::Ok(File::open(folder)?.sync_all()?)
         };
-        write().map(drop).with_context(|| format!("cannot write a key into {self}"))
+        write().with_context(|| format!("cannot write a key into {self}"))
+    }
+
+    fn make_folder(&self, folder: &Path) -> Result<()> {
+        DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(folder)
+            .with_context(|| format!("cannot make {self}"))
     }
 
     /// An empty database beside a folder with a store would quietly start the domain anew, under another key.
@@ -149,10 +208,16 @@ impl Storage {
 
 fn read_key_file(folder: &Path) -> Result<SecretKey> {
     let path = folder.join(KEY_FILE);
-    let text = fs::read_to_string(&path).with_context(|| {
-        format!("cannot read {}; has `precast serve` run with this --data?", path.display())
+    let text = text_file::read(&path).map_err(|error| match path.exists() {
+        true => error,
+        false => anyhow!("{error:#}; has `precast serve` run with this --data?"),
     })?;
-    text.trim().parse().with_context(|| format!("in {}", path.display()))
+    text.trim().parse().map_err(|_| {
+        anyhow!(
+            "{} is damaged: it has to be 64 hex digits. Put the original key back; every backup has a copy",
+            path.display()
+        )
+    })
 }
 
 /// Of replicas that start together, the first to get the transaction has its key taken.

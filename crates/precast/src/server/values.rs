@@ -86,6 +86,19 @@ impl FromStr for NameServer {
     }
 }
 
+/// The name of a network.
+#[derive(Clone, Debug)]
+pub(super) struct Layer(pub(super) String);
+
+impl FromStr for Layer {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        ensure!(!text.is_empty(), "a layer has a name, such as concrnt-mainnet");
+        Ok(Self(text.into()))
+    }
+}
+
 /// An e-mail address.
 #[derive(Clone, Debug)]
 pub(super) struct Email(pub(super) String);

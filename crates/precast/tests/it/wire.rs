@@ -103,3 +103,63 @@ async fn one_address_gets_so_many_connections_and_a_place_is_free_again_when_one
     streams.pop();
     eventually(async || served().await.is_some()).await;
 }
+
+#[tokio::test]
+async fn a_client_that_reads_slowly_and_steadily_is_never_cut_off() {
+    let server = Server::start().await;
+    let alice = server.user().await;
+    alice.write(Draft::record(alice.key("a"), "x".repeat(30_000))).await;
+    let body = batch_body(&vec![get_message(&format!("/api/v2/resolve?uri={}", alice.key("a"))); 200]);
+    let head =
+        "POST /api/v2/batch HTTP/1.1\r\nConnection: close\r\nContent-Type: multipart/mixed; boundary=B";
+    let stream =
+        open(&server.listen().await, &format!("{head}\r\nContent-Length: {}\r\n\r\n{body}", body.len()))
+            .await;
+    let (mut answer, mut piece) = (Vec::new(), [0; 4096]);
+    stream.readable().await.unwrap();
+    tokio::time::pause();
+    // A read that waited would let the clock run ahead.
+    loop {
+        match stream.try_read(&mut piece) {
+            Ok(0) => break,
+            Ok(length) => answer.extend_from_slice(&piece[..length]),
+            Err(error) => {
+                assert_eq!(error.kind(), std::io::ErrorKind::WouldBlock);
+                tokio::task::yield_now().await;
+                continue;
+            }
+        }
+        tokio::time::sleep(Duration::from_secs(1)).await;
+    }
+    assert!(answer.len() > 6_000_000 && answer.ends_with(b"--\r\n\r\n0\r\n\r\n"), "{}", answer.len());
+}
+
+#[tokio::test]
+async fn a_request_past_the_stated_length_gets_an_error_that_a_browser_can_read() {
+    let url = Server::start().await.listen().await;
+    let start = "/api/v2/timeline/recent?uris=";
+    let recent = |bytes: usize| format!("GET {start}{} HTTP/1.1\r\n\r\n", "x".repeat(bytes - start.len()));
+    let headers = format!("GET / HTTP/1.1\r\n{}\r\n", "a: b\r\n".repeat(101));
+    for (request, statuses) in
+        [(recent(65_535), &["414"][..]), (recent(400_000), &["414", "431"]), (headers, &["431"])]
+    {
+        // The request before it is the longest that is allowed.
+        let mut stream = open(&url, &recent(65_534)).await;
+        let mut answer = Vec::new();
+        while !answer.ends_with(b"[]") {
+            answer.push(stream.read_u8().await.unwrap());
+        }
+        assert!(answer.starts_with(b"HTTP/1.1 200"));
+
+        let mut answer = String::new();
+        stream.write_all(request.as_bytes()).await.unwrap();
+        stream.read_to_string(&mut answer).await.unwrap();
+        let (head, body) = answer.split_once("\r\n\r\n").unwrap();
+        assert!(
+            statuses.contains(&&head[9..12]) && head.contains("access-control-allow-origin: *"),
+            "{head}"
+        );
+        let error: serde_json::Value = serde_json::from_str(body).unwrap();
+        assert!(error["code"] == "too-large" && error["error"].as_str().unwrap().contains("65534"));
+    }
+}

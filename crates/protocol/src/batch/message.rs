@@ -23,8 +23,16 @@ pub(super) fn parse_request(message: &Bytes) -> Result<Request<Bytes>, Error> {
     let mut parsed = httparse::Request::new(&mut headers);
     let rest = after_head(message, parsed.parse(&head), "request such as `GET /path HTTP/1.1`")?;
     let headers = header_map(parsed.headers)?;
-    // CIP-14 §5: without a length, what follows the head is not a body.
-    let body = body(rest, &headers)?.unwrap_or_default();
+    // CIP-14 §5: only a length makes a body. Running the request without the other bytes would lose them in silence.
+    let body = body(rest.clone(), &headers)?.unwrap_or_default();
+    if !rest[body.len()..].trim_ascii().is_empty() {
+        return Err(Error::new(match headers.contains_key(CONTENT_LENGTH) {
+            true => format!("Content-Length is {}, but the body has {} bytes", body.len(), rest.len()),
+            false => {
+                format!("{} bytes follow the headers; a body needs Content-Length (CIP-14 §5)", rest.len())
+            }
+        }));
+    }
     let mut request = Request::builder()
         .method(parsed.method.unwrap_or_default())
         .uri(parsed.path.unwrap_or_default())

@@ -124,7 +124,9 @@ struct Delimiter {
 impl Parts {
     pub(super) fn new(boundary: &str, body: Bytes) -> Self {
         let dash_boundary = Finder::new(&format!("--{boundary}")).into_owned();
-        Self { body, dash_boundary, position: Some(0), delimiters_seen: 0 }
+        // Either of these would make a preamble of the whole first part.
+        let start = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body).trim_ascii_start();
+        Self { body: body.slice_ref(start), dash_boundary, position: Some(0), delimiters_seen: 0 }
     }
 
     /// A delimiter starts a line, and only `--` and white space may follow it there.

@@ -2,8 +2,10 @@
 
 mod by_key;
 mod by_time;
+mod file;
 mod index;
 mod layout;
+mod map;
 mod race;
 mod reader;
 mod snapshot;
@@ -13,11 +15,12 @@ mod writer;
 use std::path::Path;
 
 use async_trait::async_trait;
-use heed::{CommitOrAbort, Env, EnvOpenOptions, WithoutTls};
-use tokio::sync::Semaphore;
+use futures_util::future::LocalBoxFuture;
+use heed::{CommitOrAbort, Env, WithoutTls};
 
 use self::{
     layout::{Counter, TABLE_NAMES, Tables},
+    map::Map,
     snapshot::LmdbSnapshot,
     writer::Writer,
 };
@@ -26,74 +29,92 @@ use crate::{Begun, Error, Result, Snapshot, Store, Transaction};
 /// Rises whenever an older release could misread what a newer one wrote.
 const FORMAT_VERSION: u64 = 1;
 
-/// Address space, not memory or disk: the file grows as it fills.
-const MAP_BYTES: usize = 1 << 40;
-
-/// LMDB has a fixed table of readers. This process takes at most half, and leaves the rest to commands.
-const MAX_SNAPSHOTS: u32 = 512;
-
 /// A store in a folder of its own. Several processes may have it open at once.
 pub struct Lmdb {
-    env: Env<WithoutTls>,
+    map: Map,
     tables: Tables,
-    snapshots: Semaphore,
 }
 
 impl Lmdb {
+    /// The name of the file that holds the data.
+    pub const FILE: &str = file::NAME;
+
     /// Whether the folder holds a store.
     pub fn exists(folder: &Path) -> bool {
-        folder.join("data.mdb").exists()
+        folder.join(Self::FILE).exists()
+    }
+
+    /// A number that rises with each write to the folder's store. Fails if its file has been cut short.
+    pub fn last_transaction(folder: &Path) -> Result<u64> {
+        Ok(file::check(folder)?.1)
     }
 
     /// Opens the store in an existing folder, making it if the folder holds none.
     pub fn open(folder: &Path) -> Result<Self> {
-        Self::with_map(folder, MAP_BYTES)
+        let file_bytes = if Self::exists(folder) { file::check(folder)?.0 } else { 0 };
+        let mut map = Map::open(folder, file_bytes)?;
+        Ok(Self { tables: map.set_up(open_tables)?, map })
     }
+}
 
-    fn with_map(folder: &Path, map_bytes: usize) -> Result<Self> {
-        let mut options = EnvOpenOptions::new().read_txn_without_tls();
-        options.map_size(map_bytes).max_readers(2 * MAX_SNAPSHOTS).max_dbs(TABLE_NAMES.len() as u32);
-        #[expect(unsafe_code)]
-        // SAFETY: The mapped file changes only through LMDB, whose locking is left on.
-        let env = unsafe { options.open(folder)? };
-        // The readers of a killed process would otherwise pin old pages for ever.
-        env.clear_stale_readers()?;
-
-        let tables = env.create_databases_and_commit(env.write_txn()?, |opener, txn| {
-            let counters = opener.create_database(txn, Some(TABLE_NAMES[0]))?;
-            match Counter::Format.get(counters, txn)? {
-                0 => Counter::Format.set(counters, txn, FORMAT_VERSION)?,
-                FORMAT_VERSION => {}
-                found => return Err(Error::NewerFormat { found, known: FORMAT_VERSION }),
-            }
-            let mut tables = [counters; TABLE_NAMES.len()];
-            for (table, name) in tables.iter_mut().zip(TABLE_NAMES) {
-                *table = opener.create_database(txn, Some(name))?;
-            }
-            Ok(CommitOrAbort::<_, ()>::Commit(tables))
-        })?;
-        Ok(Self {
-            env,
-            tables: tables.unwrap_commit().into(),
-            snapshots: Semaphore::new(MAX_SNAPSHOTS as usize),
-        })
-    }
+fn open_tables(env: &Env<WithoutTls>) -> Result<Tables> {
+    let tables = env.create_databases_and_commit(env.write_txn()?, |opener, txn| {
+        let counters = opener.create_database(txn, Some(TABLE_NAMES[0]))?;
+        match Counter::Format.get(counters, txn)? {
+            0 => Counter::Format.set(counters, txn, FORMAT_VERSION)?,
+            FORMAT_VERSION => {}
+            found => return Err(Error::NewerFormat { found, known: FORMAT_VERSION }),
+        }
+        let mut tables = [counters; TABLE_NAMES.len()];
+        for (table, name) in tables.iter_mut().zip(TABLE_NAMES) {
+            *table = opener.create_database(txn, Some(name))?;
+        }
+        Ok(CommitOrAbort::<_, ()>::Commit(tables))
+    })?;
+    Ok(tables.unwrap_commit().into())
 }
 
 #[async_trait]
 impl Store for Lmdb {
     async fn snapshot(&self) -> Result<Box<dyn Snapshot + '_>> {
-        let permit = self.snapshots.acquire().await.ok();
-        Ok(Box::new(LmdbSnapshot { txn: self.env.read_txn()?, tables: &self.tables, permit }))
+        let (txn, permit) = self.map.read().await?;
+        Ok(Box::new(LmdbSnapshot { txn, tables: &self.tables, permit: Some(permit) }))
     }
 
     async fn size_bytes(&self) -> Result<u64> {
-        Ok(self.env.real_disk_size()?)
+        self.map.file_bytes()
     }
 
     fn begin(&self) -> Begun<'_> {
         Box::pin(async {
-            Ok(Box::new(Writer { txn: self.env.write_txn()?, tables: &self.tables }) as Box<dyn Transaction>)
+            let (txn, _permit) = self.map.write().await?;
+            Ok(Box::new(Writer { txn, tables: &self.tables, _permit }) as Box<dyn Transaction>)
+        })
+    }
+
+    async fn copy_file_to(&self, folder: &Path) -> Result<()> {
+        self.map.copy_to(&folder.join(Self::FILE)).await
+    }
+
+    async fn grow(&self, bytes: u64) -> Result<()> {
+        self.map.grow(bytes as usize).await
+    }
+
+    fn rebuild<'a>(&'a self, report: &'a mut dyn FnMut(u64)) -> LocalBoxFuture<'a, Result<()>> {
+        Box::pin(async move {
+            // The old indexes keep their pages until the commit. There may be room even if this fails.
+            _ = self.grow(0).await;
+            loop {
+                let attempt = async {
+                    let mut transaction = self.begin().await?;
+                    transaction.reindex(report).await?;
+                    transaction.commit().await
+                };
+                match attempt.await {
+                    Err(Error::MapFull) => self.grow(0).await?,
+                    outcome => return outcome,
+                }
+            }
         })
     }
 }
@@ -104,7 +125,7 @@ impl From<heed::Error> for Error {
         /// LMDB reports a write that was cut short as this.
         const EIO: i32 = 5;
         match &error {
-            heed::Error::Mdb(heed::MdbError::MapFull) => Self::Full(error.to_string()),
+            heed::Error::Mdb(heed::MdbError::MapFull | heed::MdbError::MapResized) => Self::MapFull,
             heed::Error::Io(cause)
                 if matches!(cause.kind(), StorageFull | QuotaExceeded | FileTooLarge)
                     || cause.raw_os_error() == Some(EIO) =>
@@ -121,9 +142,9 @@ mod tests {
     use super::*;
 
     #[tokio::test]
-    async fn a_full_map_refuses_a_transaction_whole_and_takes_one_that_fits() {
+    async fn a_full_map_refuses_a_transaction_whole_and_takes_it_once_it_has_grown() {
         let folder = tempfile::tempdir().unwrap();
-        let store = Lmdb::with_map(folder.path(), 1 << 20).unwrap();
+        let store = Lmdb::open(folder.path()).unwrap();
         let put = async |bytes: usize| {
             let note = crate::Effect::Note {
                 shelf: crate::Shelf::Abuse,
@@ -135,21 +156,24 @@ mod tests {
             transaction.commit().await
         };
         put(1).await.unwrap();
-        assert!(matches!(put(2 << 20).await, Err(Error::Full(_))));
+        assert!(matches!(put(20 << 20).await, Err(Error::MapFull)));
         assert_eq!(
             store.snapshot().await.unwrap().note(crate::Shelf::Abuse, "a").await.unwrap().unwrap(),
             "x"
         );
         put(2).await.unwrap();
+        store.grow(0).await.unwrap();
+        put(20 << 20).await.unwrap();
     }
 
-    #[test]
-    fn a_newer_format_is_refused() {
+    #[tokio::test]
+    async fn a_newer_format_is_refused() {
         let folder = tempfile::tempdir().unwrap();
         let store = Lmdb::open(folder.path()).unwrap();
-        let mut txn = store.env.write_txn().unwrap();
+        let (mut txn, permit) = store.map.write().await.unwrap();
         Counter::Format.set(store.tables.counters, &mut txn, FORMAT_VERSION + 1).unwrap();
         txn.commit().unwrap();
+        drop(permit);
         drop(store);
 
         let error = Lmdb::open(folder.path()).err().unwrap();

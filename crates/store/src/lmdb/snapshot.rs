@@ -3,11 +3,11 @@ use std::ops::Bound::Excluded;
 use async_trait::async_trait;
 use heed::{RoTxn, WithoutTls};
 use precast_protocol::{Cdid, Order};
-use tokio::sync::SemaphorePermit;
 
 use super::{
     by_key, by_time,
     layout::{Counted, Counter, END, Facet, List, Posting, Tables, Tally, cdid_in, decode, encode, note_key},
+    map::Permit,
     reader::{ALL_TIME, Reader},
 };
 use crate::{Child, Count, Entry, KeyListing, Listing, Name, Position, Reach, Result, Set, Shelf, Snapshot};
@@ -16,8 +16,8 @@ use crate::{Child, Count, Entry, KeyListing, Listing, Name, Position, Reach, Res
 pub(super) struct LmdbSnapshot<'a> {
     pub(super) txn: RoTxn<'a, WithoutTls>,
     pub(super) tables: &'a Tables,
-    /// `None` within a transaction.
-    pub(super) permit: Option<SemaphorePermit<'a>>,
+    /// `None` within a transaction. It is declared after `txn`, so that it is dropped after it.
+    pub(super) permit: Option<Permit<'a>>,
 }
 
 impl LmdbSnapshot<'_> {

@@ -8,6 +8,7 @@ use serde::Serialize;
 use super::{
     index::Edit,
     layout::{Counter, Id, Receipt, Table, Tables, decode, decode_entry, encode, encode_entry, note_key},
+    map::Permit,
     reader::Reader,
     snapshot::LmdbSnapshot,
 };
@@ -16,6 +17,8 @@ use crate::{Effect, Entry, Error, Name, Result, Shelf, Snapshot, Standing, Trans
 pub(super) struct Writer<'a> {
     pub(super) txn: RwTxn<'a>,
     pub(super) tables: &'a Tables,
+    /// Declared after the transaction, so that it is dropped after it.
+    pub(super) _permit: Permit<'a>,
 }
 
 #[async_trait(?Send)]

@@ -1,8 +1,7 @@
-//! Where a database is, and how it is connected to.
+//! Reads the URL of a database.
 
 use std::{fmt, str::FromStr, sync::Arc, time::Duration};
 
-use deadpool_postgres::{Manager, Pool, Runtime};
 use rustls::{
     ClientConfig, RootCertStore,
     crypto::aws_lc_rs,
@@ -14,33 +13,11 @@ use tokio_postgres::{
 };
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
-const POOL_TIMEOUT: Duration = Duration::from_secs(3);
-
-/// Every statement has an index that gives its rows in order. These keep the planner from
-/// scanning or sorting instead, and have it plan each statement once.
-const SETTINGS: &str = "-c plan_cache_mode=force_generic_plan -c enable_seqscan=off -c enable_bitmapscan=off \
-    -c enable_sort=off -c enable_incremental_sort=off -c enable_hashjoin=off -c enable_mergejoin=off -c jit=off \
-    -c max_parallel_workers_per_gather=0";
+use super::connection::Connector;
 
 /// A `postgres://` URL. It prints without its password.
 #[derive(Clone)]
-pub struct Address {
-    pub(super) config: Box<Config>,
-    pub(super) tls: MakeRustlsConnect,
-}
-
-impl Address {
-    pub(super) fn pool(&self, size: usize) -> Pool {
-        let pool = Pool::builder(Manager::new((*self.config).clone(), self.tls.clone()))
-            .max_size(size)
-            .runtime(Runtime::Tokio1);
-        pool.create_timeout(Some(CONNECT_TIMEOUT))
-            .wait_timeout(Some(POOL_TIMEOUT))
-            .build()
-            .expect("it has a runtime")
-    }
-}
+pub struct Address(pub(super) Connector);
 
 /// A certificate is always verified, so `require` and `verify-ca` mean `verify-full`.
 impl FromStr for Address {
@@ -62,9 +39,6 @@ impl FromStr for Address {
         };
         let mut config: Config =
             format!("{base}?{}", rest.join("&")).parse().map_err(|error| super::session::describe(&error))?;
-        if config.get_hosts().is_empty() && config.get_hostaddrs().is_empty() {
-            return Err("the URL needs a host, or ?host= with the folder of a Unix socket".into());
-        }
 
         // What follows an unescaped `@` is a part of the password, and a host gets printed.
         if config.get_hosts().iter().any(|host| matches!(host, Host::Tcp(name) if name.contains('@'))) {
@@ -91,22 +65,17 @@ impl FromStr for Address {
             None | Some("allow" | "prefer") => SslMode::Prefer,
             Some(_) => return Err("sslmode is disable, prefer, require, verify-ca or verify-full".into()),
         };
-        let options = format!("{SETTINGS} {}", config.get_options().unwrap_or_default());
-        config
-            .ssl_mode(mode)
-            .options(options)
-            .connect_timeout(CONNECT_TIMEOUT)
-            .keepalives_idle(Duration::from_secs(10));
+        config.ssl_mode(mode).keepalives_idle(Duration::from_secs(10));
         // After a failover, the old primary may answer as a standby.
         config.target_session_attrs(TargetSessionAttrs::ReadWrite);
         if config.get_application_name().is_none() {
             config.application_name("precast");
         }
-        Ok(Self { tls: connector(mode, given("sslrootcert"))?, config: config.into() })
+        Connector::new(&config, tls_for(mode, given("sslrootcert"))?).map(Self)
     }
 }
 
-fn connector(mode: SslMode, root_file: Option<String>) -> Result<MakeRustlsConnect, String> {
+fn tls_for(mode: SslMode, root_file: Option<String>) -> Result<MakeRustlsConnect, String> {
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(match root_file.filter(|file| file != "system") {
         _ if mode == SslMode::Disable => Vec::new(),
@@ -124,12 +93,13 @@ fn connector(mode: SslMode, root_file: Option<String>) -> Result<MakeRustlsConne
 
 impl fmt::Display for Address {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let host = match self.config.get_hosts().first() {
+        let config = self.0.first_host();
+        let host = match config.get_hosts().first() {
             Some(Host::Tcp(name)) => name.as_str(),
             _ => "",
         };
-        let port = self.config.get_ports().first().map(|port| format!(":{port}")).unwrap_or_default();
-        write!(f, "postgres://{host}{port}/{}", self.config.get_dbname().unwrap_or_default())
+        let port = config.get_ports().first().map(|port| format!(":{port}")).unwrap_or_default();
+        write!(f, "postgres://{host}{port}/{}", config.get_dbname().unwrap_or_default())
     }
 }
 

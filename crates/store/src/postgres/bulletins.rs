@@ -4,7 +4,11 @@
 use std::{collections::VecDeque, sync::Arc, time::Duration};
 
 use futures_util::{StreamExt, stream, stream::BoxStream};
-use tokio::{sync::Notify, task::AbortHandle, time::timeout};
+use tokio::{
+    sync::Notify,
+    task::AbortHandle,
+    time::{error::Elapsed, timeout},
+};
 use tokio_postgres::{AsyncMessage, Client};
 
 use super::{
@@ -70,13 +74,9 @@ impl Follower {
 
     /// Reads what is new. If there is nothing, and the connection is not new, it waits for the bell.
     async fn read(&mut self) -> Result<()> {
-        let in_time = |_| Error::Away("no answer in time".into());
         let (mut line, is_new) = match self.line.take() {
             Some(line) => (line, false),
-            None => (
-                timeout(READ_TIMEOUT, Line::open(&self.address, self.replica)).await.map_err(in_time)??,
-                true,
-            ),
+            None => (Line::open(&self.address, self.replica).await?, true),
         };
         timeout(READ_TIMEOUT, line.show_alive(self.replica)).await.map_err(in_time)??;
         let text = "SELECT last_bulletin, number, body FROM state LEFT JOIN (SELECT * FROM bulletins WHERE number > $1 ORDER BY number LIMIT 64) AS new ON true ORDER BY number";
@@ -107,6 +107,10 @@ impl Follower {
     }
 }
 
+fn in_time(_: Elapsed) -> Error {
+    Error::Away("no answer in time".into())
+}
+
 /// A connection that listens, and that shows this replica to be alive.
 struct Line {
     client: Client,
@@ -117,7 +121,11 @@ struct Line {
 
 impl Line {
     async fn open(address: &Address, replica: i64) -> Result<Self> {
-        let (client, mut connection) = address.config.connect(address.tls.clone()).await?;
+        timeout(address.0.timeout(), Self::connect(address, replica)).await.map_err(in_time)?
+    }
+
+    async fn connect(address: &Address, replica: i64) -> Result<Self> {
+        let (client, mut connection) = address.0.open().await?;
         let bell = Arc::new(Notify::new());
         let ringer = bell.clone();
         let task = tokio::spawn(async move {

@@ -5,10 +5,12 @@
 
 mod address;
 mod bulletins;
+mod connection;
 mod leases;
 mod listings;
 mod migration;
 mod names;
+mod rebuild;
 mod row;
 mod session;
 mod snapshot;
@@ -23,7 +25,7 @@ use std::{
 pub use address::Address;
 use async_trait::async_trait;
 use deadpool_postgres::Pool;
-use futures_util::stream::BoxStream;
+use futures_util::{future::LocalBoxFuture, stream::BoxStream};
 
 use self::{session::Session, snapshot::PostgresSnapshot, writer::Writer};
 use crate::{Begun, Bulletin, Result, Snapshot, Store, Transaction};
@@ -48,14 +50,14 @@ pub struct Postgres {
 impl Postgres {
     /// Whether the database holds a store.
     pub async fn exists(address: &Address) -> Result<bool> {
-        migration::has_run(&Session::take(&address.pool(1), READ_TIMEOUT).await?).await
+        migration::has_run(&Session::take(&address.0.pool(1), READ_TIMEOUT).await?).await
     }
 
     /// Connects, and makes or updates the schema.
     pub async fn open(address: Address) -> Result<Self> {
         let store = Self {
-            readers: address.pool(READERS),
-            writers: address.pool(1),
+            readers: address.0.pool(READERS),
+            writers: address.0.pool(1),
             replica: RandomState::new().hash_one(std::process::id()) as i64,
             address,
         };
@@ -75,6 +77,10 @@ impl Store for Postgres {
             Ok(Box::new(Writer::begin(Session::take(&self.writers, WRITE_TIMEOUT).await?).await?)
                 as Box<dyn Transaction>)
         })
+    }
+
+    fn rebuild<'a>(&'a self, report: &'a mut dyn FnMut(u64)) -> LocalBoxFuture<'a, Result<()>> {
+        Box::pin(rebuild::run(&self.writers, report))
     }
 
     async fn size_bytes(&self) -> Result<u64> {

@@ -204,9 +204,8 @@ impl Transaction for Writer {
 
     async fn reindex(&mut self, report: &mut dyn FnMut(u64)) -> Result<()> {
         self.take_time().await?;
-        self.session
-            .run("TRUNCATE ancestry, directories, counts; REINDEX TABLE entries; REINDEX TABLE notes")
-            .await?;
+        // After a TRUNCATE, a reader whose snapshot is older would see empty tables.
+        self.session.run("DELETE FROM ancestry; DELETE FROM directories; DELETE FROM counts").await?;
         let (mut next, mut done) =
             (Some(Listing::first(Set::Log(None), Order::Asc, ENTRIES_PER_STATEMENT)), 0);
         while let Some(listing) = next {

@@ -3,13 +3,13 @@
 mod shorthand;
 
 use axum::Json;
-use precast_protocol::Discovery;
+use precast_protocol::{Discovery, Warning};
 use serde_json::{Map, Value, json};
 
 use self::shorthand::{Operation, as_json, list_of, map_of, named, object, plain_text, text};
 use super::{
-    abuse, acknowledges, associations, chunkline, commit, discovery, query, realtime, recent, register,
-    replication, repository, resolve,
+    abuse, acknowledges, associations, chunkline, commit, discovery, policy, query, realtime, recent,
+    register, replication, repository, resolve,
 };
 use crate::batch;
 
@@ -28,7 +28,7 @@ pub(super) async fn get() -> Json<Value> {
         "paths": Value::from_iter([core_paths(), social_paths(), feed_paths(), account_paths()].into_iter().flat_map(members).map(with_revalidation)),
         "components": {
             "securitySchemes": {
-                "token": { "type": "http", "scheme": "bearer", "description": "A CIP-2 token. A bad one reads as a guest." },
+                "token": { "type": "http", "scheme": "bearer", "description": "A CIP-2 token. A bad one reads as a guest, and the answer's WWW-Authenticate header says why (RFC 6750)." },
             },
             "schemas": schemas(),
         },
@@ -78,8 +78,14 @@ fn core_paths() -> Value {
         commit::PATH: {
             "post": Operation::new("commit", "Apply a signed document, durably (CIP-3)")
                 .takes(as_json(named("SignedDocument")))
-                .answers(named("SignedDocument"))
+                .answers(json!({ "allOf": [named("SignedDocument"), object(&[], json!({ "warnings": list_of(named("Warning")) }))] }))
                 .done(&[400, 404, 413, 421]),
+        },
+        policy::PATH: {
+            "get": Operation::new("policy", "The Policy Document that this server applies for a URL. For residents")
+                .required_parameter("url", "The url of an entry in a policy member.")
+                .answers(json!({ "type": "object" }))
+                .done(&[400, 404]),
         },
         batch::PATH: {
             "post": Operation::new("batch", "Many requests in one, as application/http parts with a Content-ID (CIP-14)")
@@ -141,7 +147,7 @@ fn feed_paths() -> Value {
         chunkline::REMOVED_PATH: { "get": of_feed("removed", "What has left the feed in two days (CIP-8)").answers(list_of(text())).done(&[400]) },
         recent::PATH: {
             "get": Operation::new("recent", "Several timelines merged, newest first, each post once")
-                .parameter("uris", "Their keys, separated by commas.")
+                .parameter("uris", "Their keys, separated by commas: up to 1,024, and no more than fit into a target of 65,534 bytes.")
                 .typed_parameter("since", "Unix milliseconds, included.", integer())
                 .typed_parameter("until", "Unix milliseconds, not included.", integer())
                 .typed_parameter("limit", "Clamped to between 1 and 64; 16 by default.", integer())
@@ -203,6 +209,11 @@ fn schemas() -> Value {
             "endpoints": map_of(text()), "meta": { "type": "object" },
         })),
         "FeedEntry": object(&["timestamp", "href"], json!({ "timestamp": text(), "href": text(), "content_type": text(), "source": text() })),
+        "Warning": object(&["code", "destination", "message"], json!({
+            "code": { "type": "string", "examples": [Warning::REFUSED, Warning::MISSING, Warning::UNKNOWN] },
+            "destination": text(),
+            "message": text(),
+        })),
         "Ok": object(&["status"], json!({ "status": { "const": "ok" } })),
         "Error": object(&["error", "code"], json!({ "error": text(), "code": text() })),
     })

@@ -12,7 +12,7 @@ use precast_protocol::{Host, SecretKey};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use crate::text_file;
+use crate::{server::settings::is_setting, text_file};
 
 const STATIC_FOLDER: &str = "/etc/concrnt/static";
 
@@ -39,7 +39,7 @@ const ADVICE: [(&str, &str); 8] = [
 pub(super) struct GoConfig {
     pub(super) key: SecretKey,
     pub(super) domain: Host,
-    layer: Option<String>,
+    pub(super) layer: Option<String>,
     registration: Option<Registration>,
     meta: Option<Value>,
     pub(super) texts: Vec<(&'static str, String)>,
@@ -81,7 +81,14 @@ impl GoConfig {
                 Err(_) => {}
             }
         }
-        let meta = settings.remove("meta").map(without_nulls);
+        let mut meta = settings.remove("meta").map(without_nulls);
+        if let Some(Value::Object(members)) = &mut meta {
+            // The settings file refuses these below [meta].
+            let misleading = members.keys().filter(|name| is_setting(name));
+            left_behind
+                .extend(misleading.map(|name| format!("meta.{name} (that is the name of a setting here)")));
+            members.retain(|name, _| !is_setting(name));
+        }
         for name in settings.keys() {
             let advice = ADVICE.iter().find(|(start, _)| name.starts_with(start));
             left_behind.push(format!(

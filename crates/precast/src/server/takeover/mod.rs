@@ -59,6 +59,9 @@ impl Takeover {
 
         let store = storage.open_with_key(&config.key).await?;
         let node = Node::start_offline(config.domain.clone(), config.key.clone(), store).await?;
+        if let (Some(layer), None) = (&config.layer, node.recorded_layer().await?) {
+            node.record_layer(layer).await?;
+        }
         let (tally, refused_accounts) = import(node, &commits, &metas).await?;
 
         let refused = [(&self.metas, &refused_accounts), (&self.commits, &tally.refused)].into_iter().flat_map(|(file, lines)| {

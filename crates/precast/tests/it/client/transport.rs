@@ -103,3 +103,23 @@ async fn each_document_gets_its_own_millisecond_and_none_is_ahead_of_the_clock()
             && times[49] <= std::time::SystemTime::now().into()
     );
 }
+
+#[tokio::test]
+async fn an_ignored_token_is_seen_and_fails_only_the_reads_of_a_client_that_asks_for_that() {
+    let server = Server::start().await;
+    let (alice, url) = (server.user().await, server.listen().await);
+    // Its tokens have expired, and its commits are still good.
+    let slow_clock = server.now() - std::time::Duration::from_hours(1);
+    let builder = || Client::builder(&url).signer(alice.signer.clone()).clock(move || slow_clock);
+    let (lenient, strict) = (builder().build().unwrap(), builder().require_valid_token().build().unwrap());
+    let page = || Ask::page(precast_client::Query::prefix("cckv://"));
+
+    assert_eq!(lenient.ignored_token(), None);
+    lenient.send(page()).await.unwrap();
+    assert!(lenient.ignored_token().unwrap().contains("expired"));
+    strict.commit(&record(&alice.key("a"))).await.unwrap();
+    for answer in strict.run_all([page(), page()]).await.into_iter().chain([strict.send(page()).await]) {
+        assert!(matches!(answer, Err(Error::TokenIgnored(cause)) if cause.contains("expired")));
+    }
+    strict.as_guest().send(page()).await.unwrap();
+}

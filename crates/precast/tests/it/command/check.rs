@@ -20,8 +20,8 @@ async fn fill(folder: &Path) -> SignedDocument {
 }
 
 /// Changes the last byte of `bytes` wherever they stand in the store's file.
-fn damage(folder: &Path, bytes: &[u8]) {
-    let path = folder.join("precast-data/data.mdb");
+pub(super) fn damage(data_folder: &Path, bytes: &[u8]) {
+    let path = data_folder.join("data.mdb");
     let mut file = fs::read(&path).unwrap();
     let places: Vec<usize> = memchr::memmem::find_iter(&file, bytes).collect();
     assert!(!places.is_empty());
@@ -38,7 +38,10 @@ async fn a_changed_text_or_signature_is_named_and_no_rebuild_hides_it() {
         let folder = tempfile::tempdir().unwrap();
         let post = fill(folder.path()).await;
         let Proof::Direct { signature } = &post.proof else { panic!() };
-        damage(folder.path(), if is_signature { &signature.as_bytes()[..100] } else { b"the text of" });
+        damage(
+            &folder.path().join("precast-data"),
+            if is_signature { &signature.as_bytes()[..100] } else { b"the text of" },
+        );
         fails(&mut precast(folder.path(), "check --rebuild"), "1 of 2 documents are damaged");
         let faults = precast(folder.path(), "check").output().unwrap().stdout;
         assert!(faults.starts_with(post.ccfs.unwrap().as_bytes()));

@@ -20,9 +20,13 @@ pub(super) struct Session {
 
 impl Session {
     pub(super) fn start() -> Self {
+        Self::with("")
+    }
+
+    pub(super) fn with(flags: &str) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let mut session = Self {
-            process: Process::serve(folder.path(), "--registration open"),
+            process: Process::serve(folder.path(), &format!("--registration open {flags}")),
             folder,
             root: String::new(),
         };
@@ -40,6 +44,40 @@ impl Session {
 
     pub(super) fn run(&self, arguments: &str) -> Command {
         self.guest(&format!("--identity me.json {arguments}"))
+    }
+
+    /// Registers another identity, whose key file is `NAME.json`, and gives its CCID.
+    pub(super) fn join(&self, name: &str) -> String {
+        succeeds(&mut self.as_user(name, "identity new"));
+        json_lines(&mut self.as_user(name, "register"))[0]["ccid"].as_str().unwrap().to_owned()
+    }
+
+    pub(super) fn as_user(&self, name: &str, arguments: &str) -> Command {
+        self.guest(&format!("--identity {name}.json {arguments}"))
+    }
+
+    /// Whether a user, or with "" a guest, may read a record of the first identity's.
+    #[track_caller]
+    pub(super) fn is_readable_by(&self, name: &str, path: &str) -> bool {
+        let get = format!("get {}/{path}", self.root);
+        let output =
+            if name.is_empty() { self.guest(&get) } else { self.as_user(name, &get) }.output().unwrap();
+        let message = String::from_utf8_lossy(&output.stderr);
+        assert!(output.status.success() || message.contains("403"), "{message}");
+        output.status.success()
+    }
+
+    #[track_caller]
+    pub(super) fn is_public(&self, path: &str) -> bool {
+        self.is_readable_by("", path)
+    }
+
+    /// Runs commands that have to succeed with nothing to say.
+    #[track_caller]
+    pub(super) fn quietly(&self, commands: &[&str]) {
+        for command in commands {
+            assert_eq!(notes(&mut self.run(command)), "", "{command}");
+        }
     }
 
     pub(super) fn paths(&self, arguments: &str) -> Vec<String> {

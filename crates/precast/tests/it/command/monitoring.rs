@@ -78,3 +78,22 @@ async fn a_json_log_has_neither_tokens_nor_bodies_at_any_level() {
     let log = Value::from(lines()).to_string();
     assert!(!log.contains("hush") && token.split('.').all(|part| !log.contains(part)), "{log}");
 }
+
+#[tokio::test]
+async fn a_peer_that_refuses_deliveries_is_not_shown_as_up_and_they_are_counted() {
+    let (folder, peer) = (tempfile::tempdir().unwrap(), Mock::peer("far.test", "another-layer").await);
+    let flags = format!("--registration open --admin-listen 127.0.0.1:0 --route far.test={}", peer.url);
+    let (process, signer) = (Process::serve(folder.path(), &flags), Signer::master(SecretKey::generate()));
+    let key = format!("cckv://{}/post", signer.ccid());
+    let alice = Client::builder(&process.url).signer(signer).build().unwrap();
+    alice.register(None, None).await.unwrap();
+    alice.commit(&record(&key).distribute("cckv://far.test/timeline")).await.unwrap();
+
+    let report = || json_lines(&mut precast(folder.path(), "peers far.test")).remove(0);
+    eventually(async || report()["givenUp"] == 1).await;
+    assert_eq!(report()["state"], "refusing");
+    assert!(report()["error"].as_str().unwrap().contains("layer"));
+    let text =
+        http().get(format!("{}/metrics", process.admin_url)).send().await.unwrap().text().await.unwrap();
+    assert!(text.contains("\nprecast_outbox_given_up 1\n"), "{text}");
+}

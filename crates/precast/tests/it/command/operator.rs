@@ -4,7 +4,7 @@ use std::{os::unix::fs::PermissionsExt, path::Path};
 
 use futures_util::TryStreamExt;
 use precast_client::{Client, Query, Request};
-use precast_protocol::{Item, SecretKey, Signer};
+use precast_protocol::{Draft, Item, SecretKey, Signer};
 use serde_json::{Value, json};
 
 use crate::harness::*;
@@ -125,4 +125,53 @@ async fn a_backup_taken_during_commits_is_of_one_moment_and_comes_back_with_its_
         (kept[0].cckv().unwrap(), rows.len()),
         (&format!("{posts}/{:04}", kept.len() - 1)[..], kept.len())
     );
+}
+
+#[tokio::test]
+async fn a_report_names_the_author_and_its_target_never_stands_for_the_victim() {
+    let folder = tempfile::tempdir().unwrap();
+    let (folder, process) = (folder.path(), Process::serve(folder.path(), "--registration open"));
+    let ((victim, owner), (spammer, author)) =
+        (resident(&process, None).await.unwrap(), resident(&process, None).await.unwrap());
+    let wall = format!("cckv://{owner}/Wall");
+    victim.commit(&record(&wall).policy(published("t/write-public", json!({})))).await.unwrap();
+    let (spam, community) = (format!("{wall}/Spam"), "cckv://localhost/spam".to_owned());
+    let like = spammer.commit(&Draft::association(&wall, "like", json!({}))).await.unwrap().ccfs.unwrap();
+    for key in [&spam, &community] {
+        spammer.commit(&record(key)).await.unwrap();
+    }
+    let report = json!({"target": spam, "body": "spam"}).to_string();
+    victim.send(Request::raw("POST".parse().unwrap(), "/api/v2/abuse", Some(report.into()))).await.unwrap();
+    spammer.commit(&Draft::delete(&spam)).await.unwrap();
+    assert_eq!(column(folder, "reports", "author"), [&author[..]]);
+
+    for (target, namespace) in [(&spam, &owner[..]), (&like, &owner), (&community, "localhost")] {
+        for command in [format!("users remove {target} --yes"), format!("users block {target}")] {
+            fails(
+                &mut precast(folder, &command),
+                &format!("by {author}, and is in the namespace of {namespace}"),
+            );
+        }
+    }
+    fails(&mut precast(folder, &format!("users remove {wall}/long-gone --yes")), "give a CCID");
+    assert_eq!(column(folder, "users", "account"), ["active", "active"]);
+
+    let id = column(folder, "reports", "id")[0].as_str().unwrap().to_owned();
+    succeeds(&mut precast(folder, "invite"));
+    let invite = column(folder, "invites", "id")[0].as_str().unwrap().to_owned();
+    for (command, words) in [
+        (format!("users tag {author} a:b"), format!("Tagged {author} with a:b")),
+        (format!("users untag {author} a"), format!("Took a off {author}")),
+        (format!("users untag {author} a"), "had no tag a".into()),
+        (format!("users unblock {wall}"), format!("{owner} was not blocked")),
+        (format!("users block {author}"), format!("Blocked {author}")),
+        (format!("users remove {author} --yes"), format!("Closed the account of {author}")),
+        (format!("reports --dismiss {id}"), spam),
+        (format!("invites --revoke {invite}"), invite),
+        ("peers spam.test --unblock".into(), "spam.test was not blocked".into()),
+        ("peers spam.test --block".into(), "Blocked spam.test".into()),
+        ("peers spam.test --unblock".into(), "Unblocked spam.test".into()),
+    ] {
+        says(&mut precast(folder, &command), &words);
+    }
 }

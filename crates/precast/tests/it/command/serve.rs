@@ -8,8 +8,10 @@ use std::{
     time::SystemTime,
 };
 
+use futures_util::StreamExt;
 use precast_protocol::{Draft, SecretKey, Signer};
 use serde_json::{Value, json};
+use tokio_tungstenite::tungstenite::Message;
 
 use crate::harness::*;
 
@@ -172,4 +174,16 @@ async fn the_demo_prints_a_query_and_a_batch_that_work_and_leaves_nothing_behind
     process.terminate();
     assert!(process.wait().success());
     assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 0);
+}
+
+#[tokio::test]
+async fn sigterm_closes_realtime_sockets_with_1001() {
+    let folder = tempfile::tempdir().unwrap();
+    let process = Process::serve(folder.path(), "");
+    let url = format!("{}/api/v2/realtime", process.url.replace("http", "ws"));
+    let (mut socket, _) = tokio_tungstenite::connect_async(url).await.unwrap();
+    process.terminate();
+    let Message::Close(Some(frame)) = socket.next().await.unwrap().unwrap() else { panic!() };
+    assert_eq!(u16::from(frame.code), 1001);
+    assert!(process.wait().success());
 }

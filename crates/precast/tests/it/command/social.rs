@@ -33,9 +33,11 @@ fn watch_gives_each_record_once_across_a_restart() {
 
     // The same data goes on at another address, where the watcher cannot see it.
     let address = session.process.url.strip_prefix("http://").unwrap().to_owned();
+    session.process.kill();
     session.process = Process::serve(session.folder.path(), "");
     succeeds(&mut session.run("put d/missed 2"));
     succeeds(&mut session.run("rm d/before"));
+    session.process.kill();
     session.process =
         Process::start(&mut precast(session.folder.path(), &format!("serve --offline --listen {address}")));
     expect("created", "d/missed");

@@ -16,7 +16,7 @@ use tokio::net::TcpStream;
 use crate::harness::*;
 
 /// Writes `NAME.pem` and `NAME.key`, for localhost.
-fn self_signed(folder: &Path, name: &str) -> Vec<u8> {
+pub(super) fn self_signed(folder: &Path, name: &str) -> Vec<u8> {
     let arguments = format!(
         "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=localhost -keyout {name}.key -out {name}.pem \
          -addext subjectAltName=DNS:localhost -addext basicConstraints=CA:FALSE"
@@ -139,4 +139,15 @@ async fn a_certificate_is_obtained_renewed_and_kept_through_a_restore() {
         get(&url, "/.well-known/concrnt", &root).await.is_ok_and(|(certificate, _)| certificate == seen[1])
     })
     .await;
+}
+
+#[tokio::test]
+async fn a_failed_order_is_not_repeated_within_seconds() {
+    let (folder, authority) =
+        (tempfile::tempdir().unwrap(), tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap());
+    let flags = format!("--acme you@a.test --acme-directory https://{}/dir", authority.local_addr().unwrap());
+    let _process = Process::serve(folder.path(), &flags);
+    drop(authority.accept().await.unwrap());
+    // The library by itself is back after a second.
+    assert!(tokio::time::timeout(std::time::Duration::from_secs(3), authority.accept()).await.is_err());
 }

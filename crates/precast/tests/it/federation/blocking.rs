@@ -63,3 +63,26 @@ async fn a_policy_sees_a_users_tags_as_soon_as_they_change() {
         bob.resolve(&alice.key("staff")).await.expect(status);
     }
 }
+
+#[tokio::test]
+async fn what_was_taken_back_during_a_block_is_sent_after_it_and_new_posts_are_not() {
+    let [a, b, _] = network().await;
+    let ((alice, _), (bob, timeline)) = (a.resident().await, b.resident().await);
+    a.meet(&bob).await;
+    let followers = async || bob.get(&format!("/api/v2/acknowledges?to={}", bob.ccid())).await.items().len();
+    alice.write(record(&alice.key("old")).distribute(&timeline)).await;
+    alice.write(Draft::ack(bob.ccid(), FOLLOW)).await;
+    a.delivered().await;
+
+    a.node.tag("b.test", &[BLOCKED.into()]).await.unwrap();
+    alice.delete(&alice.key("old")).await.expect(200);
+    alice.write(Draft::unack(bob.ccid(), FOLLOW)).await;
+    alice.write(record(&alice.key("new")).distribute(&timeline)).await;
+    a.delivered().await;
+    assert_eq!((bob.timeline(&timeline).await, followers().await), (vec![alice.key("old")], 1));
+
+    a.node.untag("b.test", &[BLOCKED.into()]).await.unwrap();
+    a.delivered().await;
+    assert_eq!((bob.timeline(&timeline).await.len(), followers().await), (0, 0));
+    assert_eq!(a.node.given_up(None).await.unwrap().len(), 1);
+}

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use precast_protocol::{Draft, Proof, SecretKey, SignedDocument, Signer};
+use precast_store::{Effect, Name, Standing};
 use serde_json::json;
 
 use super::{FOLLOW, LIKE};
@@ -93,4 +94,94 @@ async fn a_token_that_names_a_new_home_is_news_of_a_move() {
     let (device, _) = moved.subkey("keys/1").await;
     device.visiting(&third).get("/api/v2/register").await.expect(404);
     assert!(third.guest().resolve(&master.root()).await.text().contains("b.test"));
+}
+
+/// Everything that a guest can get of a namespace.
+async fn shown_to_guests(site: &Site, user: &User) -> String {
+    let (root, post) = (user.root(), user.key("posts/1"));
+    let mut shown = String::new();
+    for target in [
+        format!("resolve?uri={post}"),
+        "query?prefix=cckv://&limit=100".into(),
+        format!("query?parent={root}/posts&orderby=key"),
+        format!("query?parent=cckv://{}/lobby", site.domain()),
+        format!("associations?uri={post}"),
+        "replication?limit=100".into(),
+    ] {
+        shown += &site.guest().get(&format!("/api/v2/{target}")).await.text();
+    }
+    shown + &site.guest().get(&format!("/explore?uri={root}/posts")).await.text()
+}
+
+#[tokio::test]
+async fn the_old_server_shows_nothing_after_a_move_however_it_learns_of_it_and_the_owner_can_still_export() {
+    for is_bundled in [false, true] {
+        let [old, new, _] = network().await;
+        let [alice, bob] = old.users().await;
+        let (post, lobby) = (alice.key("posts/1"), "cckv://a.test/lobby");
+        bob.write(record(lobby).policy(published("t/write-public", json!({})))).await;
+        alice.write(Draft::record(&post, "first draft").distribute(lobby)).await;
+        bob.write(Draft::association(&post, LIKE, json!("a regret"))).await;
+        alice.write(Draft::record(&post, "a regret").distribute(lobby)).await;
+        assert!(shown_to_guests(&old, &alice).await.contains("a regret"));
+
+        let moved = alice.visiting(&new);
+        moved.register(json!({})).await.expect(200);
+        match is_bundled {
+            true => old.commit(&moved.introduce(Draft::association(lobby, LIKE, json!({}))).await).await,
+            false => alice.commit(Draft::entity("b.test")).await,
+        }
+        .expect(200);
+        assert!(!shown_to_guests(&old, &alice).await.contains("regret"));
+        old.guest().resolve(&post).await.expect_error(404, "ask b.test");
+        assert_eq!(bob.timeline(lobby).await, [&post[..]]);
+        let users = json!(old.node.users().await.unwrap());
+        assert!(
+            users
+                .as_array()
+                .unwrap()
+                .iter()
+                .all(|user| (user["account"] == "moved") == (user["ccid"] == alice.ccid()))
+        );
+
+        // By now the first version is collected, so the like would come before its post.
+        old.advance(Duration::from_hours(90 * 24));
+        old.node.collect().await.unwrap();
+        old.check().await;
+        let export = alice.get("/api/v2/repository").await.expect(200).text();
+        let import = async |user: &User| {
+            let request = user.request("POST", "/api/v2/repository").body(export.clone());
+            assert_eq!(user.server.send(request.unwrap()).await.expect(200).json(), json!([]));
+            assert!(user.resolve(&post).await.expect(200).text().contains("a regret"));
+            assert_eq!(user.get(&format!("/api/v2/associations?uri={post}")).await.items().len(), 1);
+        };
+        import(&moved).await;
+
+        alice.register(json!({})).await.expect(200);
+        old.node.collect().await.unwrap();
+        assert_eq!(alice.get("/api/v2/repository").await.text().matches("a regret").count(), 2);
+        import(&alice).await;
+    }
+}
+
+#[tokio::test]
+async fn a_move_that_an_earlier_release_has_stored_takes_effect_at_the_next_start() {
+    let [old, new, _] = network().await;
+    let alice = old.user().await;
+    alice.write(Draft::record(alice.key("posts/1"), "a regret")).await;
+    alice.visiting(&new).register(json!({})).await.expect(200);
+    let entity_at = async |site: &Site| {
+        site.store.snapshot().await.unwrap().entry(Name::Entity(alice.ccid())).await.unwrap().unwrap()
+    };
+    let effects = [
+        Effect::Log(entity_at(&new).await.into()),
+        Effect::Retire(entity_at(&old).await.cdid, Standing::Retained),
+    ];
+    let mut transaction = old.store.begin().await.unwrap();
+    transaction.apply(&effects, old.now()).await.unwrap();
+    transaction.commit().await.unwrap();
+
+    assert!(shown_to_guests(&old, &alice).await.contains("a regret"));
+    old.restarted(old.config.clone()).await;
+    assert!(!shown_to_guests(&old, &alice).await.contains("a regret"));
 }

@@ -27,6 +27,31 @@ pub(crate) fn fails(command: &mut Command, cause: &str) {
     assert!(!output.status.success() && message.contains(cause), "no {cause:?} in {message}");
 }
 
+/// Gives standard error, of a command that has to succeed.
+#[track_caller]
+pub(crate) fn notes(command: &mut Command) -> String {
+    let Output { status, stderr, .. } = command.output().unwrap();
+    let notes = String::from_utf8(stderr).unwrap();
+    assert!(status.success(), "{notes}");
+    notes
+}
+
+#[track_caller]
+pub(crate) fn says(command: &mut Command, words: &str) {
+    let notes = notes(command);
+    assert!(notes.contains(words), "no {words:?} in {notes:?}");
+}
+
+/// Fails unless `serve` refuses to start, for this cause.
+#[track_caller]
+pub(crate) fn refuses_to_serve(folder: &Path, arguments: &str, cause: &str) {
+    let mut command = precast(folder, &format!("serve --offline --listen 127.0.0.1:0 {arguments}"));
+    let mut server = Running(command.stderr(Stdio::piped()).spawn().unwrap());
+    let log = BufReader::new(server.0.stderr.take().unwrap()).lines().map(Result::unwrap);
+    let log: String = log.inspect(|line| assert!(!line.contains("listening"), "it has started")).collect();
+    assert!(server.0.wait().unwrap().code() == Some(1) && log.contains(cause), "no {cause:?} in {log}");
+}
+
 /// A process that is killed when this is dropped.
 pub(crate) struct Running(pub(crate) Child);
 
@@ -36,6 +61,8 @@ pub(crate) struct Process {
     pub(crate) url: String,
     pub(crate) admin_url: String,
     pub(crate) redirect_url: String,
+    /// What it logged while it started.
+    pub(crate) log: String,
 }
 
 impl Process {
@@ -58,6 +85,7 @@ impl Process {
             url: field("url="),
             admin_url: field("admin="),
             redirect_url: field("redirect="),
+            log: seen,
         }
     }
 
@@ -74,6 +102,11 @@ impl Process {
 
     pub(crate) fn terminate(&self) {
         succeeds(Command::new("sh").args(["-c", &format!("kill -TERM {}", self.child.0.id())]));
+    }
+
+    pub(crate) fn kill(&mut self) {
+        self.child.0.kill().unwrap();
+        self.child.0.wait().unwrap();
     }
 
     pub(crate) fn wait(mut self) -> ExitStatus {

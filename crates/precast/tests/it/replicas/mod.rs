@@ -1,9 +1,11 @@
 //! PostgreSQL, and several real servers on it.
 
+mod connections;
 mod migration;
 mod outages;
 mod plans;
 mod races;
+mod rebuild;
 
 use precast_client::{Client, Query, Request};
 use precast_protocol::{Draft, SecretKey, SignedDocument, Signer, Time};

@@ -62,3 +62,43 @@ async fn a_token_that_has_worked_still_expires() {
     alice.server.advance(Duration::from_hours(10_000));
     alice.resolve(&alice.key("secret")).await.expect(403);
 }
+
+#[tokio::test]
+async fn a_token_that_is_ignored_is_answered_with_its_cause() {
+    let server = Server::start().await;
+    let alice = server.user().await;
+    let (revoked, enactment) = alice.subkey("k").await;
+    alice.write(precast_protocol::Draft::revoke(alice.key("k"), &enactment)).await;
+    let (hour, bearing) =
+        (Duration::from_hours(1), |token: String| User { token: Some(token), ..server.guest() });
+    let signed = |audience: &str, expires_at| {
+        bearing(alice.signer.token(&Claims::new(alice.ccid(), Claims::USER, audience, expires_at)))
+    };
+    let odd_issuer = Claims::new("\"\\\r\n天", Claims::USER, DOMAIN, server.now() + hour);
+    for (user, cause) in [
+        (signed(DOMAIN, server.now() - hour), "expired"),
+        (signed("other.test", server.now() + hour), "wrong audience"),
+        (revoked, "revoked"),
+        (server.stranger(), "unknown user"),
+        (bearing(precast_node::invite(&server.key, server.now() + hour)), "invite"),
+        (bearing(String::new()), "three base64url parts"),
+        (bearing(alice.signer.token(&odd_issuer)), ""),
+    ] {
+        let replies = [
+            user.query("prefix=c").await.expect(200),
+            user.resolve(&alice.key("nothing")).await.expect(404),
+            user.raw_batch(batch_body(&[get_message("/tos")])).await.expect(200),
+        ];
+        for reply in replies {
+            let description = reply.header("www-authenticate").expect(cause);
+            let description =
+                description.strip_prefix(r#"Bearer error="invalid_token", error_description=""#).unwrap();
+            let description = description.strip_suffix('"').unwrap();
+            assert!(description.contains(cause) && !description.contains(['"', '\\']), "{description}");
+            assert!(reply.header("access-control-expose-headers").unwrap().contains("www-authenticate"));
+        }
+    }
+    for user in [alice, server.guest()] {
+        assert_eq!(user.query("prefix=c").await.header("www-authenticate"), None);
+    }
+}

@@ -110,7 +110,9 @@ async fn parts_of_other_types_get_no_answer() {
 #[tokio::test]
 async fn the_framing_that_real_clients_write_is_read() {
     let alice = Server::start().await.user().await;
-    let reshape: [fn(String) -> String; 8] = [
+    let reshape: [fn(String) -> String; 10] = [
+        |body| format!("\u{feff}{body}"),
+        |body| format!("\r\n  {body}"),
         |body| body.replace("\r\n", "\n"),
         |body| body.replace("HTTP/1.1\r\n", "HTTP/1.1\n"),
         |body| format!("a preamble\r\n--Bogus\r\n{body}an epilogue\r\n--B\r\n"),
@@ -141,7 +143,14 @@ async fn a_faulty_inner_request_fails_in_its_own_part() {
     for (message, status, cause) in [
         ("hello".into(), 400, "not an HTTP request"),
         (String::new(), 400, "no HTTP request"),
-        (commit("", &body), 400, "body: invalid JSON"),
+        (commit("", &body), 400, "a body needs Content-Length"),
+        (commit("", &body).replace("/commit", "/repository"), 400, "a body needs Content-Length"),
+        (
+            commit("Content-Length: 0\r\n", &body).replace("/commit", "/repository"),
+            400,
+            "Content-Length is 0",
+        ),
+        (commit("", "\r\n \n\r\n"), 400, "body: invalid JSON"),
         (commit("Content-Length: 99999\r\n", &body), 400, "Content-Length is 99999"),
         (commit("Content-Length: -1\r\n", &body), 400, "Content-Length"),
         (commit("Content-Length: 1\r\nContent-Length: 2\r\n", &body), 400, "Content-Length"),

@@ -78,3 +78,17 @@ async fn answers_are_compressed_when_asked_and_a_batch_only_on_its_outside() {
     let (_, part) = unpack(alice.batch_request(batch_body(&[inner]))).await.parts().remove(0);
     assert_eq!((part.header("content-encoding"), &part.body), (None, &plain.body));
 }
+
+#[tokio::test]
+async fn an_answer_keeps_its_status_when_no_encoding_is_acceptable() {
+    let alice = Server::start().await.user().await;
+    for encoding in ["identity;q=0", "*;q=0", "br, identity;q=0"] {
+        let signed = alice.sign(record(&alice.key("a")));
+        let commit = alice.request("POST", "/api/v2/commit").header("accept-encoding", encoding);
+        alice.server.send(commit.body(serde_json::json!(signed).to_string()).unwrap()).await.expect(200);
+        let mut batch = alice.batch_request(batch_body(&[commit_message(&signed)]));
+        batch.headers_mut().insert("accept-encoding", encoding.parse().unwrap());
+        alice.server.send(batch).await.expect(200);
+        get_with(&alice, "/api/v2/query", ("accept-encoding", encoding)).await.expect(400);
+    }
+}

@@ -92,3 +92,40 @@ async fn a_delete_sweeps_the_rows_that_its_author_may_delete_and_no_others() {
     alice.delete(&alice.key("a")).await.expect(200);
     assert_eq!(alice.timeline(&alice.key("list")).await, [alice.key("a")]);
 }
+
+#[tokio::test]
+async fn the_answer_names_each_destination_that_refused_or_holds_no_record() {
+    let server = Server::start().await;
+    let [alice, bob, gone] = server.users().await;
+    bob.write(record(&bob.key("open")).policy(published("t/write-public", json!({})))).await;
+    bob.put(&["closed"]).await;
+    server.send(gone.request("DELETE", "/api/v2/register").body("").unwrap()).await.expect(200);
+    let misspelt = format!("cckv://{DOMAIN}/lobyy");
+    let destinations = [
+        (bob.key("open"), None),
+        (bob.key("closed"), Some("destination-refused")),
+        (bob.key("opne"), Some("destination-refused")),
+        (gone.key("open"), Some("destination-refused")),
+        (misspelt.clone(), Some("destination-missing")),
+        (server.stranger().key("open"), Some("destination-unknown")),
+        ("cckv://far.test/open".into(), None),
+    ];
+    let post = destinations.iter().fold(record(&alice.key("post")), |post, (key, _)| post.distribute(key));
+    let answer = alice.commit(post).await.expect(200).json();
+    let warned =
+        answer["warnings"].as_array().unwrap().iter().map(|it| json!([it["destination"], it["code"]]));
+    let expected = destinations.iter().filter_map(|(key, code)| Some(json!([key, (*code)?])));
+    assert_eq!(Vec::from_iter(warned), Vec::from_iter(expected));
+    assert_eq!(alice.timeline(&misspelt).await, [alice.key("post")]);
+
+    let link = Draft::reference(alice.key("link"), &alice.key("post")).distribute(bob.key("open"));
+    assert_eq!(alice.commit(link).await.json()["warnings"][0]["code"], "destination-refused");
+    assert!(
+        alice
+            .commit(record(&alice.key("2")).distribute(bob.key("open")))
+            .await
+            .json()
+            .get("warnings")
+            .is_none()
+    );
+}

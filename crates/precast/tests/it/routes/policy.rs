@@ -256,3 +256,22 @@ async fn costly_policies_have_one_ceiling_for_all_the_destinations_of_a_commit()
     alice.write(timelines.fold(record(&alice.key("post")), |post, timeline| post.distribute(timeline))).await;
     assert_eq!(bob.query(&format!("prefix={}&limit=100", bob.key("t/"))).await.items().len(), 11);
 }
+
+#[tokio::test]
+async fn a_resident_can_see_a_policy_as_the_server_applies_it() {
+    let policies = Mock::start().await;
+    let server =
+        Server::with(Config { routes: vec![("policy.test", policies.url.clone())], ..Config::default() })
+            .await;
+    let (alice, document) = (server.user().await, json!({"versions": {"2025-12-23": {"statements": []}}}));
+    let [own, built_in] = ["policy.test/p", "policy.concrnt.world/private.json"]
+        .map(|url| format!("/api/v2/policy?url=https://{url}"));
+    alice.get(&own).await.expect_error(404, "answered 500");
+    policies.set("/p", json!({"some": "page"}));
+    alice.get(&own).await.expect_error(404, "no statements");
+    policies.set("/p", document.clone());
+    assert_eq!(alice.get(&own).await.expect(200).json(), document);
+    assert!(alice.get(&built_in).await.expect(200).text().contains("deny"));
+    server.guest().get(&own).await.expect_error(403, "token");
+    alice.get("/api/v2/policy").await.expect_error(400, "url");
+}

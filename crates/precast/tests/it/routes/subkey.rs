@@ -3,12 +3,18 @@
 use std::time::Duration;
 
 use precast_protocol::{Draft, SecretKey, Signer, schema};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::harness::*;
 
+/// Gives the refusals.
+async fn import(user: &User, lines: &str) -> Vec<Value> {
+    let request = user.request("POST", "/api/v2/repository").body(lines.to_owned());
+    user.server.send(request.unwrap()).await.expect(200).json().as_array().unwrap().clone()
+}
+
 #[tokio::test]
-async fn a_subkey_signs_only_between_its_enactment_and_its_revocation() {
+async fn an_import_takes_what_a_subkey_signed_between_its_enactment_and_its_revocation() {
     let server = Server::start().await;
     let alice = server.user().await;
     alice.write(record(&alice.key("secret")).policy(private())).await;
@@ -23,7 +29,8 @@ async fn a_subkey_signs_only_between_its_enactment_and_its_revocation() {
     for (created_at, status) in
         [(enacted_at - moment, 400), (enacted_at, 200), (revoked_at, 200), (revoked_at + moment, 400)]
     {
-        server.commit(&bot.signer.sign(&record(&alice.key("a")), created_at)).await.expect(status);
+        let signed = bot.signer.sign(&record(&alice.key("a")), created_at);
+        assert_eq!(import(&alice, &json!(signed).to_string()).await.len(), usize::from(status != 200));
     }
     alice.resolve(&alice.key("before")).await.expect(200);
 
@@ -93,5 +100,89 @@ async fn a_subkey_speaks_only_for_its_owner_and_under_any_prefix() {
         let bot =
             User::signing_with(&server, Signer::subkey(secret, alice.key(path).parse().unwrap()).unwrap());
         bot.commit(record(&alice.key("a"))).await.expect(status);
+    }
+}
+
+#[tokio::test]
+async fn a_revoked_subkey_commits_nothing_whatever_the_date() {
+    let server = Server::start().await;
+    let [alice, bob, accomplice] = server.users().await;
+    let (thief, enactment) = alice.subkey("k").await;
+    let held = thief.write(record(&alice.key("post"))).await;
+    bob.put(&["post"]).await;
+    let backdated = [
+        record(&alice.key("new")),
+        record(&alice.key("post")),
+        record(&format!("cckv://{DOMAIN}/community")),
+        Draft::delete(alice.key("secret")),
+        Draft::association(bob.key("post"), "like", json!({})),
+        Draft::ack(bob.ccid(), "follow"),
+    ];
+    let mut backdated = Vec::from(backdated.map(|draft| thief.sign(draft)));
+    backdated.push(backdated[5].derive_acked().unwrap());
+    alice.write(Draft::revoke(alice.key("k"), &enactment)).await;
+    alice.write(record(&alice.key("secret")).policy(private())).await;
+
+    for signed in &backdated {
+        server.commit(signed).await.expect_error(400, "revoked");
+        assert_eq!(import(&accomplice, &json!(signed).to_string()).await.len(), 1);
+    }
+    alice.resolve(&alice.key("secret")).await.expect(200);
+    server.commit(&held).await.expect(200);
+    assert_eq!(alice.resolve(&alice.key("post")).await.json()["document"], held.document);
+}
+
+#[tokio::test]
+async fn a_peers_delivery_of_what_a_subkey_signed_in_its_time_is_taken_after_the_revocation() {
+    let [a, b, _] = network().await;
+    let (alice, (bob, _)) = (a.user().await, b.resident().await);
+    let (device, enactment) = alice.subkey("k").await;
+    bob.put(&["post"]).await;
+    let like = Draft::association(bob.key("post"), "like", json!({})).distribute(alice.key("activity"));
+    let like = device.introduce(like).await;
+    device.visiting(&b).get("/api/v2/register").await.expect(404);
+    alice.write(Draft::revoke(alice.key("k"), &enactment)).await;
+
+    // The peer has not noticed the revocation yet.
+    b.commit(&like).await.expect(200);
+    b.delivered().await;
+    assert_eq!(alice.timeline(&alice.key("activity")).await.len(), 1);
+}
+
+#[tokio::test]
+async fn a_revocation_outlasts_a_closed_account_whenever_it_was_made() {
+    for (revoked_before_closing, days_closed) in [(false, 0), (false, 100), (true, 0), (true, 100)] {
+        let server = Server::start().await;
+        let alice = server.user().await;
+        let (lost, enactment) = alice.subkey("k").await;
+        lost.put(&["post"]).await;
+        let export = alice.get("/api/v2/repository").await.text();
+        let revoke = async || alice.write(Draft::revoke(alice.key("k"), &enactment)).await;
+        let wait = async || {
+            server.advance(Duration::from_hours(24 * days_closed));
+            server.node.collect().await.unwrap();
+        };
+        if revoked_before_closing {
+            revoke().await;
+        }
+        server.send(alice.request("DELETE", "/api/v2/register").body("").unwrap()).await.expect(200);
+        wait().await;
+        if !revoked_before_closing {
+            revoke().await;
+        }
+        alice.commit(record(&alice.key("other"))).await.expect(403);
+        assert_eq!(server.guest().query("prefix=c").await.items().len(), 0);
+        wait().await;
+
+        alice.register(json!({})).await.expect(200);
+        let again = Draft::enact(alice.key("k"), SecretKey::generate().address());
+        alice.commit(again).await.expect_error(400, "revoked for good");
+        assert_eq!(import(&alice, &export).await, [Value::Null; 0]);
+        alice.resolve(&alice.key("post")).await.expect(200);
+        lost.commit(record(&alice.key("post"))).await.expect_error(400, "revoked");
+        lost.get("/api/v2/register").await.expect_error(403, "revoked");
+        // Other servers go by what this gives.
+        assert!(server.guest().resolve(&alice.key("k")).await.text().contains(schema::REVOKED_SUBKEY));
+        server.check().await;
     }
 }

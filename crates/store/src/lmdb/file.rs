@@ -1,0 +1,148 @@
+//! Notices a store file that has been cut short. LMDB does not: it dies of SIGBUS at the first missing page.
+//!
+//! Comparing the length with the header's last page is not enough, since LMDB never writes a last page that it has
+//! freed again. So a short file is whole if all that it lacks is in the list of free pages. That list is read here with
+//! plain reads, by the layout of `MDB_page`, `MDB_node` and `MDB_meta` in LMDB's `mdb.c` on a 64-bit little-endian host.
+
+use std::{collections::HashSet, fs::File, io, os::unix::fs::FileExt, path::Path};
+
+use crate::{Error, Result};
+
+pub(super) const NAME: &str = "data.mdb";
+
+const MAGIC: u64 = 0xBEEF_C0DE;
+const PAGE_HEADER_BYTES: u64 = 16;
+const NODE_HEADER_BYTES: u64 = 8;
+const BRANCH_PAGE: u64 = 0x01;
+const VALUE_IS_ELSEWHERE: u64 = 0x01;
+const NO_PAGE: u64 = u64::MAX;
+
+/// The newer of the file's two meta pages.
+struct Header {
+    page_bytes: u64,
+    free_list_root: u64,
+    last_page: u64,
+    transaction: u64,
+}
+
+/// Gives the file's length and the number of its last transaction. It changes nothing.
+pub(super) fn check(folder: &Path) -> Result<(u64, u64)> {
+    let file = File::open(folder.join(NAME))?;
+    match last_transaction_if_whole(&file) {
+        Ok(transaction) => Ok((file.metadata()?.len(), transaction)),
+        Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {
+            Err(Error::CutShort { file: NAME, bytes: file.metadata()?.len() })
+        }
+        Err(error) if error.kind() == io::ErrorKind::InvalidData => {
+            Err(Error::Damaged("data.mdb does not start as a store does; restore a backup"))
+        }
+        Err(error) => Err(error.into()),
+    }
+}
+
+fn last_transaction_if_whole(file: &File) -> io::Result<u64> {
+    let header = Header::read(file)?;
+    let first_missing = file.metadata()?.len() / header.page_bytes;
+    if first_missing > header.last_page {
+        return Ok(header.transaction);
+    }
+    let is_whole = free_pages(file, &header)
+        .is_ok_and(|free| (first_missing..=header.last_page).all(|page| free.contains(&page)));
+    // A running server may have changed the list meanwhile, and then it can read the file.
+    let now = Header::read(file)?.transaction;
+    if is_whole || now != header.transaction { Ok(now) } else { Err(io::ErrorKind::UnexpectedEof.into()) }
+}
+
+impl Header {
+    fn read(file: &File) -> io::Result<Self> {
+        let first = Self::read_at(file, 0)?;
+        let second = Self::read_at(file, first.page_bytes)?;
+        Ok(if second.transaction > first.transaction { second } else { first })
+    }
+
+    fn read_at(file: &File, page: u64) -> io::Result<Self> {
+        let meta = page + PAGE_HEADER_BYTES;
+        let header = Self {
+            page_bytes: number::<4>(file, meta + 24)?,
+            free_list_root: number::<8>(file, meta + 64)?,
+            last_page: number::<8>(file, meta + 120)?,
+            transaction: number::<8>(file, meta + 128)?,
+        };
+        let is_header = number::<4>(file, meta)? == MAGIC && header.page_bytes.is_power_of_two();
+        is_header.then_some(header).ok_or(io::ErrorKind::InvalidData.into())
+    }
+}
+
+/// The list is a B-tree whose values are a count and that many page numbers.
+fn free_pages(file: &File, header: &Header) -> io::Result<HashSet<u64>> {
+    let start_of = |page: u64| page.min(header.last_page + 1).saturating_mul(header.page_bytes);
+    let (mut free, mut visited, mut pending) = (HashSet::new(), HashSet::new(), vec![header.free_list_root]);
+    while let Some(page) = pending.pop() {
+        if page == NO_PAGE || !visited.insert(page) {
+            continue;
+        }
+        let page = start_of(page);
+        let is_branch = number::<2>(file, page + 10)? & BRANCH_PAGE != 0;
+        for pointer in (PAGE_HEADER_BYTES..number::<2>(file, page + 12)?).step_by(2) {
+            let node = page + number::<2>(file, page + pointer)?;
+            if is_branch {
+                pending.push(number::<6>(file, node)?);
+                continue;
+            }
+            let mut value = node + NODE_HEADER_BYTES + number::<2>(file, node + 6)?;
+            if number::<2>(file, node + 4)? & VALUE_IS_ELSEWHERE != 0 {
+                value = start_of(number::<8>(file, value)?) + PAGE_HEADER_BYTES;
+            }
+            for index in 1..=number::<8>(file, value)? {
+                free.insert(number::<8>(file, value + 8 * index)?);
+            }
+        }
+    }
+    Ok(free)
+}
+
+fn number<const BYTES: usize>(file: &File, offset: u64) -> io::Result<u64> {
+    let mut bytes = [0; 8];
+    file.read_exact_at(&mut bytes[..BYTES], offset)?;
+    Ok(u64::from_le_bytes(bytes))
+}
+
+#[cfg(test)]
+mod tests {
+    use precast_protocol::Time;
+
+    use super::*;
+    use crate::{Effect, Lmdb, Shelf, Store};
+
+    fn notes(names: std::ops::Range<usize>, text: Option<&str>) -> Vec<Effect> {
+        let note = |name: usize| Effect::Note {
+            shelf: Shelf::Abuse,
+            name: format!("{name:06}"),
+            text: text.map(str::to_owned),
+        };
+        names.map(note).collect()
+    }
+
+    #[tokio::test]
+    async fn a_file_may_lack_free_pages_and_no_others() {
+        let (folder, text) = (tempfile::tempdir().unwrap(), "x".repeat(500));
+        let (store, mut were_short) = (Lmdb::open(folder.path()).unwrap(), 0);
+        let file = File::options().read(true).write(true).open(folder.path().join(NAME)).unwrap();
+        for count in (1..40).map(|round| round * 100) {
+            let mut transaction = store.begin().await.unwrap();
+            transaction.apply(&notes(0..count, Some(&text)), Time::MIN).await.unwrap();
+            transaction.apply(&notes(count / 3..count, None), Time::MIN).await.unwrap();
+            transaction.commit().await.unwrap();
+            let (header, (bytes, _)) = (Header::read(&file).unwrap(), check(folder.path()).unwrap());
+            were_short += usize::from(bytes / header.page_bytes <= header.last_page);
+        }
+        assert!(were_short > 0, "LMDB wrote every page, so the list of free pages was never read");
+
+        drop(store);
+        for bytes in [file.metadata().unwrap().len() / 4, 8192, 4100, 100, 0] {
+            file.set_len(bytes).unwrap();
+            assert!(matches!(Lmdb::open(folder.path()), Err(Error::CutShort { .. })), "{bytes}");
+            assert_eq!(file.metadata().unwrap().len(), bytes);
+        }
+    }
+}

@@ -92,6 +92,12 @@ impl Client {
         Ok(entity)
     }
 
+    /// Closes the signer's account on this server, which withdraws everything in its namespace there.
+    pub async fn close_account(&self) -> Result<()> {
+        let url = self.endpoint(endpoint::REGISTER, &[]).await?;
+        transport::json::<Value>(self.exchange(Method::DELETE, &url, None, true).await?).map(drop)
+    }
+
     /// The `Authorization` header, unless the client is a guest.
     pub(crate) async fn token(&self) -> Result<Option<HeaderValue>> {
         let Some(account) = &self.0.account else { return Ok(None) };

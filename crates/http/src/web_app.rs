@@ -59,7 +59,7 @@ pub(crate) async fn answer(root: &Path, mut request: Request) -> ApiResult<Optio
         return Ok(Some(([("allow", "GET, HEAD")], ApiError::MethodNotAllowed).into_response()));
     }
     let (caching, is_page) = (Caching::of_public(&request), is_page(&path, request.headers()));
-    if !["/", "/index.html"].contains(&path.as_str()) && !is_dotfile(&path) {
+    if !["/", "/index.html"].contains(&path.as_str()) && !is_private(&path) {
         // A file that an upgrade or a rollback puts there may have an earlier date. Its tag is compared instead.
         request.headers_mut().remove(IF_MODIFIED_SINCE);
         let Ok(mut file) = ServeDir::new(root).oneshot(request).await;
@@ -85,11 +85,12 @@ fn is_page(path: &str, headers: &HeaderMap) -> bool {
         headers.get(ACCEPT).is_some_and(|accept| accept.to_str().is_ok_and(|it| it.contains("text/html")));
     let extension = path.rsplit_once('.').map(|(_, extension)| extension.to_ascii_lowercase());
     let looks_like_file =
-        extension.is_some_and(|it| ASSET_EXTENSIONS.contains(&it.as_str())) || is_dotfile(path);
+        extension.is_some_and(|it| ASSET_EXTENSIONS.contains(&it.as_str())) || is_private(path);
     wants_html || !looks_like_file
 }
 
-/// Such a one was left in the folder by mistake.
-fn is_dotfile(path: &str) -> bool {
-    path.strip_prefix("/.well-known").unwrap_or(path).contains("/.")
+/// A dotfile, or a file of a server's data or of a backup, was left in the folder by mistake.
+fn is_private(path: &str) -> bool {
+    let path = path.strip_prefix("/.well-known").unwrap_or(path);
+    path.split('/').any(|name| name.starts_with('.') || ["server.key", "data.mdb"].contains(&name))
 }

@@ -78,7 +78,23 @@ async fn main() -> ExitCode {
 
 fn parse_arguments() -> Cli {
     let mut matches = without_empty_variables(Cli::command()).get_matches();
+    if matches.subcommand_name() == Some("serve") {
+        warn_of_unknown_variables();
+    }
     Cli::from_arg_matches_mut(&mut matches).unwrap_or_else(|error| error.exit())
+}
+
+/// Only a warning, since Kubernetes sets such variables for a service named precast.
+fn warn_of_unknown_variables() {
+    let (cli, mut known) = (Cli::command(), vec![OsStr::new("PRECAST_LOG")]);
+    for command in cli.get_subcommands().chain([&cli]) {
+        known.extend(command.get_arguments().filter_map(clap::Arg::get_env));
+    }
+    for (name, _) in env::vars_os() {
+        if name.as_encoded_bytes().starts_with(b"PRECAST_") && !known.contains(&&*name) {
+            terminal::warn(format_args!("{} is no setting, and is ignored", name.display()));
+        }
+    }
 }
 
 /// Compose files and scripts give a variable that they have no value for as an empty one.

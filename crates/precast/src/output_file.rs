@@ -14,6 +14,9 @@ use tempfile::NamedTempFile;
 
 use crate::text_file;
 
+/// With another lock file, two processes could write to the store at once.
+const STORE_FILES: [&str; 3] = [Lmdb::FILE, "lock.mdb", "backup.json"];
+
 /// As many as Linux follows.
 const MAX_LINKS: usize = 40;
 
@@ -58,8 +61,9 @@ pub(crate) fn check_replaceable(destination: &Path) -> Result<()> {
         destination.display()
     );
     ensure!(
-        !(destination.ends_with(Lmdb::FILE) && destination.exists()),
-        "{} is a server's store, and is never overwritten; choose another name",
+        !(STORE_FILES.iter().any(|name| destination.ends_with(name))
+            && destination.with_file_name(Lmdb::FILE).exists()),
+        "{} is part of a server's store, and is never overwritten; choose another name",
         destination.display()
     );
     Ok(())

@@ -1,7 +1,7 @@
 use serde::{Deserialize, Serialize};
 
-/// A problem with one of a commit's `distributes`, which did not fail the commit. precast lists them under `warnings`
-/// in its answer; the CIPs have no such member.
+/// A problem with a timeline, which did not fail the commit. precast lists them under `warnings` in its answer;
+/// the CIPs have no such member.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Warning {
@@ -20,6 +20,8 @@ impl Warning {
     pub const MISSING: &str = "destination-missing";
     /// No server is known for the timeline's owner, so the Reference waits.
     pub const UNKNOWN: &str = "destination-unknown";
+    /// The record has taken the key of a deleted one, whose policy no longer hides what was sent there.
+    pub const POLICY_REPLACED: &str = "policy-replaced";
 
     /// Puts one together.
     pub fn new(code: &str, destination: impl ToString, message: impl ToString) -> Self {

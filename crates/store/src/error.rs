@@ -41,7 +41,7 @@ pub enum Error {
     #[error("PostgreSQL: {0}")]
     Postgres(String),
     /// A copy's destination holds something already.
-    #[error("the destination is not empty")]
+    #[error("the destination is not empty; move it aside, or choose a new one")]
     NotEmpty,
     /// A copy has been written, and does not match its source.
     #[error(

@@ -128,7 +128,8 @@ async fn deliver(
     })?;
     let mut decision = admitted.map(|entry| place.fill(entry)).unwrap_or_default();
     if is_missing {
-        let message = "there is no record at this key, so check its spelling; the row was made all the same";
+        let message = "there is no record at this key, so check its spelling. The row was made all the same, and \
+                       no policy there protects the record";
         decision.warnings.push(Warning::new(Warning::MISSING, destination, message));
     }
     Ok(decision)

@@ -1,7 +1,7 @@
 //! Records (CIP-3 §3.4 and §4).
 
-use precast_policy::{Action, Attachment};
-use precast_protocol::{Document, SignedDocument, Time, key};
+use precast_policy::{Action, Attachment, Unit};
+use precast_protocol::{Document, SignedDocument, Time, Warning, key};
 use precast_store::{Effect, Entry, Name, Record, Role, Standing};
 
 use super::{
@@ -72,10 +72,25 @@ pub(super) async fn decide(view: &mut View<'_>, commit: Commit<'_>, record: &Rec
     view.units(record)?;
     let distribution = distribute(view, commit, &entry, place.stored.as_ref()).await?;
     let target = hearsay::target_for_subscribers(view, commit, &entry).await?;
+    let warning = replaced_policy_warning(view, &place, record)?;
     let mut decision = place.fill(entry);
+    decision.warnings.extend(warning);
     decision.events[0].foreign = target;
     decision.absorb(distribution);
     Ok(decision)
+}
+
+/// A deleted timeline goes on hiding what was sent to it, until its key is taken again. No client can see that.
+fn replaced_policy_warning(view: &mut View<'_>, place: &Place, record: &Record) -> Result<Option<Warning>> {
+    let deleted = place.deleted.as_ref().filter(|_| place.stored.is_none()).and_then(Entry::record);
+    let Some(deleted) = deleted.filter(|deleted| deleted.policy != record.policy) else { return Ok(None) };
+    let may_hide = |unit: &Unit| unit.policy.as_ref().is_none_or(|policy| policy.governs_reads());
+    if view.units(deleted)?.is_some_and(|units| !units.iter().any(may_hide)) {
+        return Ok(None);
+    }
+    let message = "the deleted record at this key had a policy about reading. That no longer applies, also to any \
+                   records that were sent to it as a timeline";
+    Ok(Some(Warning::new(Warning::POLICY_REPLACED, &record.key, message)))
 }
 
 /// What a key holds, and what it held when it was last deleted.

@@ -16,8 +16,13 @@ impl Warnings {
     pub(super) fn print(&mut self, warnings: &[Warning]) {
         for Warning { code, destination, message, .. } in warnings {
             if self.0.insert((code.clone(), destination.clone())) {
-                let verdict = if code == Warning::REFUSED { " has refused the record" } else { "" };
-                terminal::warn(format_args!("the timeline {destination}{verdict}: {message}"));
+                terminal::warn(match code.as_str() {
+                    Warning::REFUSED => {
+                        format!("the timeline {destination} has refused the record: {message}")
+                    }
+                    Warning::POLICY_REPLACED => format!("{destination}: {message}"),
+                    _ => format!("the timeline {destination}: {message}"),
+                });
             }
         }
     }

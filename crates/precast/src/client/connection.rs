@@ -85,6 +85,17 @@ impl Connection {
         Ok(self.builder(server)?.build()?)
     }
 
+    /// A client of this server, whatever the flags and the key file name.
+    pub(super) fn client_of(&self, server: &str, identity: &IdentityFile) -> Result<Client> {
+        Ok(self.builder(server)?.signer(identity.signer()?).require_valid_token().build()?)
+    }
+
+    /// The home that the key file names, if that is not the server of `client`.
+    pub(super) async fn home_elsewhere(&self, client: &Client) -> Result<Option<String>> {
+        let domain = &client.discovery().await?.domain;
+        Ok(IdentityFile::read(self.identity_path()?)?.home().filter(|home| home != domain))
+    }
+
     fn builder_for(&self, identity: Option<&IdentityFile>) -> Result<Builder> {
         let server = self.server().or(identity.and_then(|identity| identity.server.as_deref()));
         let builder = self.builder(server.unwrap_or("http://127.0.0.1:8000"))?;

@@ -72,7 +72,7 @@ impl Policies {
                 Fetched::Usable(policy) => {
                     found.extend(precast_policy::parameter_mistakes(policy, &entry["params"]))
                 }
-                Fetched::Unusable(reason) => found.push(format!("{reason}; is the URL spelt right?")),
+                Fetched::Unusable(reason) => found.push(format!("{reason}; check the URL")),
                 Fetched::Unknown => {}
             }
             mistakes.extend(found.iter().map(|mistake| format!("{}: {mistake}", url_of(entry))));

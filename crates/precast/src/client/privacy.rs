@@ -34,10 +34,8 @@ pub(super) struct Review {
 
 impl Review {
     pub(super) async fn begin(mut stacks: Stacks, wishes: &[&Wish], is_forced: bool) -> Result<Self> {
-        let keys: Vec<&str> = wishes.iter().map(|wish| wish.key.as_str()).collect();
-        let timelines: Vec<&str> =
-            wishes.iter().flat_map(|wish| &wish.distributes).map(String::as_str).collect();
-        stacks.load(&keys, &timelines).await?;
+        let keys = wishes.iter().flat_map(|wish| wish.distributes.iter().chain([&wish.key]));
+        stacks.load(&keys.map(String::as_str).collect::<Vec<_>>()).await?;
         Ok(Self {
             stacks,
             is_forced,
@@ -77,7 +75,11 @@ impl Review {
                     );
                     // Whoever hides a record does not mean to publish what is below it.
                     let is_refusal = after_below.has_guests && !after.has_guests && !self.is_forced;
-                    self.if_has_keys_below(key, message, is_refusal);
+                    if is_refusal {
+                        self.if_has_keys_below(key, message.clone(), true);
+                    }
+                    // A post stays under a timeline's policy even without a row there.
+                    self.warn(message);
                 }
             }
         }
@@ -155,6 +157,13 @@ impl Review {
                 "{key} would be public in spite of its policy, which that of {} outranks; --force writes it all the same",
                 others.collect::<Vec<_>>().join(" or ")
             );
+        }
+        let is_hidden = |timeline: &&String| !self.stacks.is_public_below(timeline);
+        if let Some(timeline) = protection.distributes.iter().find(is_hidden) {
+            self.warn(format!(
+                "{timeline} is hidden from guests, but what is sent to it is public: only a timeline's own policy \
+                 covers its posts. `precast share {timeline} --nobody` gives it one"
+            ));
         }
         let has_policy = |above: &&str| self.stacks.protection(above).policy.is_some();
         if let Some(above) =

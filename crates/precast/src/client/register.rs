@@ -37,10 +37,13 @@ impl Register {
             terminal::note(format_args!("Registered, but the key file does not say so: {error:#}"));
         }
         if let Some(old_home) = old_home.filter(|old_home| identity.home().as_ref() != Some(old_home)) {
+            let (old, new) =
+                (old_server.as_ref().unwrap_or(&old_home), identity.server.clone().or(identity.home()));
             terminal::warn(format_args!(
-                "{old_home} goes on showing your records there, whatever you delete or lock here. Export and import \
-                 them, and then run `precast leave {}`",
-                old_server.as_ref().unwrap_or(&old_home)
+                "{old_home} goes on showing your records there, whatever you delete or lock here. To move them, run \
+                 `precast export all.jsonl --server {old}`, `precast import all.jsonl --server {}` and \
+                 `precast leave {old}`",
+                new.unwrap_or_default()
             ));
         }
         print_object(connection, &describe(&identity)?)

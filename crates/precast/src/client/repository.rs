@@ -1,6 +1,7 @@
 //! `export` and `import`.
 
 use std::{
+    cell::Cell,
     fs::{self, File},
     io::{Write, stdout},
     os::fd::AsFd,
@@ -10,7 +11,8 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use futures_util::TryStreamExt;
-use precast_protocol::SignedDocument;
+use precast_client::Client;
+use precast_protocol::{Kind, SignedDocument};
 use serde_json::json;
 
 use super::Connection;
@@ -55,7 +57,7 @@ impl Export {
         let is_standard_output =
             existing.as_ref().is_some_and(|output| is_same_file(output, &standard_output));
         let Some(path) = path.filter(|_| !is_standard_output) else {
-            return export(connection, &mut stdout()).await;
+            return export(connection, &mut stdout()).await.map(drop);
         };
         // A pipe or a device is written to, and must not be replaced.
         if existing.is_some_and(|output| !output.is_file()) {
@@ -64,37 +66,73 @@ impl Export {
                 connection,
                 &mut opened.with_context(|| format!("cannot write {}", path.display()))?,
             )
-            .await;
+            .await
+            .map(drop);
         }
+        ensure!(
+            !path.as_os_str().as_encoded_bytes().ends_with(b"/"),
+            "{} is a folder; name a file in it",
+            path.display()
+        );
         let destination = output_file::destination(&path)?;
         output_file::check_replaceable(&destination)?;
         let mut file = output_file::stage(&destination)?;
-        export(connection, &mut file).await?;
+        let has_records = export(connection, &mut file).await?;
+        let is_shorter =
+            fs::metadata(&destination).map_or(0, |old| old.len()) > file.as_file().metadata()?.len();
+        ensure!(
+            has_records || !is_shorter,
+            "this server holds no record of yours, so {} is left as it is; check --server",
+            path.display()
+        );
         file.as_file().sync_all()?;
         Ok(file.persist(&destination).map(drop)?)
     }
 }
 
-async fn export(connection: &Connection, out: &mut impl Write) -> Result<()> {
-    let mut chunks = connection.client()?.export().await?;
-    let (progress, mut pending) = (terminal::progress("commits", None), Vec::new());
+/// Says whether the export holds more than Entity Documents.
+async fn export(connection: &Connection, out: &mut impl Write) -> Result<bool> {
+    let (client, progress, mut has_records) =
+        (connection.client()?, terminal::progress("commits", None), false);
+    for_each_exported_line(&client, |line| {
+        has_records = has_records || !is_entity(line);
+        // Escaping changes how the outer JSON is spelt, and not the signed text in it.
+        writeln!(out, "{}", terminal::escape(line))?;
+        progress.inc(1);
+        Ok(())
+    })
+    .await?;
+    if !has_records {
+        terminal::warn(format_args!("{} holds no record of yours", client.discovery().await?.domain));
+    }
+    Ok(has_records)
+}
+
+fn is_entity(line: &str) -> bool {
+    let document = serde_json::from_str::<SignedDocument>(line).ok().and_then(|signed| signed.parse().ok());
+    document.is_some_and(|document| document.kind == Kind::Entity)
+}
+
+pub(super) async fn for_each_exported_line(
+    client: &Client,
+    mut visit: impl FnMut(&str) -> Result<()>,
+) -> Result<()> {
+    let (mut chunks, mut pending) = (client.export().await?, Vec::new());
     while let Some(chunk) = chunks.try_next().await? {
         pending.extend_from_slice(&chunk);
         let whole_lines = pending.iter().rposition(|&byte| byte == b'\n').map_or(0, |end| end + 1);
-        for line in str::from_utf8(&pending[..whole_lines])?.lines() {
-            // Escaping changes how the outer JSON is spelt, and not the signed text in it.
-            writeln!(out, "{}", terminal::escape(line))?;
-            progress.inc(1);
-        }
+        str::from_utf8(&pending[..whole_lines])?.lines().try_for_each(&mut visit)?;
         pending.drain(..whole_lines);
     }
-    Ok(out.write_all(terminal::escape(str::from_utf8(&pending)?).as_bytes())?)
+    str::from_utf8(&pending)?.lines().try_for_each(visit)
 }
 
 impl Import {
     pub(super) async fn run(self, connection: &Connection) -> Result<()> {
-        let (client, _) = connection.signing_client()?;
+        let ((client, signer), has_own_line) = (connection.signing_client()?, Cell::new(false));
         let lines = text_file::read_json_lines(&self.file, |number, signed: SignedDocument| {
+            has_own_line
+                .update(|has| has || signed.parse().is_ok_and(|document| document.author == *signer.ccid()));
             Ok((number, json!(signed).to_string()))
         })?;
         let progress = connection.progress_beside_rows("commits", Some(lines.len()));
@@ -123,6 +161,16 @@ impl Import {
         }
         ensure!(refusals.is_empty(), "{} of {} lines were refused", refusals.len(), lines.len());
         terminal::note(format_args!("Imported {} commits.", lines.len()));
+        if !lines.is_empty() && !has_own_line.get() {
+            terminal::warn(format_args!(
+                "none of them is by {}; is it another identity's export?",
+                signer.ccid()
+            ));
+        }
+        if let Some(home) = connection.home_elsewhere(&client).await? {
+            let domain = &client.discovery().await?.domain;
+            terminal::warn(format_args!("they went to {domain}, and your home is {home}; check --server"));
+        }
         Ok(())
     }
 }

@@ -37,6 +37,11 @@ impl Rm {
                 self.check_nothing_is_published(&mut stacks, key.as_str()).await?;
             }
         }
+        if let Some(key) =
+            uri.strip_suffix('*').filter(|key| !key.ends_with('/')).and_then(|key| key.parse::<Key>().ok())
+        {
+            self.warn_if_lock_goes(&client, key.as_str()).await?;
+        }
         let answer = match client.commit(&Draft::delete(&uri)).await {
             Err(Error::Status { status, .. }) if status == 404 && has_keys_below => {
                 bail!(
@@ -55,9 +60,24 @@ impl Rm {
         print_object(connection, &json!({ "deleted": uri }))
     }
 
+    /// Whoever empties a private folder may go on writing into it.
+    async fn warn_if_lock_goes(&self, client: &Client, key: &str) -> Result<()> {
+        let mut stacks = Stacks::new(client).await?;
+        stacks.load(&[key]).await?;
+        let was_public = stacks.is_public_below(key);
+        stacks.set(key, Held::Nothing).await?;
+        if !was_public && stacks.is_public_below(key) {
+            terminal::warn(format_args!(
+                "the policy of {key} is deleted too, so what is written there from now on is public. \
+                 `precast share {key} --nobody` hides it again"
+            ));
+        }
+        Ok(())
+    }
+
     /// A record's policy goes with it, and what is below it stays.
     async fn check_nothing_is_published(&self, stacks: &mut Stacks, key: &str) -> Result<()> {
-        stacks.load(&[key], &[]).await?;
+        stacks.load(&[key]).await?;
         let before = stacks.audience_below(key);
         // Such a policy may protect particular keys or documents, which a plain record below it does not show.
         let is_custom = |entry: &serde_json::Value| {
@@ -77,7 +97,8 @@ impl Rm {
         let range = if self.uri.starts_with("ccfs") { key } else { &self.uri };
         ensure!(
             self.force,
-            "{problem}. `precast rm '{range}*'` deletes them too, and --force publishes them"
+            "{problem}. `precast rm '{range}*'` deletes them too, `precast rm '{range}/*'` only them, and \
+             --force publishes them"
         );
         terminal::warn(problem);
         Ok(())

@@ -55,15 +55,19 @@ impl Share {
         };
         let key: Key = absolute_parent(&client, &self.key)?.parse()?;
         let (key, mut stacks) = (key.as_str(), Stacks::new(&client).await?);
-        stacks.load(&[key], &[]).await?;
+        stacks.load(&[key]).await?;
         if let Held::Unreadable(reason) = stacks.held(key) {
             bail!("cannot tell who may read {key}: {reason}");
         }
+        // A mistyped key would otherwise pass for the one that was meant.
+        let was_empty =
+            matches!(stacks.held(key), Held::Nothing) && !stacks.have_keys_below(&[key]).await?[0];
         match signer {
             Some(signer) => self.change(&client, &signer, &mut stacks, key).await?,
-            None => check_exists(&stacks, key).await?,
+            None if was_empty => terminal::warn(format_args!("this server holds nothing at or below {key}")),
+            None => {}
         }
-        print(connection, &stacks, key)
+        print(connection, &stacks, key, was_empty && is_change)
     }
 
     async fn change(&self, client: &Client, signer: &Signer, stacks: &mut Stacks, key: &str) -> Result<()> {
@@ -104,7 +108,8 @@ impl Share {
         if !self.everyone {
             ensure!(
                 self.nobody || !self.with.is_empty() || !locks.is_empty(),
-                "{key} has no list of readers to remove anyone from; start one with --nobody or --with"
+                "{key} has no list of readers of its own to remove anyone from, so nothing was changed; change the key \
+                 above it that has the list, or start one with --nobody or --with"
             );
             let mut readers = if self.nobody { BTreeSet::new() } else { listed_readers(&locks) };
             readers.extend(self.with.iter().map(Ccid::as_str));
@@ -189,15 +194,7 @@ async fn sign_with_policy(
     Ok(signed)
 }
 
-/// A mistyped key would otherwise be reported as public, or as private.
-async fn check_exists(stacks: &Stacks, key: &str) -> Result<()> {
-    if matches!(stacks.held(key), Held::Nothing) && !stacks.have_keys_below(&[key]).await?[0] {
-        terminal::warn(format_args!("this server holds nothing at or below {key}"));
-    }
-    Ok(())
-}
-
-fn print(connection: &Connection, stacks: &Stacks, key: &str) -> Result<()> {
+fn print(connection: &Connection, stacks: &Stacks, key: &str, is_new: bool) -> Result<()> {
     let (record, below) = (stacks.audience(key), stacks.audience_below(key));
     if record.is_uncertain || below.is_uncertain {
         terminal::warn(
@@ -211,12 +208,13 @@ fn print(connection: &Connection, stacks: &Stacks, key: &str) -> Result<()> {
             "excluded": record.excluded(),
             "readersBelow": below.readers(),
             "excludedBelow": below.excluded(),
+            "isNew": is_new,
         }));
     }
-    print_members(
-        [("key", key.to_owned()), ("readers", record.to_string()), ("below it", below.to_string())]
-            .into_iter(),
-    )
+    let members = [("key", key.to_owned()), ("readers", record.to_string()), ("below it", below.to_string())];
+    let note =
+        is_new.then(|| ("note", "nothing was at or below this key before; check its spelling".to_owned()));
+    print_members(members.into_iter().chain(note))
 }
 
 fn parse_reader(typed: &str) -> Result<Ccid> {

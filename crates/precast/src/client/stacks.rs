@@ -82,10 +82,10 @@ impl Stacks {
         })
     }
 
-    /// Reads the stacks of `keys`, and `timelines` that they may come to be sent to.
-    pub(super) async fn load(&mut self, keys: &[&str], timelines: &[&str]) -> Result<()> {
+    /// Reads the stacks of `keys`.
+    pub(super) async fn load(&mut self, keys: &[&str]) -> Result<()> {
         let levels: BTreeSet<&str> = keys.iter().flat_map(|&key| key::ancestors(key).chain([key])).collect();
-        self.read(levels.iter().chain(timelines).copied()).await?;
+        self.read(levels.iter().copied()).await?;
         let sent_to: Vec<String> = levels.iter().flat_map(|key| self.protection(key).distributes).collect();
         self.read(sent_to.iter().map(String::as_str)).await?;
 

@@ -48,9 +48,9 @@ impl Command {
                 let mut rows = Rows::new(connection, &["ckid", "enactedAt", "revokedAt"]);
                 let client = connection.client()?;
                 let mut subkeys = list(&client, &signer).await?;
-                if subkeys.is_empty() {
-                    subkeys = list_from_log(&client, &signer).await?;
-                }
+                let mut withdrawn = list_from_log(&client, &signer).await?;
+                withdrawn.retain(|(subkey, _)| !subkeys.iter().any(|(held, _)| held.key == subkey.key));
+                subkeys.extend(withdrawn);
                 subkeys.iter().try_for_each(|(subkey, _)| rows.add_object(&to_json(subkey)))?;
                 rows.finish()
             }

@@ -72,11 +72,15 @@ impl Restore {
             self.folder.display(),
             Lmdb::FILE
         );
-        let (manifest, source) = (backup_manifest::verify(&self.folder)?, Storage::Folder(self.folder));
-        let mut copied = transfer((&source, Source::Stopped), &destination).await?;
-        copied.damage.extend(manifest.damage);
+        let source = Storage::Folder(self.folder);
+        let copied = transfer((&source, Source::Stopped), &destination).await?;
+        if copied.taken_at.is_none() {
+            terminal::warn(format_args!(
+                "{source} has no checksums, so only its signed documents were checked"
+            ));
+        }
 
-        let moment = match (manifest.taken_at, copied.last_commit_at) {
+        let moment = match (&copied.taken_at, copied.last_commit_at) {
             (Some(taken_at), _) => format!("The backup was taken at {taken_at}"),
             (None, Some(last_commit_at)) => format!("The backup's last commit is of {last_commit_at}"),
             (None, None) => "The backup has no commits".into(),

@@ -80,4 +80,5 @@ fn has_password(text: &str) -> bool {
         |url: Url| url.password().is_some() || url.query_pairs().any(|(name, _)| name == "password");
     // A database's URL may list several hosts, which is no URL by the standard.
     Url::parse(text).map_or(text.starts_with("postgres") && text.contains("://"), is_secret)
+        || text.split(' ').any(|word| word.starts_with("password="))
 }

@@ -324,13 +324,15 @@ impl Settings {
             None => Url::parse(&format!("https://{domain}")).context("domain")?,
         };
         self.meta.iter().try_for_each(meta::check_no_password)?;
+        let has_data_folder = !self.is_demo() && matches!(self.storage()?, Storage::Folder(_));
+        let data = has_data_folder.then(|| self.data());
         Ok(precast_http::Options {
             public_url,
             rate_limit: (self.no_rate_limit != Some(true)).then_some(rate_limit),
             trusted_proxies: ranges(&self.trusted_proxy),
             meta: self.meta.clone().unwrap_or_default(),
             texts: site::texts(self.texts.as_deref())?,
-            web_root: self.web_root.as_deref().map(site::web_root).transpose()?,
+            web_root: self.web_root.as_deref().map(|root| site::web_root(root, data)).transpose()?,
         })
     }
 }

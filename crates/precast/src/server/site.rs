@@ -30,11 +30,25 @@ pub(super) fn texts(folder: Option<&Path>) -> Result<Vec<Text>> {
     Ok(texts)
 }
 
-pub(super) fn web_root(folder: &Path) -> Result<PathBuf> {
+pub(super) fn web_root(folder: &Path, data: Option<&Path>) -> Result<PathBuf> {
     ensure!(
         folder.join("index.html").is_file(),
         "web-root: {} has no index.html; give the built app",
         folder.display()
     );
+    data.map_or(Ok(()), |data| check_not_inside(data, folder))?;
     Ok(folder.to_owned())
+}
+
+fn check_not_inside(data: &Path, folder: &Path) -> Result<()> {
+    // The data folder may not exist yet.
+    let data = std::path::absolute(data)?;
+    let nearest_to_data = data.ancestors().find_map(|above| above.canonicalize().ok());
+    ensure!(
+        !nearest_to_data.zip(folder.canonicalize().ok()).is_some_and(|(data, root)| data.starts_with(root)),
+        "web-root: {} contains the data folder {}, so anyone could download the server key; keep them apart",
+        folder.display(),
+        data.display()
+    );
+    Ok(())
 }

@@ -10,7 +10,7 @@ use precast_protocol::{Order, Time};
 use precast_store::{Error, Listing, Lmdb, Set, Source, Stage, Store};
 
 use super::{
-    check,
+    backup_manifest, check,
     storage::{KEY_NOTE, Storage},
 };
 use crate::{output::print_line, terminal};
@@ -18,6 +18,8 @@ use crate::{output::print_line, terminal};
 pub(super) struct Transferred {
     /// What was copied, in words.
     pub(super) amount: String,
+    /// When the source was taken, if it is a backup with checksums.
+    pub(super) taken_at: Option<String>,
     pub(super) last_commit_at: Option<Time>,
     /// What is wrong with the source's documents or files, and so with the copy.
     pub(super) damage: Vec<String>,
@@ -26,12 +28,17 @@ pub(super) struct Transferred {
 }
 
 pub(super) async fn transfer((from, state): (&Storage, Source), to: &Storage) -> Result<Transferred> {
+    let manifest = match from {
+        Storage::Folder(folder) => backup_manifest::verify(folder)?,
+        Storage::Database(_) => Default::default(),
+    };
     let (key, source) = from.open().await?;
     ensure!(Node::recorded_domain(&*source).await?.is_some(), "{from} holds no server's data");
     let new_folder = match to {
         Storage::Folder(folder) if !Lmdb::exists(folder) => Some(folder),
         _ => None,
     };
+    let _lock = to.lock_for_serving()?;
     to.put_key_file(&key)?;
     let key_note = matches!(to, Storage::Database(_)).then(|| key.to_hex());
     let copied = copy((&*source, state), &*to.store().await?, key_note).await;
@@ -40,7 +47,7 @@ pub(super) async fn transfer((from, state): (&Storage, Source), to: &Storage) ->
         return Err(copied.unwrap_err()).with_context(failure);
     }
 
-    let (damage, damaged_indexes) = match check::verify(key, source.clone()).await {
+    let (mut damage, damaged_indexes) = match check::verify(key, source.clone()).await {
         Ok(findings) => (findings.damaged_documents, findings.damaged_indexes),
         Err(error) => (vec![format!("it cannot be checked: {error:#}")], Vec::new()),
     };
@@ -61,7 +68,8 @@ pub(super) async fn transfer((from, state): (&Storage, Source), to: &Storage) ->
     };
     let newest = source.snapshot().await?.list(&Listing::first(Set::Log(None), Order::Desc, 1)).await;
     let last_commit_at = newest.ok().and_then(|newest| Some(newest.first()?.received_at));
-    Ok(Transferred { amount, last_commit_at, damage, damaged_indexes })
+    damage.extend(manifest.damage);
+    Ok(Transferred { amount, taken_at: manifest.taken_at, last_commit_at, damage, damaged_indexes })
 }
 
 async fn copy(

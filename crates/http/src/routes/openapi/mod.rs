@@ -210,7 +210,7 @@ fn schemas() -> Value {
         })),
         "FeedEntry": object(&["timestamp", "href"], json!({ "timestamp": text(), "href": text(), "content_type": text(), "source": text() })),
         "Warning": object(&["code", "destination", "message"], json!({
-            "code": { "type": "string", "examples": [Warning::REFUSED, Warning::MISSING, Warning::UNKNOWN] },
+            "code": { "type": "string", "examples": [Warning::REFUSED, Warning::MISSING, Warning::UNKNOWN, Warning::POLICY_REPLACED] },
             "destination": text(),
             "message": text(),
         })),

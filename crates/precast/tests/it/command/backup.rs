@@ -69,6 +69,8 @@ fn restore_says_what_it_undoes_and_notices_damage_that_no_signature_covers() {
     fails(&mut precast(folder, "check --data whole"), "checksum");
     fails(&mut precast(folder, "restore whole --data second"), "checksum");
     assert!(has_post(folder, "second", &post));
+    fails(&mut precast(folder, "migrate-store --from whole --to moved"), "checksum");
+    fails(&mut precast(folder, "backup again --data whole"), "checksum");
 
     // A backup of the first release has no manifest.
     fs::remove_file(folder.join("whole/backup.json")).unwrap();
@@ -97,4 +99,12 @@ fn a_backup_that_was_cut_short_restores_nothing() {
             fs::remove_file(folder.join("whole/backup.json")).unwrap();
         }
     }
+}
+
+#[test]
+fn nothing_is_restored_under_a_running_server() {
+    let session = Session::start();
+    succeeds(&mut session.guest("backup whole"));
+    fs::remove_file(session.folder.path().join("precast-data/data.mdb")).unwrap();
+    fails(&mut session.guest("restore whole"), "another server is running");
 }

@@ -41,7 +41,18 @@ fn registering_elsewhere_says_how_to_leave_and_the_old_server_then_shows_nothing
     let leave = format!("leave {}", old.process.url);
     fails(&mut old.run(&leave), "still your home");
 
-    says(&mut old.run(&format!("register --server {}", new.url)), &format!("precast {leave}"));
+    let export = format!("export all.jsonl --server {}", old.process.url);
+    let import = format!("import all.jsonl --server {}", new.url);
+    let advice = notes(&mut old.run(&format!("register --server {}", new.url)));
+    assert!(
+        [&export, &import, &leave].iter().all(|step| advice.contains(&format!("precast {step}"))),
+        "{advice}"
+    );
+    fails(&mut old.run(&leave), "lacks the last change to 1 of your keys");
+    succeeds(&mut old.run(&export));
+    fails(&mut old.run(&format!("export all.jsonl --server {}", new.url)), "left as it is");
+    says(&mut old.run("import all.jsonl"), "your home is b.test");
+    succeeds(&mut old.run(&import));
     assert!(old.is_public("post"));
     assert_eq!(json_lines(&mut old.run(&leave))[0]["home"], "b.test");
     fails(&mut old.guest(&format!("get {}/post", old.root)), "ask b.test");
@@ -50,4 +61,41 @@ fn registering_elsewhere_says_how_to_leave_and_the_old_server_then_shows_nothing
     succeeds(&mut old.run("export all.jsonl"));
     succeeds(&mut old.run(&format!("import all.jsonl --server {}", new.url)));
     succeeds(&mut old.run(&format!("get post --server {}", new.url)));
+}
+
+#[test]
+fn leaving_needs_the_last_locks_and_deletes_at_the_new_server_and_works_where_that_is_unreachable() {
+    let old = Session::with("--domain a.test");
+    let new = Process::serve(old.folder.path(), "--domain b.test --registration open --data new");
+    old.quietly(&[
+        "put diary/1 x",
+        "put gone x",
+        "export stale.jsonl",
+        "share diary --nobody",
+        "rm gone",
+        "export all.jsonl",
+    ]);
+    let mut register = old.run(&format!("register --server {}", new.url));
+    succeeds(&mut register);
+    let leave = format!("leave {}", old.process.url);
+    succeeds(&mut old.run(&format!("import stale.jsonl --server {}", new.url)));
+    fails(&mut old.run(&leave), "to 2 of your keys");
+
+    succeeds(&mut old.run(&format!("import all.jsonl --server {}", new.url)));
+    fails(&mut old.run(&leave), "still shows your records; --close");
+    succeeds(&mut old.run(&format!("{leave} --close")));
+    fails(&mut old.run("get diary/1"), "404");
+}
+
+#[test]
+fn a_subkey_that_left_with_a_closed_account_is_listed_beside_newer_ones() {
+    let session = Session::start();
+    succeeds(&mut session.run("subkey new lost.json"));
+    succeeds(feeding(
+        &mut session.run("batch --fail"),
+        r#"{"method": "DELETE", "path": "/api/v2/register"}"#,
+    ));
+    succeeds(&mut session.run("register"));
+    succeeds(&mut session.run("subkey new fresh.json"));
+    assert_eq!(json_lines(&mut session.run("subkey list")).len(), 2);
 }

@@ -111,10 +111,11 @@ async fn a_backup_taken_during_commits_is_of_one_moment_and_comes_back_with_its_
     assert_eq!(folder.join("copies/monday").metadata().unwrap().permissions().mode() & 0o777, 0o700);
     assert_eq!(folder.join("copies").read_dir().unwrap().count(), 1);
     fails(&mut precast(folder, "backup copies/monday"), "never replaces");
-    fails(&mut precast(folder, "restore copies/monday"), "not empty");
+    fails(&mut precast(folder, "restore copies/monday"), "another server is running");
     fails(&mut precast(folder, "restore copies --data restored"), "is no backup");
 
     succeeds(&mut precast(folder, "restore copies/monday --data restored"));
+    fails(&mut precast(folder, "restore copies/monday --data restored"), "not empty");
     let restored = Process::serve(folder, "--data restored");
     let guest = Client::new(&restored.url).unwrap();
     assert_eq!(guest.discovery().await.unwrap().csid, alice.discovery().await.unwrap().csid);

@@ -22,6 +22,7 @@ fn export_overwrites_no_key_under_any_name() {
         "phrase.json",
         "precast-data/server.key",
         "precast-data/data.mdb",
+        "precast-data/lock.mdb",
     ] {
         let before = fs::read(path(name)).unwrap();
         fails(&mut session.run(&format!("export {name}")), "never overwritten");

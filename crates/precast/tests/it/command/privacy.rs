@@ -124,7 +124,7 @@ fn rm_refuses_a_record_that_protects_others() {
     session.quietly(&["rm empty", "rm open"]);
     says(&mut session.run("rm diary/own --force"), &bob);
     assert!(session.is_readable_by("bob", "diary/own/1"));
-    session.quietly(&["rm diary*"]);
+    says(&mut session.run("rm diary*"), "from now on is public");
     assert_eq!(session.paths("ls"), ["open"]);
 }
 
@@ -140,7 +140,7 @@ async fn a_policy_that_would_protect_nothing_is_refused_before_anything_is_writt
     let entry = |entry: Value| json!({"entries": [entry]}).to_string();
     let readers = "https://policy.concrnt.world/t/restrict-readers.json";
     for (policy, cause) in [
-        ("https://policy.concrnt.world/privat.json".into(), "spelt"),
+        ("https://policy.concrnt.world/privat.json".into(), "check the URL"),
         ("https://policy.test/closd".into(), "answered 500"),
         (readers.into(), r#""entities" is missing"#),
         (entry(json!({"url": readers, "params": {"entites": []}})), "entites"),
@@ -202,4 +202,23 @@ fn a_read_with_a_token_that_is_ignored_fails_with_the_cause() {
     succeeds(&mut session.as_user("new", "identity new"));
     fails(&mut session.as_user("new", "ls"), "unknown user");
     assert_eq!(notes(&mut session.as_user("new", "register")), "");
+}
+
+#[test]
+fn a_timeline_that_stops_hiding_its_posts_or_never_did_says_so() {
+    let session = Session::start();
+    session.quietly(&["share t --nobody", "put p1 secret --distributes t"]);
+    says(&mut session.run("rm t*"), "from now on is public");
+    assert!(!session.is_public("p1"));
+    says(&mut session.run("put t new"), "no longer applies");
+
+    session.quietly(&["share u --nobody", "put p2 secret --distributes u", "rm u/*"]);
+    says(&mut session.run("put u x --policy none"), "any sent to it");
+
+    session.quietly(&["share o --nobody", "put o/t x"]);
+    says(&mut session.run("put p3 secret --distributes o/t"), "what is sent to it is public");
+    assert!(["p1", "p2", "p3"].iter().all(|post| session.is_public(post)));
+
+    session.quietly(&["put open x --policy write-public", "rm open", "put open y"]);
+    assert_eq!(json_lines(&mut session.run("share typo --nobody"))[0]["isNew"], true);
 }

@@ -71,3 +71,10 @@ async fn the_layer_changes_only_with_a_flag() {
     refuses_to_serve(folder.path(), "", r#"the layer "ours""#);
     assert_eq!(discovery(&Process::serve(folder.path(), "--layer ours")).await["layer"], "ours");
 }
+
+#[test]
+fn a_misspelt_variable_is_named() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut serve = precast(folder.path(), "serve --offline --config missing.toml");
+    fails(serve.env("PRECAST_REGISTRATON", "close"), "PRECAST_REGISTRATON is no setting");
+}

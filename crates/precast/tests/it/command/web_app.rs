@@ -45,3 +45,21 @@ async fn the_index_is_revalidated_and_a_missing_asset_is_not_answered_with_it() 
     install("b");
     assert!(get("/home", ("if-none-match", &tag)).await.text().await.unwrap().contains("b.js"));
 }
+
+#[tokio::test]
+async fn a_servers_data_is_never_served() {
+    let folder = tempfile::tempdir().unwrap();
+    fs::create_dir_all(folder.path().join("app/backup")).unwrap();
+    for name in ["index.html", "backup/server.key", "backup/data.mdb"] {
+        fs::write(folder.path().join("app").join(name), name).unwrap();
+    }
+    refuses_to_serve(folder.path(), "--web-root app --data app/new/data", "contains the data folder");
+    let process = Process::serve(folder.path(), "--web-root app");
+    for path in ["backup/server.key", "backup/data%2Emdb", "backup/server.key/"] {
+        assert_eq!(
+            http().get(format!("{}/{path}", process.url)).send().await.unwrap().status(),
+            404,
+            "{path}"
+        );
+    }
+}

@@ -1,47 +1,35 @@
-//! The server's HTTP surface: routes, batch dispatch, and what stands in front of both.
+//! The server's HTTP side: listeners, limits, the API and the pages.
 //!
-//! Internal to precast. It never knows which store runs.
+//! Internal to precast. It never knows which store runs. Each layer imports only those before it: `base`, `limits`,
+//! `server`, `routing`, `middleware`, `api`, `web`. This file builds the parts and hands each what it needs.
 
-mod admin;
-mod batch;
-mod body;
-mod caching;
-mod client_address;
-mod compression;
-mod error;
-mod explorer;
-mod front;
-mod ledger;
-mod memory;
-mod metrics;
-mod parameters;
-mod rate_limit;
-mod routes;
-mod site;
-mod upload;
-mod web_app;
-mod wire;
+mod api;
+mod base;
+mod limits;
+mod middleware;
+mod routing;
+mod server;
+mod web;
 
-use std::{convert::Infallible, path::PathBuf, sync::Arc, time::Duration};
+use std::{path::PathBuf, sync::Arc};
 
-use axum::{
-    Router,
-    extract::Request,
-    http::{
-        Method, Uri,
-        header::{ETAG, LINK, LOCATION, RETRY_AFTER, WWW_AUTHENTICATE},
-    },
-    response::{Redirect, Response},
-};
-use futures_util::FutureExt;
 use ipnet::IpNet;
 use precast_node::Node;
-pub use rate_limit::RateLimit;
-pub use site::Text;
-use tower::{ServiceBuilder, util::BoxCloneSyncService};
-use tower_http::cors::{AllowHeaders, Any, CorsLayer};
 use url::Url;
-pub use wire::{Acme, Door, Tls, serve};
+
+use self::{
+    api::BatchService,
+    base::{metrics::Metrics, public_url::PublicUrl},
+    limits::{memory::MemoryLimiter, rate::RateLimiter},
+    middleware::pipeline::RequestPipeline,
+    routing::{routes::Routes, state::HandlerState},
+    web::Admin,
+};
+pub use self::{
+    limits::{connections::ConnectionLimiter, rate::RateLimit},
+    server::{Acme, Service, Tls, serve},
+    web::Text,
+};
 
 /// What an operator decides about the HTTP side.
 #[derive(Clone, Debug)]
@@ -60,26 +48,6 @@ pub struct Options {
     pub web_root: Option<PathBuf>,
 }
 
-/// What every handler can reach.
-struct App {
-    node: Node,
-    options: Options,
-    limiter: rate_limit::Limiter,
-    door: Door,
-    memory: memory::Memory,
-    metrics: metrics::Metrics,
-}
-
-impl App {
-    /// The absolute URL of a path with its query.
-    fn public_url(&self, target: &str) -> String {
-        format!("{}{target}", self.options.public_url.as_str().trim_end_matches('/'))
-    }
-}
-
-/// What answers a listener's requests. They need the `ConnectInfo<SocketAddr>` that [`serve`] gives them.
-pub type Service = BoxCloneSyncService<Request, Response, Infallible>;
-
 /// What a server has to offer on its listeners.
 pub struct Services {
     /// The whole API, and the pages.
@@ -87,49 +55,41 @@ pub struct Services {
     /// Leads every request to the public URL.
     pub redirect: Service,
     /// The ceilings on connections to those two.
-    pub door: Door,
+    pub connections: ConnectionLimiter,
     /// Health and metrics, with no authentication.
     pub admin: Service,
 }
 
 impl Services {
-    /// Puts them in front of a node.
+    /// Builds them for a node.
     pub fn new(node: Node, options: Options) -> Self {
-        let (door, limiter) =
-            (Door::for_public(&options), rate_limit::Limiter::new(options.rate_limit.clone()));
-        let app = Arc::new(App {
-            node,
-            options,
-            limiter,
-            door: door.clone(),
-            memory: Default::default(),
-            metrics: Default::default(),
-        });
-        let front = front::Front { routes: routes::router(app.clone()), app: app.clone() };
-        let public = ServiceBuilder::new()
-            .map_response(compression::restore_status)
-            .layer(cors())
-            .layer(compression::layer())
-            .service_fn(move |request| front.clone().answer(request).map(Ok));
-        let admin = Service::new(admin::router(app.clone()));
-        let redirect = async move |uri: Uri| {
-            Redirect::permanent(&app.public_url(uri.path_and_query().map_or("/", |it| it.as_str())))
+        let Options { public_url, rate_limit, trusted_proxies, meta, texts, web_root } = options;
+        let public_url = PublicUrl::new(&public_url);
+        let connections = ConnectionLimiter::for_public(rate_limit.as_ref(), &trusted_proxies);
+        let rate_limiter = Arc::new(RateLimiter::new(rate_limit));
+        let memory = MemoryLimiter::default();
+        let metrics = Arc::new(Metrics::default());
+
+        let endpoints = api::endpoints();
+        let discovery = api::discovery_document(&node, meta, &endpoints);
+        let openapi = api::openapi_document(&endpoints);
+        let state = HandlerState::new(node.clone(), public_url.clone(), discovery, openapi);
+        let batch = BatchService::new(node.clone(), rate_limiter.clone(), metrics.clone());
+        let pages = web::pages(node.clone(), public_url.clone(), &texts, web_root);
+        let routes = Arc::new(Routes::new(endpoints, state, batch, pages));
+
+        let admin = Admin {
+            node: node.clone(),
+            connections: connections.clone(),
+            memory: memory.clone(),
+            metrics: metrics.clone(),
         };
+        let pipeline = RequestPipeline { routes, node, trusted_proxies, rate_limiter, memory, metrics };
         Self {
-            public: Service::new(public),
-            redirect: Service::new(Router::new().fallback(redirect)),
-            door,
-            admin,
+            public: pipeline.into_service(),
+            redirect: Service::new(web::redirect_router(public_url)),
+            connections,
+            admin: Service::new(admin.into_router()),
         }
     }
-}
-
-/// Browsers call other people's servers directly. No cookie is ever read, so any origin is safe.
-fn cors() -> CorsLayer {
-    CorsLayer::new()
-        .allow_origin(Any)
-        .allow_methods([Method::GET, Method::POST, Method::PUT, Method::DELETE])
-        .allow_headers(AllowHeaders::mirror_request())
-        .expose_headers([ETAG, LINK, LOCATION, RETRY_AFTER, WWW_AUTHENTICATE])
-        .max_age(Duration::from_hours(24))
 }

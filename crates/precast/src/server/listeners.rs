@@ -4,7 +4,7 @@ use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 
 use anyhow::{Context, Result};
 use futures_util::{FutureExt, future::join_all};
-use precast_http::{Door, Services, Tls};
+use precast_http::{ConnectionLimiter, Services, Tls};
 use tokio::net::TcpListener;
 
 use super::settings::Settings;
@@ -40,14 +40,14 @@ impl Listeners {
 
     /// Returns once all have drained.
     pub(super) async fn serve(self, services: Services, tls: Option<Tls>, stop: impl Future<Output = ()>) {
-        let (Services { public, redirect, door, admin }, stop) = (services, stop.shared());
+        let (Services { public, redirect, connections, admin }, stop) = (services, stop.shared());
         let all = [
-            (Some(self.public), door.clone(), tls, public),
-            (self.redirect, door, None, redirect),
-            (self.admin, Door::default(), None, admin),
+            (Some(self.public), connections.clone(), tls, public),
+            (self.redirect, connections, None, redirect),
+            (self.admin, ConnectionLimiter::default(), None, admin),
         ];
-        let served = all.into_iter().filter_map(|(listener, door, tls, service)| {
-            Some(precast_http::serve(listener?, door, tls, service, stop.clone()))
+        let served = all.into_iter().filter_map(|(listener, connections, tls, service)| {
+            Some(precast_http::serve(listener?, connections, tls, service, stop.clone()))
         });
         join_all(served).await;
     }

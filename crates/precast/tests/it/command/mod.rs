@@ -4,6 +4,7 @@ mod client;
 mod data_folder;
 mod identity;
 mod leaving;
+mod logging;
 mod messages;
 mod monitoring;
 mod operator;

@@ -7,18 +7,18 @@ use axum::{
     Router,
     http::{StatusCode, Uri},
 };
-use precast_http::{Door, Service};
+use precast_http::{ConnectionLimiter, Service};
 use serde_json::{Value, json};
 
 /// Serves on a loopback socket until the test ends, and gives the URL.
 pub(crate) async fn listen(router: Router) -> String {
-    listen_at(Door::default(), Service::new(router)).await
+    listen_at(ConnectionLimiter::default(), Service::new(router)).await
 }
 
-pub(super) async fn listen_at(door: Door, service: Service) -> String {
+pub(super) async fn listen_at(connections: ConnectionLimiter, service: Service) -> String {
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let url = format!("http://{}", listener.local_addr().unwrap());
-    tokio::spawn(precast_http::serve(listener, door, None, service, std::future::pending()));
+    tokio::spawn(precast_http::serve(listener, connections, None, service, std::future::pending()));
     url
 }
 

@@ -22,7 +22,7 @@ use std::{
 };
 
 use axum::{body::Body, extract::ConnectInfo, http::Request};
-use precast_http::{Door, Options, Service, Services};
+use precast_http::{ConnectionLimiter, Options, Service, Services};
 use precast_node::{Clock, Node, Outbound, PeerLimits, Registration, Settings};
 use precast_protocol::{Draft, SecretKey, SignedDocument, Time};
 use precast_store::{Lmdb, Postgres, Store};
@@ -80,7 +80,7 @@ impl Default for Config {
 #[derive(Clone)]
 pub(crate) struct Server {
     pub(crate) service: Service,
-    door: Door,
+    connections: ConnectionLimiter,
     pub(crate) node: Node,
     pub(crate) key: SecretKey,
     nanos: Arc<AtomicI64>,
@@ -151,8 +151,8 @@ impl Server {
         let outbound = Outbound::new(routes.collect(), true).with_name_server(config.name_server);
         let node = Node::start(settings, key.clone(), store.clone(), clock, outbound).await.unwrap();
         node.start_delivering();
-        let Services { public, door, .. } = Services::new(node.clone(), config.options);
-        Self { service: public, door, node, key, nanos, store, folder }
+        let Services { public, connections, .. } = Services::new(node.clone(), config.options);
+        Self { service: public, connections, node, key, nanos, store, folder }
     }
 
     pub(crate) fn domain(&self) -> &str {
@@ -196,7 +196,7 @@ impl Server {
 
     /// Serves on a loopback socket too, and gives the URL.
     pub(crate) async fn listen(&self) -> String {
-        mock::listen_at(self.door.clone(), self.service.clone()).await
+        mock::listen_at(self.connections.clone(), self.service.clone()).await
     }
 
     pub(crate) fn guest(&self) -> User {

@@ -1,0 +1,35 @@
+//! Parameters that are a URI or a CCID.
+
+use precast_protocol::{Ccid, Owner, Resource, Uri};
+
+use crate::base::{
+    error::{ApiError, ApiResult},
+    parameters::{self, Parameters},
+};
+
+/// The `uri` parameter. A bare CCID stands for its entity.
+pub(crate) fn uri(parameters: Parameters<'_>) -> ApiResult<Uri> {
+    let mut text = parameters
+        .text("uri")?
+        .ok_or_else(|| ApiError::invalid("uri", "missing; give a cckv or ccfs URI"))?;
+    // Go servers encode it twice.
+    if !text.contains("://") {
+        text = parameters::decode("uri", &text)?;
+    }
+    text.parse().or_else(|error| match text.parse::<Ccid>() {
+        Ok(ccid) => Ok(Uri::new(Owner::Entity(ccid), Resource::Owner)),
+        Err(_) => Err(ApiError::invalid("uri", error)),
+    })
+}
+
+/// The `uri` parameter in the form that keys are stored in.
+pub(crate) fn plain_uri(parameters: Parameters<'_>) -> ApiResult<String> {
+    Ok(uri(parameters)?.without_hint().to_string())
+}
+
+/// Catches a name, a URI or capitals, which would quietly match nothing. A CCID nobody has is no mistake.
+pub(crate) fn parse_ccid(text: &str) -> Result<String, &'static str> {
+    let is_ccid =
+        text.starts_with("con1") && text.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9'));
+    is_ccid.then(|| text.to_owned()).ok_or("must be a CCID in lower case, such as con1w508d6...")
+}

@@ -1,0 +1,4 @@
+//! The parameters that several endpoints take.
+
+pub(crate) mod identifiers;
+pub(crate) mod paging;

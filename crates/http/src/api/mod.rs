@@ -1,0 +1,87 @@
+//! The API: one module for each endpoint.
+//!
+//! To add one, write a module with a `fn endpoint() -> Endpoint`, as `policy.rs` has, and list it in [`endpoints`].
+
+mod abuse;
+mod acknowledge_counts;
+mod acknowledges;
+mod association_counts;
+mod associations;
+mod batch;
+mod chunkline;
+mod commit;
+pub(crate) mod common;
+mod discovery;
+mod known_servers;
+mod openapi;
+mod policy;
+pub(crate) mod query;
+mod realtime;
+mod recent;
+mod register;
+mod replication;
+mod repository;
+pub(crate) mod resolve;
+
+pub(crate) use self::{batch::BatchService, discovery::discovery_document, openapi::openapi_document};
+use crate::routing::endpoint::Endpoint;
+
+/// Every endpoint. Routing, discovery, OpenAPI, metrics and batches all read this list.
+pub(crate) fn endpoints() -> Vec<Endpoint> {
+    vec![
+        abuse::endpoint(),
+        acknowledge_counts::endpoint(),
+        acknowledges::endpoint(),
+        association_counts::endpoint(),
+        associations::endpoint(),
+        batch::endpoint(),
+        chunkline::body::endpoint(),
+        chunkline::iterator::endpoint(),
+        chunkline::removed::endpoint(),
+        commit::endpoint(),
+        discovery::endpoint(),
+        known_servers::endpoint(),
+        openapi::endpoint(),
+        policy::endpoint(),
+        query::endpoint(),
+        realtime::endpoint(),
+        recent::endpoint(),
+        register::endpoint(),
+        replication::endpoint(),
+        repository::endpoint(),
+        resolve::endpoint(),
+    ]
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+
+    #[track_caller]
+    fn assert_unique(names: impl IntoIterator<Item = String>) {
+        let mut seen = BTreeSet::new();
+        for name in names {
+            assert!(seen.insert(name.clone()), "{name} is declared twice");
+        }
+    }
+
+    #[test]
+    fn paths_discovery_names_and_operation_ids_are_unique() {
+        let endpoints = endpoints();
+        let (paths, items): (Vec<_>, Vec<_>) = endpoints.iter().map(Endpoint::openapi_entry).unzip();
+        assert_unique(paths.into_iter().map(str::to_owned));
+        assert_unique(endpoints.iter().filter_map(Endpoint::discovery_entry).map(|(name, _)| name));
+        let operations = items.iter().flat_map(|item| item.as_object().unwrap().values());
+        assert_unique(operations.map(|operation| operation["operationId"].to_string()));
+    }
+
+    #[test]
+    fn each_endpoint_has_an_operation_and_a_variable_only_at_the_end_of_its_path() {
+        for (path, item) in endpoints().iter().map(Endpoint::openapi_entry) {
+            assert!(!item.as_object().unwrap().is_empty(), "{path}");
+            assert!(!path.rsplit_once('/').unwrap().0.contains('{'), "{path}");
+        }
+    }
+}

@@ -1,0 +1,65 @@
+//! `/api/v2/repository`: an account's export and import.
+
+use std::sync::Arc;
+
+use axum::{Json, body::Body, extract::State, http::header::CONTENT_TYPE, response::IntoResponse};
+use futures_util::TryStreamExt;
+use precast_node::{ImportFailure, Node, Requester};
+use precast_protocol::endpoint;
+use serde_json::json;
+
+use crate::{
+    base::{caller::Caller, error::ApiResult},
+    routing::{
+        caching::CacheRule,
+        endpoint::Endpoint,
+        openapi::{Operation, integer, list_of, object, plain_text, text},
+        request_body::{BodyRule, BufferedBody},
+    },
+};
+
+const PATH: &str = "/api/v2/repository";
+
+/// As on the Go reference server.
+const MAX_IMPORT_BYTES: usize = 64 << 20;
+
+pub(super) fn endpoint() -> Endpoint {
+    let export = Operation::new("export", "The requester's commits").also(
+        200,
+        "One Signed Document a line, oldest first.",
+        plain_text(),
+    );
+    let members = json!({ "line": integer(), "document": text(), "error": text() });
+    let import = Operation::new("import", "Commit an export, and list the lines that were refused")
+        .takes(plain_text())
+        .answers(list_of(object(&["line", "document", "error"], members)))
+        .fails_with(&[400, 413]);
+    Endpoint::new(PATH)
+        .advertised_as(endpoint::REPOSITORY, "")
+        .body(BodyRule::ByRequester(max_bytes_from))
+        .cache(CacheRule::Streamed)
+        .get(get, export)
+        .post(post, import)
+}
+
+/// A guest is refused before its body takes any memory.
+fn max_bytes_from(requester: &Requester) -> ApiResult<usize> {
+    if !requester.is_system() {
+        requester.ccid()?;
+    }
+    Ok(MAX_IMPORT_BYTES)
+}
+
+async fn get(State(node): State<Arc<Node>>, Caller { requester, .. }: Caller) -> ApiResult {
+    // A failure breaks the connection, so that a partial export cannot pass for a whole one.
+    let lines = node.export(&requester)?.inspect_err(|error| tracing::error!(%error, "export broke off"));
+    Ok(([(CONTENT_TYPE, "text/plain; charset=utf-8")], Body::from_stream(lines)).into_response())
+}
+
+async fn post(
+    State(node): State<Arc<Node>>,
+    Caller { requester, .. }: Caller,
+    BufferedBody(bytes): BufferedBody,
+) -> ApiResult<Json<Vec<ImportFailure>>> {
+    Ok(Json(node.import(&requester, &bytes).await?))
+}

@@ -1,0 +1,82 @@
+//! `GET /api/v2/resolve` (CIP-0 §9.3, CIP-6 §4).
+
+use std::sync::Arc;
+
+use axum::{
+    Json,
+    extract::State,
+    http::{self, HeaderMap, StatusCode, header::LOCATION},
+    response::{IntoResponse, Response},
+};
+use precast_node::{Node, Resolved};
+use precast_protocol::{Discovery, Resource, endpoint};
+use serde_json::json;
+use url::Url;
+
+use super::{chunkline::manifest, common::identifiers};
+use crate::{
+    base::{
+        body,
+        caller::Caller,
+        error::ApiResult,
+        parameters::{self, Parameters},
+        public_url::PublicUrl,
+    },
+    routing::{
+        endpoint::Endpoint,
+        openapi::{Operation, as_json, named},
+    },
+};
+
+pub(crate) const PATH: &str = "/api/v2/resolve";
+
+pub(super) fn endpoint() -> Endpoint {
+    let content = json!({
+        "application/json": { "schema": { "oneOf": [named("SignedDocument"), named("Discovery")] } },
+        manifest::MEDIA_TYPE: { "schema": { "type": "object" } },
+    });
+    let operation = Operation::new("resolve", "The document or server that a URI names (CIP-0 §9.3)")
+        .required_parameter("uri", "A cckv or ccfs URI.")
+        .also(200, "With Accept: application/chunkline+json, a key's feed manifest (CIP-8 §8).", content)
+        .also(302, "A Reference. Location leads to its target.", as_json(named("SignedDocument")))
+        .fails_with(&[400, 404]);
+    Endpoint::new(PATH).advertised_as(endpoint::RESOLVE, "?uri={uri}").get(get, operation)
+}
+
+async fn get(
+    State(node): State<Arc<Node>>,
+    State(public_url): State<PublicUrl>,
+    State(this_server): State<Arc<Discovery>>,
+    Caller { requester, .. }: Caller,
+    target: http::Uri,
+    headers: HeaderMap,
+) -> ApiResult {
+    let uri = identifiers::uri(Parameters::of(&target))?;
+    if manifest::is_wanted(&headers) && matches!(uri.resource, Resource::Record(_)) {
+        return Box::pin(manifest::answer(&node, &uri.without_hint().to_string())).await;
+    }
+    Ok(match node.resolve(&requester, &uri).await? {
+        Resolved::Document(json) => body::json(json),
+        Resolved::Reference { href, json } => {
+            let elsewhere = Box::pin(node.address_elsewhere(&href)).await?;
+            let location = elsewhere.unwrap_or_else(|| location(&public_url, &href));
+            (StatusCode::FOUND, [(LOCATION, location)], body::json(json)).into_response()
+        }
+        Resolved::ThisServer => server((*this_server).clone()),
+        Resolved::Peer(discovery) => server((*discovery).clone()),
+    })
+}
+
+/// The CIP has the members inside `wellKnown`, and the official client reads them outside.
+fn server(mut discovery: Discovery) -> Response {
+    discovery.other.insert("wellKnown".into(), json!(discovery));
+    Json(discovery).into_response()
+}
+
+/// Always an HTTP(S) URL, and never a bare CCURI.
+fn location(public_url: &PublicUrl, href: &str) -> String {
+    match Url::parse(href) {
+        Ok(url) if matches!(url.scheme(), "http" | "https") => url.into(),
+        _ => public_url.join(&format!("{PATH}?uri={}", parameters::encode(href))),
+    }
+}

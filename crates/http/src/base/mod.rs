@@ -1,0 +1,10 @@
+//! What every other layer uses: errors, parameters, bodies, who is calling, and what is logged and counted.
+
+pub(crate) mod body;
+pub(crate) mod caller;
+pub(crate) mod client_address;
+pub(crate) mod error;
+pub(crate) mod logging;
+pub(crate) mod metrics;
+pub(crate) mod parameters;
+pub(crate) mod public_url;

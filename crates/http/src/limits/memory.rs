@@ -1,0 +1,112 @@
+//! Bounds the memory that is in requests' bodies, and in answers that have not been read yet.
+//!
+//! An answer that has been made is always sent. What is refused is the next request of whoever holds too much.
+
+use std::{
+    pin::Pin,
+    task::{Context, Poll},
+    time::Duration,
+};
+
+use axum::body::{Body, Bytes, HttpBody};
+use hyper::body::{Frame, SizeHint};
+
+use super::usage::{Permit, Usage, UsageTracker};
+use crate::base::{
+    client_address::ClientAddress,
+    error::{ApiError, ApiResult},
+};
+
+/// Room for the largest import, or five of the largest batches.
+const MAX_BYTES_PER_ADDRESS: usize = 96 << 20;
+
+/// Past this much in all, an address gets only what ordinary requests need. Past the second, nothing.
+const HIGH_USAGE_BYTES: usize = 192 << 20;
+const MAX_BYTES: usize = 320 << 20;
+const ORDINARY_BYTES: usize = 2 << 20;
+
+/// What the head of an answer takes, and what gzip does.
+const ANSWER_BYTES: usize = 4 << 10;
+const COMPRESSOR_BYTES: usize = 320 << 10;
+
+/// Clones share their counts.
+#[derive(Clone, Default)]
+pub(crate) struct MemoryLimiter(UsageTracker);
+
+impl MemoryLimiter {
+    pub(crate) fn total_bytes(&self) -> usize {
+        self.0.total()
+    }
+
+    pub(crate) fn check_room(&self, client: ClientAddress) -> ApiResult<()> {
+        check(self.0.usage(client))
+    }
+
+    pub(crate) fn empty_permit(&self, client: ClientAddress) -> Permit {
+        self.0.acquire(client, 0)
+    }
+
+    pub(crate) fn grow(&self, permit: &mut Permit, bytes: usize) -> ApiResult<()> {
+        check(permit.resize(bytes))
+    }
+
+    pub(crate) fn track_answer(&self, client: ClientAddress, body: Body, may_be_compressed: bool) -> Body {
+        let overhead = ANSWER_BYTES + if may_be_compressed { COMPRESSOR_BYTES } else { 0 };
+        let permit = self.0.acquire(client, overhead + body.size_hint().lower() as usize);
+        Body::new(TrackedBody { body, permit })
+    }
+}
+
+fn check(Usage { total, own }: Usage) -> ApiResult<()> {
+    let problem = match total {
+        _ if own > MAX_BYTES_PER_ADDRESS => {
+            "your address has too many large requests or unread answers under way"
+        }
+        HIGH_USAGE_BYTES.. if own > ORDINARY_BYTES => "the server has too many large requests under way",
+        MAX_BYTES.. => "the server has too many requests under way",
+        _ => return Ok(()),
+    };
+    Err(ApiError::RateLimited(problem.into(), Duration::ZERO))
+}
+
+/// A piece of a body lives on in the connection's buffer, so each has a permit of its own.
+struct TrackedBody {
+    body: Body,
+    permit: Permit,
+}
+
+impl HttpBody for TrackedBody {
+    type Data = Bytes;
+    type Error = axum::Error;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, axum::Error>>> {
+        let polled = Pin::new(&mut self.body).poll_frame(context);
+        polled.map_ok(|frame| frame.map_data(|data| self.permit.another(data.len()).hold(data)))
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.body.is_end_stream()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.body.size_hint()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn large_requests_are_refused_before_ordinary_ones() {
+        let has_room = |total, own| check(Usage { total, own }).is_ok();
+        assert!(has_room(MAX_BYTES_PER_ADDRESS, MAX_BYTES_PER_ADDRESS));
+        assert!(!has_room(MAX_BYTES_PER_ADDRESS + 1, MAX_BYTES_PER_ADDRESS + 1));
+        assert!(has_room(HIGH_USAGE_BYTES, ORDINARY_BYTES));
+        assert!(!has_room(HIGH_USAGE_BYTES, ORDINARY_BYTES + 1));
+        assert!(!has_room(MAX_BYTES, 0));
+    }
+}

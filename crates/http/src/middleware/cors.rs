@@ -1,0 +1,19 @@
+//! Cross-origin requests.
+
+use std::time::Duration;
+
+use axum::http::{
+    Method,
+    header::{ETAG, LINK, LOCATION, RETRY_AFTER, WWW_AUTHENTICATE},
+};
+use tower_http::cors::{AllowHeaders, Any, CorsLayer};
+
+/// Browsers call other people's servers directly. No cookie is ever read, so any origin is safe.
+pub(super) fn layer() -> CorsLayer {
+    CorsLayer::new()
+        .allow_origin(Any)
+        .allow_methods([Method::GET, Method::POST, Method::PUT, Method::DELETE])
+        .allow_headers(AllowHeaders::mirror_request())
+        .expose_headers([ETAG, LINK, LOCATION, RETRY_AFTER, WWW_AUTHENTICATE])
+        .max_age(Duration::from_hours(24))
+}

@@ -1,0 +1,96 @@
+//! The steps between a connection and the router: limits, authentication, receiving the body, logs and metrics.
+//!
+//! They are plain functions and not tower layers, since each layer clones and boxes all that is inside it.
+
+use std::{net::SocketAddr, sync::Arc, time::Instant};
+
+use axum::{
+    extract::{ConnectInfo, Request},
+    http::header::{ACCEPT_ENCODING, WWW_AUTHENTICATE},
+    response::{IntoResponse, Response},
+};
+use futures_util::FutureExt;
+use ipnet::IpNet;
+use precast_node::{Node, Requester};
+use tower::ServiceBuilder;
+use tracing::{Instrument, Span};
+
+use super::{bearer, compression, cors, upload};
+use crate::{
+    base::{caller::Caller, client_address::ClientAddress, error::ApiResult, logging, metrics::Metrics},
+    limits::{memory::MemoryLimiter, rate::RateLimiter},
+    routing::{endpoint::Rules, routes::Routes},
+    server::Service,
+};
+
+/// Takes each request of the public listener to the routes. No handler can reach it.
+pub(crate) struct RequestPipeline {
+    pub(crate) routes: Arc<Routes>,
+    pub(crate) node: Node,
+    pub(crate) trusted_proxies: Vec<IpNet>,
+    pub(crate) rate_limiter: Arc<RateLimiter>,
+    pub(crate) memory: MemoryLimiter,
+    pub(crate) metrics: Arc<Metrics>,
+}
+
+impl RequestPipeline {
+    /// Puts CORS and compression around it.
+    pub(crate) fn into_service(self) -> Service {
+        let pipeline = Arc::new(self);
+        let service = ServiceBuilder::new()
+            .map_response(compression::restore_status)
+            .layer(cors::layer())
+            .layer(compression::layer())
+            .service_fn(move |request| pipeline.clone().answer(request).map(Ok));
+        Service::new(service)
+    }
+
+    async fn answer(self: Arc<Self>, request: Request) -> Response {
+        let began = Instant::now();
+        let ConnectInfo(peer): &ConnectInfo<SocketAddr> =
+            request.extensions().get().expect("`serve` attaches it");
+        let client = ClientAddress::of(peer.ip(), request.headers(), &self.trusted_proxies);
+        let rules = self.routes.rules_for(request.uri().path());
+        let may_be_compressed = request.headers().contains_key(ACCEPT_ENCODING);
+        let span = logging::request_span(client, &request);
+        let logged = tracing::enabled!(tracing::Level::DEBUG)
+            .then(|| (request.method().clone(), request.uri().clone()));
+
+        // An error is logged as it becomes a response, so that happens inside the span.
+        let answered = self.admit(rules, client, request, &span).map(IntoResponse::into_response);
+        let mut response = answered.instrument(span.clone()).await;
+
+        if may_be_compressed {
+            compression::note_status(&mut response);
+        }
+        if let Some((method, uri)) = logged {
+            tracing::debug!(client = %client.0, %method, path = ?uri.path(), status = response.status().as_u16(), "request");
+        }
+        self.metrics.count_request(rules.metrics_label, response.status(), began.elapsed());
+        response.map(|body| self.memory.track_answer(client, body, may_be_compressed))
+    }
+
+    /// Checks the limits and the token, and then dispatches.
+    async fn admit(&self, rules: Rules, client: ClientAddress, request: Request, span: &Span) -> ApiResult {
+        if rules.is_rate_limited {
+            self.rate_limiter.charge(client, 1)?;
+        }
+        self.memory.check_room(client)?;
+        let requester = match bearer::token(request.headers()) {
+            Some(token) => self.node.authenticate(&token).await?,
+            None => Requester::guest(),
+        };
+        logging::record_user(span, &requester);
+        let challenge = requester.token_problem().map(bearer::invalid_token_challenge);
+        let mut response = self.dispatch(rules, Caller { requester, client }, request).await.into_response();
+        if let Some(challenge) = challenge {
+            response.headers_mut().insert(WWW_AUTHENTICATE, challenge);
+        }
+        Ok(response)
+    }
+
+    async fn dispatch(&self, rules: Rules, caller: Caller, request: Request) -> ApiResult {
+        let request = upload::receive(&self.memory, rules.body, &caller, request).await?;
+        Ok(self.routes.answer(rules, caller, request).await)
+    }
+}

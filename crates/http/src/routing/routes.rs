@@ -1,0 +1,136 @@
+//! The router, which answers lone requests and the parts of batches alike.
+
+use std::{collections::HashMap, panic::AssertUnwindSafe, sync::Arc};
+
+use axum::{
+    Router,
+    extract::Request,
+    response::{IntoResponse, Response},
+};
+use futures_util::FutureExt;
+use tower::Service;
+
+use super::{
+    caching::{CacheRule, Caching},
+    endpoint::{BatchHandler, BatchRule, Endpoint, OTHER_LABEL, Rules},
+    request_body::BodyLimit,
+    state::HandlerState,
+};
+use crate::base::{caller::Caller, error::ApiError};
+
+/// All that the public listener serves.
+pub(crate) struct Routes {
+    router: Router,
+    rules: RuleTable,
+    batch: Box<dyn BatchHandler<Self>>,
+}
+
+/// What is served outside the API. It is neither described nor advertised.
+pub(crate) struct Pages {
+    /// Its fallback answers every unknown path.
+    pub(crate) router: Router,
+    /// The paths that start with this have it as their metrics label.
+    pub(crate) counted_prefix: &'static str,
+}
+
+impl Routes {
+    pub(crate) fn new(
+        endpoints: Vec<Endpoint>,
+        state: HandlerState,
+        batch: impl BatchHandler<Self> + 'static,
+        pages: Pages,
+    ) -> Self {
+        let rules = RuleTable::new(&endpoints, pages.counted_prefix);
+        let mut api = Router::new();
+        for endpoint in endpoints.into_iter().filter(|endpoint| endpoint.rules.batch == BatchRule::Part) {
+            api = api.route(endpoint.path, endpoint.handlers);
+        }
+        let router = api.with_state(state).merge(pages.router);
+        // Without a last `with_state`, axum would turn a handler into a service again for each request.
+        let router = router.method_not_allowed_fallback(async || ApiError::MethodNotAllowed).with_state(());
+        Self { router, rules, batch: Box::new(batch) }
+    }
+
+    /// The rules for a path, also for one that is no endpoint's.
+    pub(crate) fn rules_for(&self, path: &str) -> Rules {
+        self.rules.get(path)
+    }
+
+    /// Answers a request whose body is in memory. `rules` are those for its path.
+    pub(crate) async fn answer(
+        self: &Arc<Self>,
+        rules: Rules,
+        caller: Caller,
+        mut request: Request,
+    ) -> Response {
+        if rules.batch == BatchRule::Container {
+            return self.batch.answer(self.clone(), caller, request).await.into_response();
+        }
+        let caching = Caching::of(rules.cache, &mut request, &caller.requester);
+        if !request.method().is_safe() {
+            request.extensions_mut().insert(BodyLimit(rules.body.max_bytes(&caller.requester)));
+        }
+        request.extensions_mut().insert(caller);
+        // A router is always ready.
+        let handled = self.router.clone().call(request);
+        let Ok(Ok(response)) = AssertUnwindSafe(handled).catch_unwind().await else {
+            return ApiError::Internal("a handler panicked".into()).into_response();
+        };
+        match caching {
+            Some(caching) => caching.apply(response).await.into_response(),
+            None => response,
+        }
+    }
+}
+
+/// Finds a path's rules before the router runs, since they decide how its body is received.
+struct RuleTable {
+    by_path: HashMap<&'static str, Rules, foldhash::fast::RandomState>,
+    /// For the few paths that end in a variable, and for pages. The first match counts.
+    by_prefix: Vec<(&'static str, Rules)>,
+}
+
+impl RuleTable {
+    fn new(endpoints: &[Endpoint], page_prefix: &'static str) -> Self {
+        let mut table = Self { by_path: HashMap::default(), by_prefix: Vec::new() };
+        for &Endpoint { path, rules, .. } in endpoints {
+            match path.split_once('{') {
+                Some((prefix, _)) => table.by_prefix.push((prefix, rules)),
+                None => _ = table.by_path.insert(path, rules),
+            }
+        }
+        table.by_prefix.push((page_prefix, Rules::new(page_prefix, CacheRule::NoHeaders)));
+        // A cache must not keep the 404 of an endpoint that an upgrade will add.
+        table.by_prefix.push(("/api/", Rules::new(OTHER_LABEL, CacheRule::Revalidate)));
+        table
+    }
+
+    fn get(&self, path: &str) -> Rules {
+        if let Some(rules) = self.by_path.get(path) {
+            return *rules;
+        }
+        let found = self.by_prefix.iter().find(|(prefix, _)| path.starts_with(prefix));
+        found.map_or(Rules::new(OTHER_LABEL, CacheRule::NoHeaders), |(_, rules)| *rules)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_path_has_rules_and_no_label_comes_from_the_client() {
+        let endpoints = [Endpoint::new("/api/a").cache(CacheRule::Streamed), Endpoint::new("/api/b/{id}")];
+        let table = RuleTable::new(&endpoints, "/pages");
+        for (path, label, cache) in [
+            ("/api/a", "/api/a", CacheRule::Streamed),
+            ("/api/b/7", "/api/b/{id}", CacheRule::Revalidate),
+            ("/api/a/7", OTHER_LABEL, CacheRule::Revalidate),
+            ("/pages/x", "/pages", CacheRule::NoHeaders),
+            ("/x", OTHER_LABEL, CacheRule::NoHeaders),
+        ] {
+            let rules = table.get(path);
+            assert_eq!((rules.metrics_label, rules.cache), (label, cache), "{path}");
+        }
+    }
+}

@@ -1,0 +1,54 @@
+//! What a handler can ask for with axum's `State` extractor.
+
+use std::sync::Arc;
+
+use axum::{body::Bytes, extract::FromRef};
+use precast_node::Node;
+use precast_protocol::Discovery;
+
+use crate::base::public_url::PublicUrl;
+
+/// The router's state. It has no accessors: a handler names the parts that it needs, as in `State<Arc<Node>>`.
+#[derive(Clone)]
+pub(crate) struct HandlerState(Arc<Parts>);
+
+struct Parts {
+    node: Arc<Node>,
+    public_url: PublicUrl,
+    discovery: Arc<Discovery>,
+    openapi: OpenApiJson,
+}
+
+/// The OpenAPI description, as it is served.
+#[derive(Clone)]
+pub(crate) struct OpenApiJson(pub(crate) Bytes);
+
+impl HandlerState {
+    pub(crate) fn new(node: Node, public_url: PublicUrl, discovery: Discovery, openapi: OpenApiJson) -> Self {
+        Self(Arc::new(Parts { node: node.into(), public_url, discovery: discovery.into(), openapi }))
+    }
+}
+
+impl FromRef<HandlerState> for Arc<Node> {
+    fn from_ref(state: &HandlerState) -> Self {
+        state.0.node.clone()
+    }
+}
+
+impl FromRef<HandlerState> for PublicUrl {
+    fn from_ref(state: &HandlerState) -> Self {
+        state.0.public_url.clone()
+    }
+}
+
+impl FromRef<HandlerState> for Arc<Discovery> {
+    fn from_ref(state: &HandlerState) -> Self {
+        state.0.discovery.clone()
+    }
+}
+
+impl FromRef<HandlerState> for OpenApiJson {
+    fn from_ref(state: &HandlerState) -> Self {
+        state.0.openapi.clone()
+    }
+}

@@ -1,11 +1,11 @@
 //! The `precast` executable: flags, settings and wiring.
+//!
+//! Each layer imports only those before it: `output`, `files`, `settings`, `commands`.
 
-mod client;
+mod commands;
+mod files;
 mod output;
-mod output_file;
-mod server;
-mod terminal;
-mod text_file;
+mod settings;
 
 use std::{
     env,
@@ -16,6 +16,11 @@ use std::{
 
 use anyhow::Result;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+
+use self::{
+    commands::{client, operator},
+    output::terminal,
+};
 
 /// A request makes some hundreds of small allocations.
 #[global_allocator]
@@ -36,18 +41,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    Serve(Box<server::Serve>),
-    Invite(server::Invite),
-    Invites(server::Invites),
-    Token(server::Token),
-    Users(server::Users),
-    Reports(server::Reports),
-    Peers(server::Peers),
-    Backup(server::Backup),
-    Restore(server::Restore),
-    Check(server::Check),
-    Takeover(server::Takeover),
-    MigrateStore(server::MigrateStore),
+    #[command(flatten)]
+    Operator(operator::Command),
     #[command(flatten)]
     Client(client::Command),
     /// Print a script that completes commands and flags in a shell.
@@ -109,18 +104,7 @@ fn without_empty_variables(command: clap::Command) -> clap::Command {
 
 async fn run(cli: Cli) -> Result<()> {
     match cli.command {
-        Command::Serve(serve) => serve.run().await,
-        Command::Invite(invite) => invite.run().await,
-        Command::Token(token) => token.run().await,
-        Command::Invites(invites) => invites.run(&cli.connection).await,
-        Command::Users(users) => users.run(&cli.connection).await,
-        Command::Reports(reports) => reports.run(&cli.connection).await,
-        Command::Backup(backup) => backup.run().await,
-        Command::Restore(restore) => restore.run().await,
-        Command::Check(check) => check.run().await,
-        Command::Takeover(takeover) => takeover.run(&cli.connection).await,
-        Command::MigrateStore(migrate) => migrate.run().await,
-        Command::Peers(peers) => peers.run(&cli.connection).await,
+        Command::Operator(command) => command.run(cli.connection.format()).await,
         Command::Client(command) => command.run(&cli.connection).await,
         Command::Completions { shell } => {
             let mut script = Vec::new();

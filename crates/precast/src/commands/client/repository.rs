@@ -1,0 +1,178 @@
+//! `export` and `import`.
+
+use std::{
+    cell::Cell,
+    fs::{self, File},
+    io::{Write, stdout},
+    os::fd::AsFd,
+    path::PathBuf,
+};
+
+use anyhow::{Context, Result, ensure};
+use clap::Args;
+use futures_util::TryStreamExt;
+use precast_client::Client;
+use precast_protocol::{Kind, SignedDocument};
+use serde_json::json;
+
+use super::connection::Connection;
+use crate::{
+    files::{
+        output_file::{self, is_same_file},
+        text_file,
+    },
+    output::{Rows, terminal},
+};
+
+/// As many as the official client sends at a time.
+const LINES_PER_REQUEST: usize = 200;
+
+/// Save every commit in your namespace as JSON Lines, private ones too.
+#[derive(Args, Debug)]
+#[command(after_help = "Example:\n  precast export backup.jsonl --identity me.json")]
+pub(crate) struct Export {
+    /// It gets mode 0600, and is replaced only by a whole export [default: standard output]
+    file: Option<PathBuf>,
+}
+
+/// Commit the lines of an export, whatever their age. Register first. It can be run again.
+#[derive(Args, Debug)]
+#[command(after_help = "Example:\n  precast import backup.jsonl --identity me.json --server example.org")]
+pub(crate) struct Import {
+    /// The export, or - for standard input
+    #[arg(default_value = "-")]
+    file: PathBuf,
+}
+
+impl Export {
+    pub(super) async fn run(self, connection: &Connection) -> Result<()> {
+        let key_file = fs::metadata(connection.identity_path()?).ok();
+        let standard_output = File::from(stdout().as_fd().try_clone_to_owned()?).metadata()?;
+        let path = self.file.filter(|path| path.as_os_str() != "-");
+        let existing = path.as_ref().map_or(Some(standard_output.clone()), |path| fs::metadata(path).ok());
+        ensure!(
+            !key_file
+                .zip(existing.as_ref())
+                .is_some_and(|(key_file, output)| is_same_file(&key_file, output)),
+            "the output is the key file itself, which is never overwritten; choose another name"
+        );
+        let is_standard_output =
+            existing.as_ref().is_some_and(|output| is_same_file(output, &standard_output));
+        let Some(path) = path.filter(|_| !is_standard_output) else {
+            return export(connection, &mut stdout()).await.map(drop);
+        };
+        // A pipe or a device is written to, and must not be replaced.
+        if existing.is_some_and(|output| !output.is_file()) {
+            let opened = File::options().write(true).open(&path);
+            return export(
+                connection,
+                &mut opened.with_context(|| format!("cannot write {}", path.display()))?,
+            )
+            .await
+            .map(drop);
+        }
+        ensure!(
+            !path.as_os_str().as_encoded_bytes().ends_with(b"/"),
+            "{} is a folder; name a file in it",
+            path.display()
+        );
+        let destination = output_file::destination(&path)?;
+        output_file::check_replaceable(&destination)?;
+        let mut file = output_file::stage(&destination)?;
+        let has_records = export(connection, &mut file).await?;
+        let is_shorter =
+            fs::metadata(&destination).map_or(0, |old| old.len()) > file.as_file().metadata()?.len();
+        ensure!(
+            has_records || !is_shorter,
+            "this server holds no record of yours, so {} is left as it is; check --server",
+            path.display()
+        );
+        file.as_file().sync_all()?;
+        Ok(file.persist(&destination).map(drop)?)
+    }
+}
+
+/// Says whether the export holds more than Entity Documents.
+async fn export(connection: &Connection, out: &mut impl Write) -> Result<bool> {
+    let (client, progress, mut has_records) =
+        (connection.client()?, terminal::progress("commits", None), false);
+    for_each_exported_line(&client, |line| {
+        has_records = has_records || !is_entity(line);
+        // Escaping changes how the outer JSON is spelt, and not the signed text in it.
+        writeln!(out, "{}", terminal::escape(line))?;
+        progress.inc(1);
+        Ok(())
+    })
+    .await?;
+    if !has_records {
+        terminal::warn(format_args!("{} holds no record of yours", client.discovery().await?.domain));
+    }
+    Ok(has_records)
+}
+
+fn is_entity(line: &str) -> bool {
+    let document = serde_json::from_str::<SignedDocument>(line).ok().and_then(|signed| signed.parse().ok());
+    document.is_some_and(|document| document.kind == Kind::Entity)
+}
+
+pub(super) async fn for_each_exported_line(
+    client: &Client,
+    mut visit: impl FnMut(&str) -> Result<()>,
+) -> Result<()> {
+    let (mut chunks, mut pending) = (client.export().await?, Vec::new());
+    while let Some(chunk) = chunks.try_next().await? {
+        pending.extend_from_slice(&chunk);
+        let whole_lines = pending.iter().rposition(|&byte| byte == b'\n').map_or(0, |end| end + 1);
+        str::from_utf8(&pending[..whole_lines])?.lines().try_for_each(&mut visit)?;
+        pending.drain(..whole_lines);
+    }
+    str::from_utf8(&pending)?.lines().try_for_each(visit)
+}
+
+impl Import {
+    pub(super) async fn run(self, connection: &Connection) -> Result<()> {
+        let ((client, signer), has_own_line) = (connection.signing_client()?, Cell::new(false));
+        let lines = text_file::read_json_lines(&self.file, |number, signed: SignedDocument| {
+            has_own_line
+                .update(|has| has || signed.parse().is_ok_and(|document| document.author == *signer.ccid()));
+            Ok((number, json!(signed).to_string()))
+        })?;
+        let progress = connection.progress_beside_rows("commits", Some(lines.len()));
+        let mut refusals = Vec::new();
+        for piece in lines.chunks(LINES_PER_REQUEST) {
+            let texts: Vec<&String> = piece.iter().map(|(_, text)| text).collect();
+            for refusal in
+                client.import(&texts).await.with_context(|| format!("stopped at line {}", piece[0].0))?
+            {
+                let by_text = || texts.iter().position(|text| text.starts_with(&refusal.document));
+                let line = refusal
+                    .line
+                    .and_then(|line| line.checked_sub(1))
+                    .or_else(by_text)
+                    .and_then(|index| piece.get(index));
+                refusals.push(json!({ "line": line.map(|(number, _)| number), "error": refusal.error }));
+            }
+            progress.inc(piece.len() as u64);
+        }
+        progress.finish_and_clear();
+        if !refusals.is_empty() {
+            let mut rows = Rows::new(connection.format(), &["line", "error"]);
+            // The exit status tells of the refusals even if nobody reads them.
+            let _ =
+                refusals.iter().try_for_each(|refusal| rows.add_object(refusal)).and_then(|()| rows.finish());
+        }
+        ensure!(refusals.is_empty(), "{} of {} lines were refused", refusals.len(), lines.len());
+        terminal::note(format_args!("Imported {} commits.", lines.len()));
+        if !lines.is_empty() && !has_own_line.get() {
+            terminal::warn(format_args!(
+                "none of them is by {}; is it another identity's export?",
+                signer.ccid()
+            ));
+        }
+        if let Some(home) = connection.home_elsewhere(&client).await? {
+            let domain = &client.discovery().await?.domain;
+            terminal::warn(format_args!("they went to {domain}, and your home is {home}; check --server"));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,204 @@
+//! `watch`. New records are read from the log, with the socket as the doorbell: that gives each once, in order,
+//! with the caller's own rights, and across any gap. The socket's other events are passed on as they come.
+
+use std::{
+    collections::{HashSet, VecDeque},
+    time::Duration,
+};
+
+use anyhow::{Context, Result};
+use clap::Args;
+use futures_util::{StreamExt, TryStreamExt};
+use precast_client::{Client, Error, Log, Request};
+use precast_protocol::{Event, EventKind, Item, Kind, Order, SignedDocument, Time, Uri, endpoint};
+
+use super::{
+    connection::{Connection, absolute},
+    when,
+};
+use crate::output::{print_json, print_line, summary, terminal};
+
+/// CIP-16 §3.3: on other servers a commit can become visible after a later one.
+const OVERLAP: Duration = Duration::from_secs(3);
+const REMEMBERED: usize = 65_536;
+const MAX_AWAITED: usize = 4096;
+const MAX_BACKOFF: Duration = Duration::from_secs(30);
+
+/// Print what happens below a prefix, as it happens, and what was missed after a lost connection.
+#[derive(Args, Debug)]
+#[command(after_help = "Example:\n  precast watch cckv://example.org/concrnt.world/communities/ --since 1h")]
+pub(crate) struct Watch {
+    /// The start of a URI, with its whole owner. Without a scheme, it is in your own namespace
+    prefix: String,
+    /// Begin with what the server has received since then: a time, a day in UTC, or an age such as 2h
+    #[arg(long, value_name = "WHEN")]
+    since: Option<String>,
+}
+
+impl Watch {
+    pub(super) async fn run(self, connection: &Connection) -> Result<()> {
+        let client = connection.client()?;
+        let prefix = absolute(&client, &self.prefix)?;
+        let owner = prefix.parse::<Uri>().context("a prefix needs an owner")?.owner.to_string();
+        let since =
+            self.since.as_deref().map(when::parse).transpose().context("--since")?.map(|(first, _)| first);
+        let has_log =
+            since.is_some() || client.discovery().await?.endpoints.contains_key(endpoint::REPLICATION);
+        let log = has_log.then(|| Log::of(&owner));
+        let mut watcher = Watcher {
+            connection,
+            client,
+            prefix,
+            log,
+            start: since,
+            cursor: Time::MIN,
+            seen: Seen::default(),
+            printed: Seen::default(),
+            awaited: VecDeque::new(),
+            backoff: None,
+        };
+        loop {
+            let Err(error) = watcher.follow().await;
+            let is_passing = |error: &Error| {
+                matches!(error, Error::Network(_))
+                    || error.status().is_some_and(|it| it.is_server_error() || it.as_u16() == 429)
+            };
+            // A server that was never reached is more likely mistyped than down.
+            let Some(backoff) = watcher.backoff.filter(|_| error.downcast_ref().is_some_and(is_passing))
+            else {
+                return Err(error);
+            };
+            terminal::note(format_args!("{error}; trying again in {backoff:?}"));
+            tokio::time::sleep(backoff).await;
+            watcher.backoff = Some(MAX_BACKOFF.min(backoff * 2));
+        }
+    }
+}
+
+struct Watcher<'a> {
+    connection: &'a Connection,
+    client: Client,
+    prefix: String,
+    log: Option<Log>,
+    /// The earliest receipt time of interest, once that is known.
+    start: Option<Time>,
+    /// The log has been read up to here.
+    cursor: Time,
+    /// The commits that the log has shown, by ccfs URI.
+    seen: Seen,
+    /// The keys of the records among them.
+    printed: Seen,
+    /// What the log has shown and the socket has yet to tell. It is printed if the socket is lost first.
+    awaited: VecDeque<Event>,
+    /// How long to wait after a failure. `None` until the first connection.
+    backoff: Option<Duration>,
+}
+
+impl Watcher<'_> {
+    /// Subscribing comes first, so that nothing falls between the log and the socket.
+    async fn follow(&mut self) -> Result<std::convert::Infallible> {
+        let mut bursts = self.client.subscribe(&[&self.prefix]).await?.ready_chunks(1024);
+        std::mem::take(&mut self.awaited).iter().try_for_each(|event| self.print(event))?;
+        self.read_log(true).await?;
+        self.backoff = Some(Duration::from_millis(500));
+        terminal::note(format_args!("Watching {}", self.prefix));
+        while let Some(events) = bursts.next().await {
+            self.read_log(false).await?;
+            for event in events {
+                let event = event?;
+                self.awaited.retain(|logged| !tells_of(&event, logged));
+                // The log leaves out a record that the caller may not read, or that is gone again.
+                if !(event.kind == EventKind::Created && self.printed.ids.contains(&event.uri)) {
+                    self.print(&event)?;
+                }
+            }
+        }
+        Err(Error::Network("the realtime connection has ended".into()).into())
+    }
+
+    /// Prints the records since the cursor, and after a gap also what the socket would have told. The log
+    /// has nothing on an owner whose events are relayed from another server.
+    async fn read_log(&mut self, is_after_gap: bool) -> Result<()> {
+        let Some(log) = self.log.clone() else { return Ok(()) };
+        let newest = self.client.send(Request::page(log.clone().order(Order::Desc).limit(1))).await?.prev;
+        let head: Option<Time> = newest.map(|cursor| cursor.parse()).transpose()?;
+        let start = *self
+            .start
+            .get_or_insert(head.map_or(Time::from_unix_nanos(0), |head| head + Duration::from_nanos(1)));
+        let Some(head) = head else { return Ok(()) };
+
+        let since = start.max(if is_after_gap { self.cursor - OVERLAP } else { self.cursor });
+        let mut items = self.client.list(log.since(since).until(head));
+        while let Some(item) = items.try_next().await? {
+            if let Item::Document(signed) = item
+                && let Some((id, event)) = self.event_for(signed)
+                && self.seen.insert(id)
+            {
+                if event.kind == EventKind::Created {
+                    self.printed.insert(event.uri.clone());
+                }
+                if is_after_gap || event.kind == EventKind::Created {
+                    self.print(&event)?;
+                } else {
+                    self.awaited.truncate(MAX_AWAITED);
+                    self.awaited.push_back(event);
+                }
+            }
+        }
+        self.cursor = head;
+        Ok(())
+    }
+
+    /// A commit's ccfs URI and its event, if it concerns the prefix. A range delete is one event.
+    fn event_for(&self, signed: SignedDocument) -> Option<(String, Event)> {
+        let document = signed.parse().ok()?;
+        let (kind, uri) = match document.kind {
+            Kind::Record => (EventKind::Created, document.key.as_ref()?.as_str()),
+            Kind::Association => (EventKind::Associated, document.associate.as_deref()?),
+            Kind::Delete => (EventKind::Deleted, document.value.as_str()?),
+            _ => return None,
+        };
+        let covers_prefix = uri.strip_suffix('*').is_some_and(|range| self.prefix.starts_with(range));
+        let mut event = Event::new(kind, uri, uri, document.created_at);
+        event.association = (kind == EventKind::Associated).then(|| document.ccfs());
+        if kind != EventKind::Deleted {
+            event.documents.insert(event.association.clone().unwrap_or(uri.to_owned()), signed);
+        }
+        (uri.starts_with(&self.prefix) || covers_prefix).then(|| (document.ccfs(), event))
+    }
+
+    fn print(&self, event: &Event) -> Result<()> {
+        if self.connection.wants_json() {
+            return print_json(event);
+        }
+        let value =
+            event.documents.values().next().map(|signed| summary(signed)[2].clone()).unwrap_or_default();
+        let kind = format!("{:?}", event.kind).to_lowercase();
+        print_line(&format!("{:.19}  {kind:<12}  {}  {value}", event.timestamp, event.uri))
+    }
+}
+
+fn tells_of(live: &Event, logged: &Event) -> bool {
+    let is_in_range = logged.uri.strip_suffix('*').is_some_and(|range| live.uri.starts_with(range));
+    live.kind == logged.kind
+        && live.association == logged.association
+        && (live.uri == logged.uri || is_in_range)
+}
+
+/// The latest of a stream of names.
+#[derive(Default)]
+struct Seen {
+    ids: HashSet<String>,
+    order: VecDeque<String>,
+}
+
+impl Seen {
+    fn insert(&mut self, id: String) -> bool {
+        if self.order.len() > REMEMBERED {
+            self.order.pop_front().map(|oldest| self.ids.remove(&oldest));
+        }
+        let is_new = self.ids.insert(id.clone());
+        self.order.extend(is_new.then_some(id));
+        is_new
+    }
+}

@@ -1,0 +1,98 @@
+//! `backup` and `restore`. A backup is a data folder, whichever store it was taken from.
+
+use std::{
+    fs::{self, File},
+    path::PathBuf,
+};
+
+use anyhow::{Context, Result, ensure};
+use clap::Args;
+use precast_node::Clock;
+use precast_store::{Lmdb, Source};
+
+use super::{backup_manifest, transfer::transfer};
+use crate::{
+    files::output_file,
+    output::terminal,
+    settings::{Location, storage::Storage},
+};
+
+/// Take a verified copy of everything as of one moment, the server key included. The server may be running.
+#[derive(Args, Debug)]
+#[command(after_help = "Example:\n  precast backup /backups/precast-monday --data /var/lib/precast")]
+pub(crate) struct Backup {
+    /// A new or empty folder. It gets its content whole or not at all
+    folder: PathBuf,
+
+    #[command(flatten)]
+    location: Location,
+}
+
+/// Bring a backup back, into a new data folder or an empty database.
+#[derive(Args, Debug)]
+#[command(after_help = "Example:\n  precast restore /backups/precast-monday --data /var/lib/precast")]
+pub(crate) struct Restore {
+    /// What `precast backup` made. It is left as it is
+    folder: PathBuf,
+
+    #[command(flatten)]
+    location: Location,
+}
+
+impl Backup {
+    pub(crate) async fn run(self) -> Result<()> {
+        let (source, folder) = (self.location.storage()?, output_file::destination(&self.folder)?);
+        let is_free = !folder.exists() || fs::read_dir(&folder).is_ok_and(|mut names| names.next().is_none());
+        ensure!(
+            is_free,
+            "{} exists, and a backup never replaces anything; choose another name",
+            folder.display()
+        );
+
+        let beside = folder.parent().context("a backup needs a folder of its own")?;
+        let staging = fs::create_dir_all(beside)
+            .and_then(|()| tempfile::Builder::new().prefix(".precast-backup-").tempdir_in(beside));
+        let staging = staging.with_context(|| format!("cannot write into {}", beside.display()))?;
+        let (staged, taken_at) = (staging.path().join("unfinished"), Clock::system().now());
+        let copied = transfer((&source, Source::Live), &Storage::Folder(staged.clone())).await?;
+        backup_manifest::write(&staged, taken_at)?;
+        fs::rename(staged, &folder).with_context(|| format!("cannot make {}", folder.display()))?;
+        File::open(beside)?.sync_all()?;
+        terminal::note(format_args!(
+            "Backed up {}. {} holds the server key, so keep it private.",
+            copied.amount,
+            folder.display()
+        ));
+        copied.conclude(&source)
+    }
+}
+
+impl Restore {
+    pub(crate) async fn run(self) -> Result<()> {
+        let destination = self.location.storage()?;
+        ensure!(
+            Lmdb::exists(&self.folder),
+            "{} is no backup: it has no {}",
+            self.folder.display(),
+            Lmdb::FILE
+        );
+        let source = Storage::Folder(self.folder);
+        let copied = transfer((&source, Source::Stopped), &destination).await?;
+        if copied.taken_at.is_none() {
+            terminal::warn(format_args!(
+                "{source} has no checksums, so only its signed documents were checked"
+            ));
+        }
+
+        let moment = match (&copied.taken_at, copied.last_commit_at) {
+            (Some(taken_at), _) => format!("The backup was taken at {taken_at}"),
+            (None, Some(last_commit_at)) => format!("The backup's last commit is of {last_commit_at}"),
+            (None, None) => "The backup has no commits".into(),
+        };
+        terminal::note(format_args!("Restored {} into {destination}.", copied.amount));
+        terminal::note(format_args!(
+            "{moment}. Later deletes and revocations are undone, as are later locks and blocks: ask users to repeat them."
+        ));
+        copied.conclude(&source)
+    }
+}

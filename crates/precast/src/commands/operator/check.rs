@@ -1,0 +1,78 @@
+use std::sync::Arc;
+
+use anyhow::{Result, bail};
+use clap::Args;
+use precast_node::{CheckStage, Findings, Node};
+use precast_protocol::SecretKey;
+use precast_store::Store;
+
+use super::backup_manifest;
+use crate::{
+    output::{print_line, terminal},
+    settings::{Location, storage::Storage},
+};
+
+/// Verify every signature and every index, and print what is damaged. The server may be running.
+#[derive(Args, Debug)]
+#[command(after_help = "Examples:\n  precast check --data /var/lib/precast\n  precast check --rebuild")]
+pub(crate) struct Check {
+    /// First make every index again from the log. A running server's commits wait until that is done
+    #[arg(long)]
+    rebuild: bool,
+    #[command(flatten)]
+    location: Location,
+}
+
+impl Check {
+    pub(crate) async fn run(self) -> Result<()> {
+        let storage = self.location.storage()?;
+        let damaged_files = match &storage {
+            Storage::Folder(folder) => backup_manifest::verify(folder)?.damage,
+            Storage::Database(_) => Vec::new(),
+        };
+        let (key, store) = storage.open().await?;
+        if self.rebuild {
+            let progress = terminal::progress("entries indexed", None);
+            store.rebuild(&mut |done| progress.set_position(done)).await?;
+        }
+        conclude(&verify(key, store).await?, &damaged_files)
+    }
+}
+
+/// Checks a store, with progress.
+pub(super) async fn verify(key: SecretKey, store: Arc<dyn Store>) -> Result<Findings> {
+    let progress = terminal::progress("documents verified", None);
+    let report = |stage: CheckStage| match stage {
+        CheckStage::Documents(done) => progress.set_position(done),
+        CheckStage::Indexes(done, total) => {
+            progress.set_message(format!("of {} index rows read", indicatif::HumanCount(total)));
+            progress.set_position(done);
+        }
+    };
+    Ok(Node::attach(key, store).await?.check(report).await?)
+}
+
+fn conclude(findings: &Findings, damaged_files: &[String]) -> Result<()> {
+    let Findings { entries, unverifiable, damaged_documents, damaged_indexes } = findings;
+    damaged_documents
+        .iter()
+        .chain(damaged_indexes)
+        .chain(damaged_files)
+        .try_for_each(|fault| print_line(fault))?;
+    if !damaged_documents.is_empty() {
+        bail!("{} of {entries} documents are damaged; restore a backup", damaged_documents.len());
+    }
+    if !damaged_indexes.is_empty() {
+        bail!("the documents are whole, and the indexes are not; run `precast check --rebuild`");
+    }
+    if let Some(first) = damaged_files.first() {
+        bail!("the documents and indexes are whole, but this backup is damaged: {first}");
+    }
+    terminal::note(format_args!("All {entries} entries and their indexes are whole."));
+    if *unverifiable > 0 {
+        terminal::note(format_args!(
+            "{unverifiable} of them have no signature, or one by a subkey that is not held here."
+        ));
+    }
+    Ok(())
+}

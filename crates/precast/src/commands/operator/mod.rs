@@ -1,0 +1,56 @@
+//! The commands of a server's operator.
+
+mod backup;
+mod backup_manifest;
+mod check;
+mod demo;
+mod invites;
+mod listeners;
+mod migrate;
+mod peers;
+mod reports;
+mod serve;
+mod takeover;
+mod token;
+mod transfer;
+mod users;
+
+use anyhow::Result;
+use clap::Subcommand;
+
+use crate::output::Format;
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    Serve(Box<serve::Serve>),
+    Invite(invites::Invite),
+    Invites(invites::Invites),
+    Token(token::Token),
+    Users(users::Users),
+    Reports(reports::Reports),
+    Peers(peers::Peers),
+    Backup(backup::Backup),
+    Restore(backup::Restore),
+    Check(check::Check),
+    Takeover(takeover::Takeover),
+    MigrateStore(migrate::MigrateStore),
+}
+
+impl Command {
+    pub(crate) async fn run(self, format: Format) -> Result<()> {
+        match self {
+            Self::Serve(serve) => serve.run().await,
+            Self::Invite(invite) => invite.run().await,
+            Self::Token(token) => token.run().await,
+            Self::Invites(invites) => invites.run(format).await,
+            Self::Users(users) => users.run(format).await,
+            Self::Reports(reports) => reports.run(format).await,
+            Self::Backup(backup) => backup.run().await,
+            Self::Restore(restore) => restore.run().await,
+            Self::Check(check) => check.run().await,
+            Self::Takeover(takeover) => takeover.run(format).await,
+            Self::MigrateStore(migrate) => migrate.run().await,
+            Self::Peers(peers) => peers.run(format).await,
+        }
+    }
+}

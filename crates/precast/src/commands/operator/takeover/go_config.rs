@@ -1,0 +1,172 @@
+//! The Go reference server's configuration, as far as precast has a place for it.
+
+use std::{
+    collections::BTreeMap,
+    fs,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, anyhow};
+use precast_node::Registration;
+use precast_protocol::{Host, SecretKey};
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+
+use crate::{files::text_file, settings::is_setting};
+
+const STATIC_FOLDER: &str = "/etc/concrnt/static";
+
+/// Each setting that names a text, and the file's name on both servers.
+const TEXTS: [(&str, &str); 4] = [
+    ("static.tos", "tos.txt"),
+    ("static.codeOfConduct", "code-of-conduct.txt"),
+    ("static.registerTemplate", "register-template.json"),
+    ("static.robotsTxt", "robots.txt"),
+];
+
+/// What becomes of the settings that start so.
+const ADVICE: [(&str, &str); 8] = [
+    ("services", "precast has no gateway for add-on services; route to them in a proxy"),
+    ("integrations.vapid", "precast sends no web push"),
+    ("integrations.captcha", "precast has no captcha; use registration = \"invite\""),
+    ("additionalWellKnown", "put these files into .well-known in the web-root folder"),
+    ("concrnt.ingestLimit", "see peer-limit and newcomer-limit"),
+    ("concrnt.cluster", "replicas need only --database"),
+    ("observability", "precast sends no traces; see admin-listen for metrics"),
+    ("backends", "precast does not use the old databases"),
+];
+
+pub(super) struct GoConfig {
+    pub(super) key: SecretKey,
+    pub(super) domain: Host,
+    pub(super) layer: Option<String>,
+    registration: Option<Registration>,
+    meta: Option<Value>,
+    pub(super) texts: Vec<(&'static str, String)>,
+    /// Each setting that has no place, with advice.
+    pub(super) left_behind: Vec<String>,
+}
+
+/// The settings that are set, by `section.name`, or by `section` for one that is replaced whole.
+type Flat = BTreeMap<String, Value>;
+
+impl GoConfig {
+    pub(super) fn read(path: &Path) -> Result<Self> {
+        let mut settings = Flat::new();
+        for file in files_at(path)? {
+            settings.extend(read_file(&file).with_context(|| file.display().to_string())?);
+        }
+        Self::take_from(settings).with_context(|| path.display().to_string())
+    }
+
+    fn take_from(mut settings: Flat) -> Result<Self> {
+        let mut text = |name: &str| {
+            settings
+                .remove(name)
+                .map(|value| value.as_str().map_or(value.to_string(), |text| text.trim().into()))
+        };
+        let key = text("concrnt.privatekey").context("concrnt.privatekey is missing")?;
+        let key = key.parse().map_err(|_| anyhow!("concrnt.privatekey has to be a key of 64 hex digits"))?;
+        let domain = text("concrnt.fqdn").context("concrnt.fqdn is missing")?.parse();
+        // A line that is indented too far joins the one above it, and may be the key.
+        let domain = domain.map_err(|_| anyhow!("concrnt.fqdn has to be a host name such as example.org"))?;
+        let registration = text("concrnt.registration").map(|mode| mode.parse()).transpose();
+        let registration = registration.map_err(|problem| anyhow!("concrnt.registration: {problem}"))?;
+        let (layer, mut texts, mut left_behind) = (text("concrnt.layer"), Vec::new(), Vec::new());
+        for (name, file_name) in TEXTS {
+            let named = text(name).map(PathBuf::from);
+            match text_file::read(named.as_deref().unwrap_or(&Path::new(STATIC_FOLDER).join(file_name))) {
+                Ok(content) => texts.push((file_name, content)),
+                Err(problem) if named.is_some() => left_behind.push(format!("{name} ({problem:#})")),
+                Err(_) => {}
+            }
+        }
+        let mut meta = settings.remove("meta").map(without_nulls);
+        if let Some(Value::Object(members)) = &mut meta {
+            // The settings file refuses these below [meta].
+            let misleading = members.keys().filter(|name| is_setting(name));
+            left_behind
+                .extend(misleading.map(|name| format!("meta.{name} (that is the name of a setting here)")));
+            members.retain(|name, _| !is_setting(name));
+        }
+        for name in settings.keys() {
+            let advice = ADVICE.iter().find(|(start, _)| name.starts_with(start));
+            left_behind.push(format!(
+                "{name} ({})",
+                advice.map_or("precast has no such setting", |(_, advice)| advice)
+            ));
+        }
+        Ok(Self { key, domain, layer, registration, meta, texts, left_behind })
+    }
+
+    /// A settings file for the data folder. The key is not in it.
+    pub(super) fn to_toml(&self) -> Result<String> {
+        let settings = json!({
+            "data": ".",
+            "domain": self.domain.as_str(),
+            "layer": self.layer,
+            "registration": self.registration.map(|mode| mode.to_string()),
+            "texts": (!self.texts.is_empty()).then_some("texts"),
+            "meta": self.meta,
+        });
+        Ok(toml::to_string(&without_nulls(settings))?)
+    }
+}
+
+/// A folder's files count in the order of their names.
+fn files_at(path: &Path) -> Result<Vec<PathBuf>> {
+    let Ok(entries) = fs::read_dir(path) else { return Ok(vec![path.to_owned()]) };
+    let mut files: Vec<PathBuf> =
+        entries.flatten().map(|entry| entry.path()).filter(|path| path.is_file()).collect();
+    files.sort();
+    Ok(files)
+}
+
+/// An empty value overrides nothing.
+fn read_file(path: &Path) -> Result<Flat> {
+    #[derive(Deserialize)]
+    struct Identity {
+        privatekey: Option<String>,
+    }
+    #[derive(Deserialize)]
+    struct Typed {
+        concrnt: Option<Identity>,
+    }
+    // An excerpt could show the key.
+    let (text, plain) =
+        (text_file::read(path)?, |error: serde_saphyr::Error| anyhow!("{}", error.without_snippet()));
+    let sections: Option<Map<String, Value>> = serde_saphyr::from_str(&text).map_err(plain)?;
+    let mut flat = Flat::new();
+    for (section, value) in sections.unwrap_or_default() {
+        match value {
+            Value::Object(members) if section != "meta" => {
+                flat.extend(members.into_iter().map(|(name, value)| (format!("{section}.{name}"), value)))
+            }
+            whole => _ = flat.insert(section, whole),
+        }
+    }
+    // Untyped, a key of nothing but digits is read as a number.
+    let typed: Option<Typed> = serde_saphyr::from_str(&text).map_err(plain)?;
+    flat.extend(
+        typed
+            .and_then(|typed| typed.concrnt?.privatekey)
+            .map(|key| ("concrnt.privatekey".into(), key.into())),
+    );
+    flat.retain(|_, value| ![Value::Null, json!(""), json!(false), json!([]), json!({})].contains(value));
+    Ok(flat)
+}
+
+/// TOML has none.
+fn without_nulls(value: Value) -> Value {
+    match value {
+        Value::Object(members) => members
+            .into_iter()
+            .filter(|(_, value)| !value.is_null())
+            .map(|(name, value)| (name, without_nulls(value)))
+            .collect(),
+        Value::Array(elements) => {
+            elements.into_iter().filter(|value| !value.is_null()).map(without_nulls).collect()
+        }
+        other => other,
+    }
+}

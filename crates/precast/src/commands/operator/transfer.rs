@@ -1,0 +1,107 @@
+//! Copies a store with its key, for `backup`, `restore` and `migrate-store`.
+//!
+//! A damaged source is still copied, since it may be all that is left. The caller then reports the damage.
+
+use std::fs;
+
+use anyhow::{Context, Result, bail, ensure};
+use precast_node::Node;
+use precast_protocol::{Order, Time};
+use precast_store::{Error, Listing, Lmdb, Set, Source, Stage, Store};
+
+use super::{backup_manifest, check};
+use crate::{
+    output::{print_line, terminal},
+    settings::storage::{KEY_NOTE, Storage},
+};
+
+pub(super) struct Transferred {
+    /// What was copied, in words.
+    pub(super) amount: String,
+    /// When the source was taken, if it is a backup with checksums.
+    pub(super) taken_at: Option<String>,
+    pub(super) last_commit_at: Option<Time>,
+    /// What is wrong with the source's documents or files, and so with the copy.
+    pub(super) damage: Vec<String>,
+    /// What is wrong with the source's indexes. The copy has new ones.
+    damaged_indexes: Vec<String>,
+}
+
+pub(super) async fn transfer((from, state): (&Storage, Source), to: &Storage) -> Result<Transferred> {
+    let manifest = match from {
+        Storage::Folder(folder) => backup_manifest::verify(folder)?,
+        Storage::Database(_) => Default::default(),
+    };
+    let (key, source) = from.open().await?;
+    ensure!(Node::recorded_domain(&*source).await?.is_some(), "{from} holds no server's data");
+    let new_folder = match to {
+        Storage::Folder(folder) if !Lmdb::exists(folder) => Some(folder),
+        _ => None,
+    };
+    let _lock = to.lock_for_serving()?;
+    to.put_key_file(&key)?;
+    let key_note = matches!(to, Storage::Database(_)).then(|| key.to_hex());
+    let copied = copy((&*source, state), &*to.store().await?, key_note).await;
+    let failure = || format!("cannot copy {from} to {to}");
+    if !matches!(copied, Ok(_) | Err(Error::CopyDiffers(_) | Error::Damaged(_) | Error::Lmdb(_))) {
+        return Err(copied.unwrap_err()).with_context(failure);
+    }
+
+    let (mut damage, damaged_indexes) = match check::verify(key, source.clone()).await {
+        Ok(findings) => (findings.damaged_documents, findings.damaged_indexes),
+        Err(error) => (vec![format!("it cannot be checked: {error:#}")], Vec::new()),
+    };
+    let is_damaged = !damage.is_empty() || !damaged_indexes.is_empty();
+    let amount = match (copied, new_folder) {
+        (Ok(count), _) => format!("{count} entries and notes"),
+        // The source's own damage explains the difference.
+        (Err(Error::CopyDiffers(_)), _) if is_damaged => "all entries and notes".into(),
+        (Err(Error::Damaged(_) | Error::Lmdb(_)), Some(folder))
+            if is_damaged && matches!(from, Storage::Folder(_)) =>
+        {
+            // Leaving out an entry that does not decode could drop a policy, and publish what that protects.
+            fs::remove_file(folder.join(Lmdb::FILE))?;
+            source.copy_file_to(folder).await.with_context(failure)?;
+            "the store's file as it is".into()
+        }
+        (Err(error), _) => return Err(error).with_context(failure),
+    };
+    let newest = source.snapshot().await?.list(&Listing::first(Set::Log(None), Order::Desc, 1)).await;
+    let last_commit_at = newest.ok().and_then(|newest| Some(newest.first()?.received_at));
+    damage.extend(manifest.damage);
+    Ok(Transferred { amount, taken_at: manifest.taken_at, last_commit_at, damage, damaged_indexes })
+}
+
+async fn copy(
+    source: (&dyn Store, Source),
+    to: &dyn Store,
+    key_note: Option<String>,
+) -> precast_store::Result<u64> {
+    let progress = terminal::progress("copied", None);
+    let report = |stage: Stage| match stage {
+        Stage::Copying(done) => progress.set_position(done),
+        Stage::Committing => progress.set_message("copied; building indexes"),
+        Stage::Verifying(done) => {
+            progress.set_message("verified");
+            progress.set_position(done);
+        }
+    };
+    precast_store::copy(source, to, (KEY_NOTE.0, KEY_NOTE.1, key_note), report).await
+}
+
+impl Transferred {
+    /// Prints each piece of damage, and fails if there is any.
+    pub(super) fn conclude(&self, source: &Storage) -> Result<()> {
+        // The exit status tells of it even if nobody reads this.
+        _ = self.damage.iter().chain(&self.damaged_indexes).try_for_each(|fault| print_line(fault));
+        match (self.damage.first(), self.damaged_indexes.first()) {
+            (Some(first), _) => bail!(
+                "the copy was finished, but {source} is damaged, and so the copy may be ({first}); keep any older backup"
+            ),
+            (None, Some(first)) => bail!(
+                "the copy is whole, but the indexes of {source} are damaged ({first}); run `precast check --rebuild` there"
+            ),
+            (None, None) => Ok(()),
+        }
+    }
+}

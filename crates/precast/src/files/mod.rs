@@ -1,0 +1,4 @@
+//! Reading and writing the files that a user names.
+
+pub(crate) mod output_file;
+pub(crate) mod text_file;

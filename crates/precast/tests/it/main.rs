@@ -6,6 +6,8 @@ mod explorer;
 mod federation;
 mod format;
 mod harness;
+mod layering;
+mod manual;
 mod official_client;
 mod parsers;
 mod replicas;

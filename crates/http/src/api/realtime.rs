@@ -85,7 +85,7 @@ async fn serve(
             incoming = socket.recv() => {
                 let message = match incoming {
                     Some(Ok(message)) => message,
-                    Some(Err(error)) => return tracing::debug!(?error, "realtime socket not read"),
+                    Some(Err(error)) => return tracing::debug!(error = error.to_string(), "realtime socket not read"),
                     None => return,
                 };
                 has_answered = true;
@@ -100,7 +100,9 @@ async fn serve(
         let is_last = matches!(outgoing, Message::Close(_));
         match timeout(WRITE_TIMEOUT, socket.send(outgoing)).await {
             Ok(Ok(())) => {}
-            Ok(Err(error)) => return tracing::debug!(?error, "realtime socket not written"),
+            Ok(Err(error)) => {
+                return tracing::debug!(error = error.to_string(), "realtime socket not written");
+            }
             Err(_) => return tracing::debug!("realtime socket closed: its client does not read"),
         }
         if is_last {

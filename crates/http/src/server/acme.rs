@@ -47,7 +47,7 @@ impl Acme {
     }
 }
 
-/// Obtains the certificate, and renews it for as long as it runs. The state is shared so that this can be started again.
+/// Obtains the certificate and keeps renewing it. The state is shared, so that this can be started again.
 async fn renew_certificate(state: Arc<Mutex<AcmeState<Error>>>) {
     let mut state = state.lock().await;
     let mut failures = 0;

@@ -82,8 +82,7 @@ impl Storage {
                     "{self} has a store but no {KEY_FILE}; put the original key back"
                 );
                 // The key comes last, so that a start that fails here can simply be repeated.
-                let store =
-                    self.store().await.inspect_err(|_| _ = fs::remove_file(folder.join(Lmdb::FILE)))?;
+                let store = self.store().await.inspect_err(|_| remove_unfinished_store(folder))?;
                 self.put_key_file(&fresh)?;
                 (fresh.clone(), store)
             }
@@ -251,5 +250,14 @@ impl fmt::Display for Storage {
             Self::Folder(folder) => folder.display().fmt(f),
             Self::Database(address) => address.fmt(f),
         }
+    }
+}
+
+fn remove_unfinished_store(folder: &Path) {
+    let path = folder.join(Lmdb::FILE);
+    if let Err(error) = fs::remove_file(&path)
+        && error.kind() != std::io::ErrorKind::NotFound
+    {
+        tracing::warn!(%error, ?path, "the unfinished store was not removed; delete it before the next start");
     }
 }

@@ -67,6 +67,8 @@ pub(super) async fn transfer((from, state): (&Storage, Source), to: &Storage) ->
         (Err(error), _) => return Err(error).with_context(failure),
     };
     let newest = source.snapshot().await?.list(&Listing::first(Set::Log(None), Order::Desc, 1)).await;
+    let newest =
+        newest.inspect_err(|error| terminal::warn(format_args!("the last commit was not read: {error}")));
     let last_commit_at = newest.ok().and_then(|newest| Some(newest.first()?.received_at));
     damage.extend(manifest.damage);
     Ok(Transferred { amount, taken_at: manifest.taken_at, last_commit_at, damage, damaged_indexes })

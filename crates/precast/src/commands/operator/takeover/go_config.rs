@@ -75,9 +75,13 @@ impl GoConfig {
         let (layer, mut texts, mut left_behind) = (text("concrnt.layer"), Vec::new(), Vec::new());
         for (name, file_name) in TEXTS {
             let named = text(name).map(PathBuf::from);
-            match text_file::read(named.as_deref().unwrap_or(&Path::new(STATIC_FOLDER).join(file_name))) {
+            let path = named.clone().unwrap_or_else(|| Path::new(STATIC_FOLDER).join(file_name));
+            match text_file::read(&path) {
                 Ok(content) => texts.push((file_name, content)),
-                Err(problem) if named.is_some() => left_behind.push(format!("{name} ({problem:#})")),
+                Err(problem) if named.is_some() || path.exists() => {
+                    left_behind.push(format!("{name} ({problem:#})"))
+                }
+                // The Go server had no such text either.
                 Err(_) => {}
             }
         }
@@ -116,8 +120,11 @@ impl GoConfig {
 /// A folder's files count in the order of their names.
 fn files_at(path: &Path) -> Result<Vec<PathBuf>> {
     let Ok(entries) = fs::read_dir(path) else { return Ok(vec![path.to_owned()]) };
-    let mut files: Vec<PathBuf> =
-        entries.flatten().map(|entry| entry.path()).filter(|path| path.is_file()).collect();
+    let mut files = Vec::new();
+    for entry in entries {
+        files.push(entry.with_context(|| format!("cannot list {}", path.display()))?.path());
+    }
+    files.retain(|file| file.is_file());
     files.sort();
     Ok(files)
 }

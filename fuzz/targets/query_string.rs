@@ -27,9 +27,9 @@ async fn start() -> Service {
     let node = Node::start(settings, server_key, store, Clock::system(), offline).await.unwrap();
     let user = Signer::master(user_key);
     let sign = |draft: Draft| serde_json::to_vec(&user.sign(&draft, Clock::system().now())).unwrap();
-    node.register(&sign(Draft::entity("a.test"))).await.unwrap();
+    node.accounts().register(&sign(Draft::entity("a.test"))).await.unwrap();
     let records = ["a", "b", "c/d"].map(|path| sign(Draft::record(format!("cckv://{}/{path}", user.ccid()), 1)));
-    assert!(node.commit(&records).await.iter().all(Result::is_ok));
+    assert!(node.committer().commit(&records).await.iter().all(Result::is_ok));
     let options = Options {
         public_url: "https://a.test".parse().unwrap(),
         rate_limit: None,

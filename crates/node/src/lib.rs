@@ -1,149 +1,263 @@
 //! What a Concrnt server does, apart from HTTP: it takes commits, and answers reads under policy.
 //!
-//! Internal to precast. The store is private to this crate, and a stored document leaves it only through
-//! `access::gate`, which is bound to a requester, or for a server that its author has signed it over to.
+//! Internal to precast. The modules below are layers, and each imports only those before it. This file builds their
+//! parts and hands each what it needs.
 
-mod abuse;
-mod access;
-mod account;
-mod acks;
-mod associations;
-mod auth;
-mod budget;
-mod check;
-mod chunkline;
-mod collection;
-mod commit;
-mod cursor;
-mod delivery;
-mod error;
-mod export;
-mod import;
-mod invite;
-mod kept;
-mod listing;
-mod notes;
-mod outbound;
-mod query;
-mod realtime;
-mod recent;
-mod register;
+// One blank line keeps each in its place.
+mod base;
+
 mod remote;
-mod replication;
-mod resolve;
-mod settings;
-mod startup;
-mod state;
-mod tags;
-mod takeover;
-mod users;
-mod view;
-mod writer;
 
-use std::sync::{Arc, atomic::AtomicU64};
+mod engine;
 
-pub use acks::{Acks, Side};
-pub use associations::{Associations, Counts};
-pub use auth::{Requester, system_token};
-pub use budget::Budget;
-pub use check::{CheckStage, Findings};
-pub use chunkline::CHUNK_SECONDS;
-pub use cursor::Cursor;
-pub use delivery::{GivenUp, PeerReport};
-pub use error::{Error, PEER_UNAVAILABLE, Result};
-pub use import::ImportFailure;
-pub use invite::{Invite, invite};
-pub use listing::{Next, Page, Window};
-pub use outbound::{Outbound, SERVER_AGENT};
-use precast_protocol::{Cdid, SecretKey, Subkey};
+mod access;
+
+mod fanout;
+
+mod commit;
+
+mod read;
+
+mod features;
+
+use std::sync::Arc;
+
+pub use access::{Authenticator, BLOCKED, Requester, system_token};
+pub use base::{
+    Clock, Cursor, Error, PEER_UNAVAILABLE, PeerLimits, Rate, RateLimiter, Registration, Result, Settings,
+    Tasks,
+};
+pub use commit::Committer;
+pub use engine::{Change, ChangeFeed, ChangeSet};
+pub use fanout::{Realtime, Subscription};
+pub use features::{
+    Accounts, CheckStage, Checker, Exporter, Findings, GarbageCollector, GivenUp, ImportFailure, Importer,
+    Invite, Monitoring, Pass, PeerReport, Peers, Reports, State, StoredSettings, Tags, Takeover,
+    TakeoverSummary, User, invite,
+};
+use precast_protocol::{Host, SecretKey};
+pub use precast_store::Side;
 use precast_store::Store;
-pub use query::{Query, Selection};
-pub use realtime::Subscription;
-pub use remote::FAILURE_KNOWN_FOR;
-pub use resolve::Resolved;
-pub use settings::{Clock, PeerLimits, Rate, Registration, Settings};
-pub use startup::StartError;
-pub use state::State;
-pub use tags::BLOCKED;
-pub use takeover::{Pass, Takeover, Tally};
-pub use users::User;
+pub use read::{
+    Acks, Associations, CHUNK_SECONDS, Counts, Next, Page, Query, Reader, Resolved, Selection, Window,
+};
+pub use remote::{FAILURE_KNOWN_FOR, Outbound, SERVER_AGENT};
+use tokio_util::sync::DropGuard;
 
-/// A running server. Clones share it.
+use crate::{
+    access::AccessControl,
+    base::ThisServer,
+    commit::CleanupWorker,
+    engine::{Database, start_jobs},
+    fanout::DeliverySender,
+    remote::{Remote, RemoteStorage},
+};
+
+/// A running server. Clones share it, and its background tasks end with the last one.
 #[derive(Clone)]
-pub struct Node {
-    core: Arc<Core>,
-    writer: writer::Writer,
+pub struct Node(Arc<Parts>);
+
+/// The parts that have state of their own. A feature that has none is made when it is asked for.
+struct Parts {
+    access: AccessControl,
+    authenticator: Authenticator,
+    changes: ChangeFeed,
+    committer: Committer,
+    reader: Reader,
+    realtime: Realtime,
+    tasks: Tasks,
+    _remote_storage: Arc<dyn RemoteStorage>,
+    _stop_tasks: DropGuard,
 }
 
-/// What readers and the writer's thread share.
-///
-/// Other processes write to the store too, so nothing here may go stale with it: tokens and subkeys are
-/// cached by their content, and what is read from the store by its generation.
-struct Core {
-    settings: Settings,
-    key: SecretKey,
-    csid: String,
-    store: Arc<dyn Store>,
-    clock: Clock,
-    outbound: Arc<Outbound>,
-    /// The `globals` of CIP-12 §4.2.6.
-    globals: serde_json::Value,
-    cursors: cursor::Cipher,
-    tokens: moka::sync::Cache<String, Arc<auth::Credential>, foldhash::quality::RandomState>,
-    subkeys: moka::sync::Cache<Cdid, Arc<Subkey>>,
-    /// Local users, by token.
-    requesters: kept::Kept<auth::Identity>,
-    layers: kept::Kept<Option<Arc<access::Layer>>>,
-    levels: kept::Kept<access::Levels>,
-    /// How many decisions policies have refused.
-    refusals: AtomicU64,
-    memo: remote::Memo,
-    traffic: remote::Traffic,
-    ingress: commit::Ingress,
-    doorbell: delivery::Doorbell,
-    relays: realtime::Relays,
-    subscribers: realtime::Subscribers,
-    /// Whether other replicas may be running on the store.
-    is_shared: bool,
-}
-
-/// For background tasks, which end with the last [`Node`].
-#[derive(Clone)]
-struct WeakNode {
-    core: Arc<Core>,
-    writer: writer::WeakWriter,
-}
-
-impl WeakNode {
-    fn upgrade(&self) -> Option<Node> {
-        Some(Node { core: self.core.clone(), writer: self.writer.upgrade()? })
-    }
-}
-
-impl Core {
-    /// Whether anyone may be listening to `source`. Other replicas have subscribers of their own.
-    fn may_be_heard(&self, source: &str) -> bool {
-        self.is_shared || self.subscribers.has_any(source)
-    }
-
-    /// Whether `owner` is this server itself, by domain or CSID.
-    fn is_this_server(&self, owner: &str) -> bool {
-        owner == self.settings.domain.as_str() || owner == self.csid
-    }
-}
+/// Why a server cannot start.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct StartError(Error);
 
 impl Node {
-    fn downgrade(&self) -> WeakNode {
-        WeakNode { core: self.core.clone(), writer: self.writer.downgrade() }
+    /// Starts a server on `store`. The first start records the domain, the key's CSID and the layer, and a later one
+    /// fails if any differs.
+    pub async fn start(
+        settings: Settings,
+        key: SecretKey,
+        store: Arc<dyn Store>,
+        clock: Clock,
+        outbound: Outbound,
+    ) -> std::result::Result<Self, StartError> {
+        let started = async {
+            let node = Self::build(ThisServer::new(settings, key), store, clock, outbound, false).await?;
+            node.stored_settings().record_identity().await?;
+            node.accounts().withdraw_moved_users().await?;
+            Ok(node)
+        };
+        started.await.map_err(StartError)
+    }
+
+    /// Opens the store of a server that may be running, for an operator's command. It calls no other host.
+    pub async fn attach(key: SecretKey, store: Arc<dyn Store>) -> Result<Self> {
+        let domain = StoredSettings::domain_of(&*store).await?;
+        let domain = domain.ok_or_else(|| Error::NotFound("no server has run on this store".into()))?;
+        let node = Self::build_offline(domain, key, store).await?;
+        node.stored_settings().check_identity().await?;
+        Ok(node)
+    }
+
+    /// Starts a node that serves nobody and calls no other host, on a store that may be new.
+    pub async fn start_offline(domain: Host, key: SecretKey, store: Arc<dyn Store>) -> Result<Self> {
+        let node = Self::build_offline(domain, key, store).await?;
+        node.stored_settings().record_identity().await?;
+        Ok(node)
+    }
+
+    async fn build_offline(domain: Host, key: SecretKey, store: Arc<dyn Store>) -> Result<Self> {
+        let settings =
+            Settings { domain, layer: String::new(), registration: Registration::Close, peer_limits: None };
+        Self::build(
+            ThisServer::new(settings, key),
+            store,
+            Clock::system(),
+            Outbound::new(Default::default(), true),
+            true,
+        )
+        .await
+    }
+
+    async fn build(
+        server: ThisServer,
+        store: Arc<dyn Store>,
+        clock: Clock,
+        outbound: Outbound,
+        is_offline: bool,
+    ) -> Result<Self> {
+        let (server, tasks) = (Arc::new(server), Tasks::default());
+        let remote = Remote::new(outbound, server.clone(), clock.clone());
+        let notifications = store.watch_changes().await?;
+        let has_other_servers = is_offline || notifications.is_some();
+        let database = Database::start(store, has_other_servers, server, clock, remote.clone())?;
+        let changes = ChangeFeed::start(database.clone(), notifications, &tasks);
+        let access = AccessControl::new(database);
+        let realtime = Realtime::start(access.clone(), changes.clone(), &tasks);
+        let committer = Committer::new(access.clone(), realtime.clone());
+        let remote_storage: Arc<dyn RemoteStorage> = Arc::new(committer.clone());
+        remote.set_storage(&remote_storage);
+        Ok(Self(Arc::new(Parts {
+            authenticator: Authenticator::new(access.clone()),
+            reader: Reader::new(access.clone()),
+            _remote_storage: remote_storage,
+            _stop_tasks: tasks.stop_on_drop(),
+            access,
+            changes,
+            committer,
+            realtime,
+            tasks,
+        })))
+    }
+
+    /// Starts working on every kind of job.
+    pub fn start_jobs(&self) {
+        let (tasks, database) = (self.tasks(), self.database());
+        start_jobs(tasks, &database, DeliverySender(database.clone()));
+        start_jobs(tasks, &database, CleanupWorker(self.access()));
+    }
+
+    /// Waits until the writes that are under way or queued are on disk.
+    pub async fn flush(&self) -> Result<()> {
+        self.database().write(Vec::new()).await.map(drop)
+    }
+
+    /// Ends the background tasks, and then flushes.
+    pub async fn stop(&self) -> Result<()> {
+        self.tasks().stop().await;
+        self.flush().await
     }
 
     /// What the server was started with.
     pub fn settings(&self) -> &Settings {
-        &self.core.settings
+        &self.0.access.database.server.settings
     }
 
     /// The server's identifier.
     pub fn csid(&self) -> &str {
-        &self.core.csid
+        &self.0.access.database.server.csid
+    }
+
+    fn access(&self) -> AccessControl {
+        self.0.access.clone()
+    }
+
+    fn database(&self) -> Database {
+        self.0.access.database.clone()
+    }
+}
+
+#[expect(missing_docs, reason = "each gives a type that says what it is for")]
+impl Node {
+    pub fn authenticator(&self) -> &Authenticator {
+        &self.0.authenticator
+    }
+
+    pub fn changes(&self) -> &ChangeFeed {
+        &self.0.changes
+    }
+
+    pub fn committer(&self) -> &Committer {
+        &self.0.committer
+    }
+
+    pub fn reader(&self) -> &Reader {
+        &self.0.reader
+    }
+
+    pub fn realtime(&self) -> &Realtime {
+        &self.0.realtime
+    }
+
+    pub fn tasks(&self) -> &Tasks {
+        &self.0.tasks
+    }
+
+    pub fn accounts(&self) -> Accounts {
+        Accounts::new(self.access())
+    }
+
+    pub fn checker(&self) -> Checker {
+        Checker::new(self.database())
+    }
+
+    pub fn exporter(&self) -> Exporter {
+        Exporter::new(self.access())
+    }
+
+    pub fn gc(&self) -> GarbageCollector {
+        GarbageCollector::new(self.database(), self.changes().clone(), self.tasks().clone())
+    }
+
+    pub fn importer(&self) -> Importer {
+        Importer::new(self.committer().clone())
+    }
+
+    pub fn monitoring(&self) -> Monitoring {
+        Monitoring::new(self.access(), self.realtime().clone())
+    }
+
+    pub fn peers(&self) -> Peers {
+        Peers::new(self.database())
+    }
+
+    pub fn reports(&self) -> Reports {
+        Reports::new(self.database(), self.reader().clone())
+    }
+
+    pub fn stored_settings(&self) -> StoredSettings {
+        StoredSettings::new(self.database())
+    }
+
+    pub fn tags(&self) -> Tags {
+        Tags::new(self.database())
+    }
+
+    pub async fn begin_takeover(&self) -> Result<Takeover> {
+        Takeover::begin(self.access()).await
     }
 }

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use precast_protocol::{Cdid, Order, Time, key};
 
 use crate::{
-    Entry, Error, Filter, KeyListing, Listing, Name, Reach, Result, Role, Set, Side, Snapshot, Standing,
+    Entry, Error, Filter, KeyListing, Listing, Name, Reach, Result, Role, Set, Side, Snapshot, Status,
 };
 
 const ENTRIES_PER_READ: usize = 1000;
@@ -74,7 +74,7 @@ impl Audit {
                 .as_ref()
                 .is_some_and(|found| found.cdid == entry.cdid && found.received_at >= entry.received_at);
             let is_by_name = matches!(entry.role, Role::Delete { .. })
-                || is_itself(&found[1]) == (entry.standing == Standing::Current);
+                || is_itself(&found[1]) == (entry.status == Status::Current);
             if !(is_by_cdid && is_by_name) {
                 self.faults.push(format!("{} is not found as its standing has it", entry.ccfs()));
             }
@@ -123,7 +123,7 @@ impl Audit {
 
     /// An entry that is not current names its lists too, so that one that is left behind in them is noticed.
     fn expect_in_lists(&mut self, entry: &Entry) {
-        let is_current = entry.standing == Standing::Current;
+        let is_current = entry.status == Status::Current;
         self.expect(List::all(Place::Log(entry.owner().into())), entry, true);
         self.expect(List::all(Place::Spent), entry, entry.is_spent());
         match &entry.role {
@@ -139,7 +139,7 @@ impl Audit {
                     self.expect(List::all(Place::Removed(parent.into())), entry, true);
                     self.deleted.insert(record.key.clone(), entry.received_at);
                 }
-                if entry.standing == Standing::Retained {
+                if entry.status == Status::Retained {
                     self.retained.entry(record.key.clone()).or_default().insert(entry.cdid);
                 }
             }

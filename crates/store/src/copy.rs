@@ -2,11 +2,11 @@
 
 use precast_protocol::{Order, Time, key::SCHEME};
 
-use crate::{Effect, Entry, Error, Listing, Name, Result, Set, Shelf, Snapshot, Standing, Store};
+use crate::{Effect, Entry, Error, Listing, Name, Result, Set, Snapshot, Status, Store, TableId};
 
 const ITEMS_PER_STEP: usize = 1000;
 
-/// How far a copy has come, with the entries and notes that are done.
+/// How far a copy has come, with the entries and rows that are done.
 #[derive(Clone, Copy, Debug)]
 pub enum Stage {
     /// They are being written.
@@ -26,14 +26,14 @@ pub enum Source {
     Stopped,
 }
 
-/// Copies everything in one transaction, verifies the copy, and gives the number of entries and notes. The
+/// Copies everything in one transaction, verifies the copy, and gives the number of entries and rows. The
 /// destination has to be empty. The thread has to be dedicated, as for [`Store::begin`].
 ///
-/// The note `replaced` is left out on both sides, and written as it is given.
+/// The row `replaced` is left out on both sides, and written as it is given.
 pub async fn copy(
     (from, state): (&dyn Store, Source),
     to: &dyn Store,
-    replaced: (Shelf, &str, Option<String>),
+    replaced: (TableId, &str, Option<String>),
     mut report: impl FnMut(Stage),
 ) -> Result<u64> {
     let skipped = (replaced.0, replaced.1);
@@ -57,21 +57,21 @@ pub async fn copy(
 async fn write(
     source: &mut dyn Snapshot,
     to: &dyn Store,
-    (shelf, name, text): (Shelf, &str, Option<String>),
+    (table, name, text): (TableId, &str, Option<String>),
     report: &mut impl FnMut(Stage),
 ) -> Result<u64> {
     let mut transaction = to.begin().await?;
-    if Walk::new((shelf, name)).next(&mut *transaction.snapshot()?).await?.is_some() {
+    if Walk::new((table, name)).next(&mut *transaction.snapshot()?).await?.is_some() {
         return Err(Error::NotEmpty);
     }
     transaction.expect_bulk().await?;
-    let (mut walk, mut done) = (Walk::new((shelf, name)), 0);
+    let (mut walk, mut done) = (Walk::new((table, name)), 0);
     while let Some(effects) = walk.next(source).await? {
         transaction.apply(&effects, Time::MIN).await?;
         done += effects.len() as u64;
         report(Stage::Copying(done));
     }
-    transaction.apply(&[Effect::Note { shelf, name: name.into(), text }], Time::MIN).await?;
+    transaction.apply(&[Effect::SetRow { table, key: name.into(), value: text }], Time::MIN).await?;
     report(Stage::Committing);
     transaction.commit().await?;
     Ok(done)
@@ -80,18 +80,18 @@ async fn write(
 async fn verify(
     source: &mut dyn Snapshot,
     copy: &mut dyn Snapshot,
-    skipped: (Shelf, &str),
+    skipped: (TableId, &str),
     mut report: impl FnMut(Stage),
 ) -> Result<()> {
     let (mut source_walk, mut copy_walk, mut done) = (Walk::new(skipped), Walk::new(skipped), 0);
     loop {
         let effects = source_walk.next(source).await?;
         if effects != copy_walk.next(copy).await? {
-            return Err(Error::CopyDiffers("entries or notes differ"));
+            return Err(Error::CopyDiffers("entries or rows differ"));
         }
         let Some(effects) = effects else { break };
         let current = effects.iter().filter_map(|effect| match effect {
-            Effect::Copy(entry) if entry.standing == Standing::Current => Some((entry.name(), &**entry)),
+            Effect::Copy(entry) if entry.status == Status::Current => Some((entry.name(), &**entry)),
             _ => None,
         });
         let (names, entries): (Vec<Name<'_>>, Vec<&Entry>) = current.unzip();
@@ -108,20 +108,20 @@ async fn verify(
     Ok(())
 }
 
-/// Goes through a store as the effects that would make it again: the log, and then each shelf.
+/// Goes through a store as the effects that would make it again: the log, and then each table.
 struct Walk<'a> {
     log: Option<Listing<'static>>,
-    shelves: &'static [Shelf],
-    last_name: String,
-    skipped: (Shelf, &'a str),
+    table: Option<TableId>,
+    last_key: String,
+    skipped: (TableId, &'a str),
 }
 
 impl<'a> Walk<'a> {
-    fn new(skipped: (Shelf, &'a str)) -> Self {
+    fn new(skipped: (TableId, &'a str)) -> Self {
         Self {
             log: Some(Listing::first(Set::Log(None), Order::Asc, ITEMS_PER_STEP)),
-            shelves: &Shelf::ALL,
-            last_name: String::new(),
+            table: Some(TableId(0)),
+            last_key: String::new(),
             skipped,
         }
     }
@@ -134,20 +134,16 @@ impl<'a> Walk<'a> {
                 return Ok(Some(entries.into_iter().map(|entry| Effect::Copy(entry.into())).collect()));
             }
         }
-        while let [shelf, later @ ..] = self.shelves {
-            let mut notes = snapshot.notes(*shelf, &self.last_name, ITEMS_PER_STEP + 1).await?;
-            notes.retain(|(name, _)| (*shelf, name.as_str()) != self.skipped);
-            notes.truncate(ITEMS_PER_STEP);
-            if let Some((last, _)) = notes.last() {
-                self.last_name.clone_from(last);
-                return Ok(Some(
-                    notes
-                        .into_iter()
-                        .map(|(name, text)| Effect::Note { shelf: *shelf, name, text: Some(text) })
-                        .collect(),
-                ));
+        while let Some(table) = self.table {
+            let mut rows = snapshot.rows(table, &self.last_key, ITEMS_PER_STEP + 1).await?;
+            rows.retain(|(key, _)| (table, key.as_str()) != self.skipped);
+            rows.truncate(ITEMS_PER_STEP);
+            if let Some((last, _)) = rows.last() {
+                self.last_key.clone_from(last);
+                let set_row = |(key, value)| Effect::SetRow { table, key, value: Some(value) };
+                return Ok(Some(rows.into_iter().map(set_row).collect()));
             }
-            (self.shelves, self.last_name) = (later, String::new());
+            (self.table, self.last_key) = (table.0.checked_add(1).map(TableId), String::new());
         }
         Ok(None)
     }

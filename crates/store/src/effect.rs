@@ -1,6 +1,6 @@
 use precast_protocol::{Cdid, Time};
 
-use crate::{Entry, Standing};
+use crate::{Entry, Status};
 
 /// One step of a change. The store keeps every index in line with it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -10,71 +10,54 @@ pub enum Effect {
     Log(Box<Entry>),
     /// Appends an entry of another store's log as it is, with its times.
     Copy(Box<Entry>),
-    /// Gives a logged entry a standing other than current.
-    Retire(Cdid, Standing),
+    /// Gives a logged entry a status other than current.
+    Retire(Cdid, Status),
     /// Takes the [spent](crate::Set::Spent) entry that was received at this time out of the log, if it is there.
     Discard(Time),
     /// Makes that entry a [tombstone](Entry::is_tombstone) instead.
     Blank(Time),
-    /// Keeps a text that is no document, or with `None` removes it.
-    Note {
-        /// What sort of text it is.
-        shelf: Shelf,
-        /// What it is found by; at most 1,024 bytes.
-        name: String,
-        /// The text.
-        text: Option<String>,
+    /// Writes one row of a table, or with no `value` removes it.
+    SetRow {
+        /// The table.
+        table: TableId,
+        /// The row's key: at most 1,024 bytes, and not empty.
+        key: String,
+        /// The row's value.
+        value: Option<String>,
     },
-    /// Sends these bytes to every server on this store: see [`Store::bulletins`](crate::Store::bulletins).
-    Bulletin(Vec<u8>),
+    /// Adds a row to [`TableId::CHANGES`]. Its key is one more than the last row's, as 19 decimal digits.
+    AppendChange(String),
+    /// Drops strings that [`Snapshot::unused_strings`](crate::Snapshot::unused_strings) has found, unless an entry has
+    /// come to use one since.
+    DropStrings(UnusedStrings),
 }
 
-/// The sorts of text that a server keeps besides documents. The numbers are part of the format.
+/// The number of a table of text rows. Such tables hold all that is no document, such as accounts and jobs.
+///
+/// The numbers are part of the stored format. Whoever uses a table declares it; these are the few that the store itself
+/// treats specially.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Shelf {
-    /// What the server was first started as, and other texts of its own.
-    Setting = 0,
-    /// Who lives here, by CCID.
-    Registration = 1,
-    /// Who used an invite, or that it is revoked, by the invite's id.
-    Invite = 2,
-    /// The last good copy of a Policy Document, by URL.
-    Policy = 3,
-    /// Another server's discovery document, by domain.
-    Server = 4,
-    /// An abuse report, by a name that sorts by time.
-    Abuse = 5,
-    /// A delivery that is owed to a peer, by the peer and when it is due.
-    Outbox = 6,
-    /// A delivery that was given up, by the peer and when that was.
-    GivenUp = 7,
-    /// How delivering to a peer has gone, by its name.
-    Peer = 8,
-    /// The last known `policy` of another server's timeline, by its key.
-    Destination = 9,
-    /// Another server's domain, by its CSID.
-    Csid = 10,
-    /// The operator's tags on an entity or a server, by CCID or domain. A change raises the generation.
-    Tags = 11,
-    /// An invite that has been issued, by its id.
-    Issued = 12,
+pub struct TableId(pub u8);
+
+impl TableId {
+    /// The server's own values, such as its domain.
+    pub const SETTINGS: Self = Self(0);
+    /// The operator's tags. A change raises the generation.
+    pub const TAGS: Self = Self(11);
+    /// The feed of committed changes. Its rows are not counted.
+    pub const CHANGES: Self = Self(13);
+    /// Removals that are carried out in steps. A change raises the generation.
+    pub const PENDING_REMOVALS: Self = Self(17);
+
+    pub(crate) fn raises_generation(self) -> bool {
+        self == Self::TAGS || self == Self::PENDING_REMOVALS
+    }
 }
 
-impl Shelf {
-    /// Every shelf.
-    pub const ALL: [Self; 13] = [
-        Self::Setting,
-        Self::Registration,
-        Self::Invite,
-        Self::Policy,
-        Self::Server,
-        Self::Abuse,
-        Self::Outbox,
-        Self::GivenUp,
-        Self::Peer,
-        Self::Destination,
-        Self::Csid,
-        Self::Tags,
-        Self::Issued,
-    ];
+/// Interned strings that no entry used at some moment.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct UnusedStrings {
+    pub(crate) strings: Vec<String>,
+    /// When the last entry that was looked at had been received.
+    pub(crate) checked_until: Time,
 }

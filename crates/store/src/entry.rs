@@ -15,7 +15,7 @@ pub struct Entry {
     #[serde(with = "cdid_bytes")]
     pub cdid: Cdid,
     /// Whether it is still in force.
-    pub standing: Standing,
+    pub status: Status,
     /// When it was logged. The store sets this, a whole microsecond at least after the entry before.
     #[serde(skip, default = "not_received")]
     pub received_at: Time,
@@ -42,7 +42,7 @@ pub struct Entry {
 
 /// Whether an entry is still in force. One that is not stays in the log for a while, as the guard against replay.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Standing {
+pub enum Status {
     /// It holds its key, or its like for other kinds.
     Current,
     /// A newer document took its place, and it stays readable by its CDID (CIP-1 §5.7).
@@ -144,7 +144,7 @@ pub struct Reference {
 /// A way to find one entry.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Name<'a> {
-    /// The entry with this CDID, whatever its standing.
+    /// The entry with this CDID, whatever its status.
     Cdid(Cdid),
     /// The current record at this key.
     Record(&'a str),
@@ -216,10 +216,10 @@ impl Entry {
     }
 
     /// What [`Effect::Retire`](crate::Effect::Retire) makes of it.
-    pub(crate) fn retired(&self, standing: Standing, now: Time) -> Self {
+    pub(crate) fn retired(&self, status: Status, now: Time) -> Self {
         let is_removed =
-            self.standing == Standing::Current && matches!(standing, Standing::Deleted | Standing::Withdrawn);
-        Self { standing, removed_at: self.removed_at.or(is_removed.then_some(now)), ..self.clone() }
+            self.status == Status::Current && matches!(status, Status::Deleted | Status::Withdrawn);
+        Self { status, removed_at: self.removed_at.or(is_removed.then_some(now)), ..self.clone() }
     }
 
     /// What it is found by while it is current.
@@ -246,7 +246,7 @@ impl Entry {
 
     /// Whether it can still be resolved.
     pub fn is_held(&self) -> bool {
-        matches!(self.standing, Standing::Current | Standing::Retained)
+        matches!(self.status, Status::Current | Status::Retained)
     }
 
     /// Whether it does nothing any more but guard against replay: it is not held, or it is a delete.

@@ -11,6 +11,9 @@ pub enum Error {
         /// The newest that this release knows.
         known: u64,
     },
+    /// The store has to be upgraded before it is written to, and a process that would not notice may have it open.
+    #[error("the store needs an upgrade, and another process has it open; stop the older precast first")]
+    InUseByOlderRelease,
     /// The stored bytes contradict each other.
     #[error("the store is damaged: {0}")]
     Damaged(&'static str),
@@ -26,7 +29,7 @@ pub enum Error {
     #[error("the transaction does not fit into the store's memory map")]
     MapFull,
     /// Nothing of the transaction was written, and the store is as it was.
-    #[error("the store cannot be written, and its disk is probably full: {0}")]
+    #[error("the store cannot be written, and has no room: {0}")]
     Full(String),
     /// LMDB failed.
     #[error("LMDB: {0}")]

@@ -16,8 +16,8 @@ use std::{io, path::Path};
 use async_trait::async_trait;
 pub use audit::Audit;
 pub use copy::{Source, Stage, copy};
-pub use effect::{Effect, Shelf};
-pub use entry::{Ack, Association, Entity, Entry, Name, Record, Reference, Role, Side, Standing};
+pub use effect::{Effect, TableId, UnusedStrings};
+pub use entry::{Ack, Association, Entity, Entry, Name, Record, Reference, Role, Side, Status};
 pub use error::{Error, Result};
 use futures_util::{future::LocalBoxFuture, stream::BoxStream};
 pub use listing::{Child, Count, Filter, KeyListing, Listing, Position, Reach, Set};
@@ -32,6 +32,8 @@ pub trait Store: Send + Sync {
     async fn snapshot(&self) -> Result<Box<dyn Snapshot + '_>>;
 
     /// Starts the one transaction that may write, once every other process has finished its own.
+    ///
+    /// A store of an older format is upgraded by this, and not by opening or reading it.
     ///
     /// The transaction is tied to the calling thread and may block it, so that thread has to be dedicated.
     fn begin(&self) -> Begun<'_>;
@@ -54,9 +56,9 @@ pub trait Store: Send + Sync {
     /// What it takes on disk.
     async fn size_bytes(&self) -> Result<u64>;
 
-    /// Every [`Effect::Bulletin`] that is committed from now on, in order. `None` if only one server can run on
-    /// this store, which then has nobody to tell.
-    async fn bulletins(&self) -> Result<Option<BoxStream<'static, Bulletin>>> {
+    /// Yields an item soon after any process has added to [`TableId::CHANGES`]. `None` if only one server can run on
+    /// this store.
+    async fn watch_changes(&self) -> Result<Option<BoxStream<'static, ()>>> {
         Ok(None)
     }
 
@@ -72,22 +74,13 @@ pub trait Store: Send + Sync {
     }
 }
 
-/// What one server tells all that share its store.
-#[derive(Debug, PartialEq, Eq)]
-pub enum Bulletin {
-    /// The bytes of an [`Effect::Bulletin`].
-    Posted(Vec<u8>),
-    /// The store was out of reach for so long that some are gone.
-    Missed,
-}
-
 /// The future of [`Store::begin`].
 pub type Begun<'a> = LocalBoxFuture<'a, Result<Box<dyn Transaction + 'a>>>;
 
 /// One unchanging view of the store.
 #[async_trait]
 pub trait Snapshot: Send {
-    /// A number that rises with every change to an entry that [governs](Entry::governs), to [`Shelf::Tags`] and to a
+    /// A number that rises with every change to an entry that [governs](Entry::governs), to some [tables](TableId) and to a
     /// record that has keys below it, and whenever a key gets its first one or loses its last. Ordinary posts leave it
     /// alone, so what has been read of those few can be kept while it stays the same. A transaction has none, since it
     /// may be undone.
@@ -117,11 +110,23 @@ pub trait Snapshot: Send {
     /// Whether anyone but `author` wrote a current record below `key`.
     async fn has_other_author_below(&mut self, key: &str, author: &str) -> Result<bool>;
 
-    /// The text that [`Effect::Note`] last put under `name`.
-    async fn note(&mut self, shelf: Shelf, name: &str) -> Result<Option<String>>;
+    /// The value of one row.
+    async fn row(&mut self, table: TableId, key: &str) -> Result<Option<String>>;
 
-    /// The first `limit` names on a shelf that sort after `after`, each with its text.
-    async fn notes(&mut self, shelf: Shelf, after: &str, limit: usize) -> Result<Vec<(String, String)>>;
+    /// The first `limit` rows whose keys sort after `after`, as keys and values.
+    async fn rows(&mut self, table: TableId, after: &str, limit: usize) -> Result<Vec<(String, String)>>;
+
+    /// The greatest key of a table.
+    async fn last_key(&mut self, table: TableId) -> Result<Option<String>>;
+
+    /// How many rows a table has. The number is stored, so this scans nothing. The store must have been upgraded.
+    async fn row_count(&mut self, table: TableId) -> Result<u64>;
+
+    /// The interned strings that no entry uses any more, in groups that are each quick to drop. It reads the whole
+    /// log. Only LMDB interns strings.
+    async fn unused_strings(&mut self) -> Result<Vec<UnusedStrings>> {
+        Ok(Vec::new())
+    }
 }
 
 /// Exclusive access to the store. Dropping it undoes everything it did.
@@ -135,7 +140,7 @@ pub trait Transaction {
     /// After an error the transaction is good only for dropping.
     async fn apply(&mut self, effects: &[Effect], now: Time) -> Result<()>;
 
-    /// Says that only copies and notes will be applied, and a great many, and that nothing will be read.
+    /// Says that only copies and rows will be applied, and a great many, and that nothing will be read.
     async fn expect_bulk(&mut self) -> Result<()> {
         Ok(())
     }

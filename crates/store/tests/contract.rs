@@ -36,7 +36,7 @@ fn record(key: &str, nanos: i64, schema: &str, author: &str, salt: usize) -> Ent
         Record { key: key.into(), retain: false, policy: None, distributes: vec![], reference: None };
     Entry {
         cdid: Cdid::of(&format!("{key} {salt}"), time),
-        standing: Standing::Current,
+        status: Status::Current,
         received_at: Time::MIN,
         removed_at: None,
         created_at: time,
@@ -101,7 +101,7 @@ fn versions_and_the_last_deleted_record_are_found_by_key() {
             .map(|(key, salt)| record(&format!("cckv://o/{key}"), 1, "", "me", salt));
         write(
             store,
-            &[log(&old), log(&new), Effect::Retire(old.cdid, Standing::Retained), log(&below), log(&sibling)],
+            &[log(&old), log(&new), Effect::Retire(old.cdid, Status::Retained), log(&below), log(&sibling)],
         )
         .await;
         let versions = async |reach| {
@@ -116,7 +116,7 @@ fn versions_and_the_last_deleted_record_are_found_by_key() {
             assert_eq!(snapshot.has_other_author_below("cckv://o/a", author).await.unwrap(), expected);
         }
 
-        write(store, &[new.cdid, old.cdid].map(|cdid| Effect::Retire(cdid, Standing::Deleted))).await;
+        write(store, &[new.cdid, old.cdid].map(|cdid| Effect::Retire(cdid, Status::Deleted))).await;
         assert_eq!(versions(Reach::Key).await, [].into());
         assert_eq!(cdid_of(store, Name::Record("cckv://o/a")).await, None);
         assert_eq!(cdid_of(store, Name::Deleted("cckv://o/a")).await, Some(new.cdid));
@@ -126,7 +126,10 @@ fn versions_and_the_last_deleted_record_are_found_by_key() {
         let folder = tempfile::tempdir().unwrap();
         let (first, (second, _folder)) = (Lmdb::open(folder.path()).unwrap(), empty_store().await);
         for (from, to) in [(store, &first as &dyn Store), (&first, &*second)] {
-            assert_eq!(copy((from, Source::Stopped), to, (Shelf::Setting, "", None), drop).await.unwrap(), 4);
+            assert_eq!(
+                copy((from, Source::Stopped), to, (TableId::SETTINGS, "", None), drop).await.unwrap(),
+                4
+            );
             assert_eq!(cdid_of(to, Name::Deleted("cckv://o/a")).await, Some(new.cdid));
             let removed = to
                 .snapshot()
@@ -137,7 +140,7 @@ fn versions_and_the_last_deleted_record_are_found_by_key() {
                 .unwrap();
             assert_eq!(Vec::from_iter(removed.iter().map(|entry| entry.removed_at)), [Some(NOW)]);
             assert!(
-                copy((from, Source::Stopped), to, (Shelf::Setting, "", None), drop)
+                copy((from, Source::Stopped), to, (TableId::SETTINGS, "", None), drop)
                     .await
                     .unwrap_err()
                     .to_string()
@@ -152,21 +155,80 @@ fn the_longest_names_are_stored_and_longer_ones_are_simply_not_found() {
     with_store(async |store| {
         let key = format!("cckv://{}/{}", "o".repeat(259), "\0".repeat(1024));
         let entry = record(&key, 1, &"s".repeat(1024), "me", 0);
-        let note = |text: Option<&str>| Effect::Note {
-            shelf: Shelf::Policy,
-            name: "u".repeat(1024),
-            text: text.map(Into::into),
+        let row = |text: Option<&str>| Effect::SetRow {
+            table: TableId(3),
+            key: "u".repeat(1024),
+            value: text.map(Into::into),
         };
-        write(store, &[log(&entry), note(Some("text"))]).await;
+        write(store, &[log(&entry), row(Some("text"))]).await;
         assert_eq!(cdid_of(store, Name::Record(&key)).await, Some(entry.cdid));
         assert_eq!(cdid_of(store, Name::Record(&key.repeat(9))).await, None);
-        let read =
-            async |shelf| store.snapshot().await.unwrap().note(shelf, &"u".repeat(1024)).await.unwrap();
-        assert_eq!((read(Shelf::Policy).await, read(Shelf::Invite).await), (Some("text".into()), None));
+        let read = async |table| store.snapshot().await.unwrap().row(table, &"u".repeat(1024)).await.unwrap();
+        assert_eq!((read(TableId(3)).await, read(TableId(2)).await), (Some("text".into()), None));
 
-        write(store, &[Effect::Retire(entry.cdid, Standing::Retained), note(None)]).await;
-        assert_eq!(read(Shelf::Policy).await, None);
+        write(store, &[Effect::Retire(entry.cdid, Status::Retained), row(None)]).await;
+        assert_eq!(read(TableId(3)).await, None);
     });
+}
+
+#[test]
+fn rows_are_counted_and_changes_are_numbered_also_in_a_copy() {
+    with_store(async |store| {
+        let row = |key: &str, value: Option<&str>| Effect::SetRow {
+            table: TableId(200),
+            key: key.into(),
+            value: value.map(Into::into),
+        };
+        let change = |text: &str| Effect::AppendChange(text.into());
+        write(
+            store,
+            &[row("a", Some("1")), row("b", Some("1")), row("absent", None), change("x"), change("y")],
+        )
+        .await;
+        write(
+            store,
+            &[row("a", Some("2")), row("b", None), row("c", Some("1")), row("d", Some("1")), row("d", None)],
+        )
+        .await;
+
+        let (other, _folder) = empty_store().await;
+        copy((store, Source::Stopped), &*other, (TableId::SETTINGS, "", None), drop).await.unwrap();
+        for store in [store, &*other] {
+            write(store, &[change("z")]).await;
+            let mut snapshot = store.snapshot().await.unwrap();
+            assert_eq!(snapshot.row_count(TableId(200)).await.unwrap(), 2);
+            assert_eq!(snapshot.last_key(TableId(200)).await.unwrap().unwrap(), "c");
+            assert_eq!(snapshot.last_key(TableId(201)).await.unwrap(), None);
+            let changes = snapshot.rows(TableId::CHANGES, &format!("{:019}", 1), 9).await.unwrap();
+            assert_eq!(changes, [(format!("{:019}", 2), "y".into()), (format!("{:019}", 3), "z".into())]);
+        }
+    });
+}
+
+#[tokio::test]
+async fn lmdb_drops_the_strings_that_no_entry_uses_and_spares_one_that_has_come_back() {
+    let folder = tempfile::tempdir().unwrap();
+    let store = Lmdb::open(folder.path()).unwrap();
+    let unused = async || store.snapshot().await.unwrap().unused_strings().await.unwrap();
+    for schema in ["gone", "returning"] {
+        let entry = record("cckv://o/a/b", 1, schema, "me", schema.len());
+        write(&store, &[log(&entry), Effect::Retire(entry.cdid, Status::Deleted)]).await;
+    }
+    write(&store, &[log(&record("cckv://o/c", 1, "held", "me", 0))]).await;
+    assert_eq!(unused().await, []);
+
+    let spent =
+        store.snapshot().await.unwrap().list(&Listing::first(Set::Spent, Order::Asc, 9)).await.unwrap();
+    write(&store, &Vec::from_iter(spent.iter().map(|entry| Effect::Discard(entry.received_at)))).await;
+    let found = unused().await.remove(0);
+    assert!(["gone", "returning", "cckv://o/a"].iter().all(|string| format!("{found:?}").contains(string)));
+    write(&store, &[log(&record("cckv://o/d", 1, "returning", "me", 0)), Effect::DropStrings(found)]).await;
+    assert_eq!(unused().await, []);
+    for schema in ["held", "returning"] {
+        let filter = Filter { schema: Some(schema), author: Some("me") };
+        let listing = Listing { filter, ..Listing::first(Set::Children("cckv://o"), Order::Asc, 9) };
+        assert_eq!(store.snapshot().await.unwrap().list(&listing).await.unwrap().len(), 1, "{schema}");
+    }
 }
 
 /// Few directories with many names each, so that walks pause and plans really race.
@@ -273,7 +335,7 @@ proptest! {
                     effects.push(log(&entry));
                     model.insert(key.clone(), entry)
                 };
-                effects.extend(replaced.map(|entry| Effect::Retire(entry.cdid, Standing::Forgotten)));
+                effects.extend(replaced.map(|entry| Effect::Retire(entry.cdid, Status::Forgotten)));
             }
             write(store, &effects).await;
             for question in &questions {
@@ -313,7 +375,7 @@ fn associations_and_acks_are_listed_and_counted_while_they_are_current() {
             ack(7, Side::From, "you", false),
         ];
         write(store, &entries.each_ref().map(log)).await;
-        write(store, &[3, 4].map(|index| Effect::Retire(entries[index].cdid, Standing::Forgotten))).await;
+        write(store, &[3, 4].map(|index| Effect::Retire(entries[index].cdid, Status::Forgotten))).await;
 
         let mut snapshot = store.snapshot().await.unwrap();
         for (set, author, expected) in [
@@ -358,7 +420,7 @@ fn associations_and_acks_are_listed_and_counted_while_they_are_current() {
 fn the_generation_rises_with_what_governs_or_is_above_something_and_not_with_a_post() {
     with_store(async |store| {
         let at = |path: &str| record(&format!("cckv://o/{path}"), 1, "", "me", 0);
-        let retire = |entry: &Entry| Effect::Retire(entry.cdid, Standing::Deleted);
+        let retire = |entry: &Entry| Effect::Retire(entry.cdid, Status::Deleted);
         let mut locked = at("a/locked");
         if let Role::Record(record) = &mut locked.role {
             record.policy = Some("{}".into());

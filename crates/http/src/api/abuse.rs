@@ -32,6 +32,6 @@ async fn post(
     Caller { requester, client }: Caller,
     BufferedBody(bytes): BufferedBody,
 ) -> ApiResult {
-    node.report_abuse(&requester, client.0, &bytes).await?;
+    node.reports().add(&requester, client.0, &bytes).await?;
     Ok(body::ok())
 }

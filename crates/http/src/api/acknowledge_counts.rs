@@ -26,5 +26,5 @@ pub(super) fn endpoint() -> Endpoint {
 
 async fn get(State(node): State<Arc<Node>>, target: http::Uri) -> ApiResult<Json<Counts>> {
     let which = parse_selection(Parameters::of(&target))?;
-    Ok(Json(node.ack_counts(&which).await?))
+    Ok(Json(node.reader().ack_counts(&which).await?))
 }

@@ -35,7 +35,7 @@ async fn get(
 ) -> ApiResult {
     let parameters = Parameters::of(&target);
     let (which, window) = (parse_selection(parameters)?, paging::window(parameters, parse_time)?);
-    let page = node.acks(&requester, &which, &window).await?;
+    let page = node.reader().acks(&requester, &which, &window).await?;
     paging::respond(page, PATH, parameters, &["from", "to", "schema"], window.order)
 }
 

@@ -33,5 +33,5 @@ async fn get(
 ) -> ApiResult<Json<Counts>> {
     let parameters = Parameters::of(&target);
     let (uri, schema) = (plain_uri(parameters)?, parameters.text("schema")?);
-    Ok(Json(node.association_counts(&requester, &uri, schema.as_deref()).await?))
+    Ok(Json(node.reader().association_counts(&requester, &uri, schema.as_deref()).await?))
 }

@@ -44,6 +44,6 @@ async fn get(
         author: parameters.parse_with("author", parse_ccid)?,
     };
     let window = paging::window(parameters, parse_time)?;
-    let page = node.associations(&requester, &which, &window).await?;
+    let page = node.reader().associations(&requester, &which, &window).await?;
     paging::respond(page, PATH, parameters, &["uri", "schema", "variant", "author"], window.order)
 }

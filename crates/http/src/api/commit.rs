@@ -44,7 +44,7 @@ pub(super) async fn answer_run(
     bodies: &[Bytes],
     span_of: impl Fn(usize) -> Span,
 ) -> Vec<Response> {
-    let outcomes = node.commit(bodies).await;
+    let outcomes = node.committer().commit(bodies).await;
     let respond = |(index, outcome)| match outcome {
         Ok(json) => body::json(json),
         Err(error) => {

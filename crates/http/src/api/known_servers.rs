@@ -23,5 +23,5 @@ pub(super) fn endpoint() -> Endpoint {
 }
 
 async fn get(State(node): State<Arc<Node>>) -> ApiResult {
-    Ok(body::json(node.known_servers().await?))
+    Ok(body::json(node.reader().known_servers().await?))
 }

@@ -35,5 +35,5 @@ async fn get(
 ) -> ApiResult {
     let url = Parameters::of(&target).text("url")?;
     let url = url.ok_or_else(|| ApiError::invalid("url", "missing; give the URL of a Policy Document"))?;
-    Ok(body::json(node.policy_document(&requester, &url).await?.into_bytes()))
+    Ok(body::json(node.reader().policy_document(&requester, &url).await?.into_bytes()))
 }

@@ -48,7 +48,7 @@ async fn get(
         Selection::Prefix(_, window) | Selection::Children(_, window) => window.order,
         Selection::Keys(_, window) | Selection::Owners(window) => window.order,
     };
-    let page = node.query(&requester, &query).await?;
+    let page = node.reader().query(&requester, &query).await?;
     paging::respond(page, PATH, parameters, &["prefix", "parent", "schema", "author", "orderby"], order)
 }
 

@@ -56,7 +56,7 @@ async fn get(
         shutdown.ok_or_else(|| ApiError::Invalid("this route needs HTTP/1.1".into()))?;
     let is_server =
         headers.get(USER_AGENT).is_some_and(|agent| agent.as_bytes().starts_with(SERVER_AGENT.as_bytes()));
-    let subscription = node.subscribe(is_server)?;
+    let subscription = node.realtime().subscribe(is_server)?;
     let upgrade = upgrade
         .read_buffer_size(READ_BUFFER_BYTES)
         .max_message_size(MAX_REQUEST_BYTES)
@@ -122,7 +122,7 @@ async fn handle_message(node: &Node, subscription: &mut Subscription, message: &
     }
     let prefixes: Vec<&str> =
         request["prefixes"].as_array().into_iter().flatten().filter_map(Value::as_str).collect();
-    let subscribed = node.listen(subscription, &prefixes).await;
+    let subscribed = node.realtime().listen(subscription, &prefixes).await;
     let Ok(prefixes) = subscribed.inspect_err(|error| tracing::error!(%error, "not subscribed")) else {
         return Some(Message::Close(Some(CloseFrame {
             code: close_code::ERROR,

@@ -57,7 +57,7 @@ async fn get(State(node): State<Arc<Node>>, target: http::Uri) -> ApiResult<Json
     let until = parameters.parse_with("until", parse_millis)?.map(|until| until - Duration::from_nanos(1));
     let limit =
         parameters.parse_with("limit", parse_limit)?.map_or(DEFAULT_LIMIT, |limit| limit.min(MAX_LIMIT));
-    Ok(Json(node.recent(&timelines, since, until, limit).await?))
+    Ok(Json(node.reader().recent(&timelines, since, until, limit).await?))
 }
 
 /// A final `/` changes nothing.

@@ -43,12 +43,12 @@ pub(super) fn endpoint() -> Endpoint {
 }
 
 async fn post(State(node): State<Arc<Node>>, BufferedBody(bytes): BufferedBody) -> ApiResult {
-    node.register(&bytes).await?;
+    node.accounts().register(&bytes).await?;
     Ok(body::ok())
 }
 
 async fn get(State(node): State<Arc<Node>>, Caller { requester, .. }: Caller) -> ApiResult<Json<Value>> {
-    Ok(Json(json!({ "status": "ok", "content": node.account(&requester).await? })))
+    Ok(Json(json!({ "status": "ok", "content": node.accounts().get(&requester).await? })))
 }
 
 async fn put(
@@ -56,11 +56,11 @@ async fn put(
     Caller { requester, .. }: Caller,
     BufferedBody(bytes): BufferedBody,
 ) -> ApiResult {
-    node.update_account(&requester, &bytes).await?;
+    node.accounts().update(&requester, &bytes).await?;
     Ok(body::ok())
 }
 
 async fn delete(State(node): State<Arc<Node>>, Caller { requester, .. }: Caller) -> ApiResult {
-    node.close_account(&requester).await?;
+    node.accounts().close(&requester).await?;
     Ok(body::ok())
 }

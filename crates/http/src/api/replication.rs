@@ -32,6 +32,6 @@ async fn get(
     let parameters = Parameters::of(&target);
     let owner = parameters.parse::<Owner>("owner")?.map(|owner| owner.to_string());
     let window = paging::window_in(Order::Asc, parameters, parse_time)?;
-    let page = node.replication(&requester, owner.as_deref(), &window).await?;
+    let page = node.reader().replication(&requester, owner.as_deref(), &window).await?;
     paging::respond(page, PATH, parameters, &["owner"], window.order)
 }

@@ -52,7 +52,8 @@ fn max_bytes_from(requester: &Requester) -> ApiResult<usize> {
 
 async fn get(State(node): State<Arc<Node>>, Caller { requester, .. }: Caller) -> ApiResult {
     // A failure breaks the connection, so that a partial export cannot pass for a whole one.
-    let lines = node.export(&requester)?.inspect_err(|error| tracing::error!(%error, "export broke off"));
+    let lines =
+        node.exporter().export(&requester)?.inspect_err(|error| tracing::error!(%error, "export broke off"));
     Ok(([(CONTENT_TYPE, "text/plain; charset=utf-8")], Body::from_stream(lines)).into_response())
 }
 
@@ -61,5 +62,5 @@ async fn post(
     Caller { requester, .. }: Caller,
     BufferedBody(bytes): BufferedBody,
 ) -> ApiResult<Json<Vec<ImportFailure>>> {
-    Ok(Json(node.import(&requester, &bytes).await?))
+    Ok(Json(node.importer().import(&requester, &bytes).await?))
 }

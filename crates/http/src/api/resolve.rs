@@ -55,10 +55,10 @@ async fn get(
     if manifest::is_wanted(&headers) && matches!(uri.resource, Resource::Record(_)) {
         return Box::pin(manifest::answer(&node, &uri.without_hint().to_string())).await;
     }
-    Ok(match node.resolve(&requester, &uri).await? {
+    Ok(match node.reader().resolve(&requester, &uri).await? {
         Resolved::Document(json) => body::json(json),
         Resolved::Reference { href, json } => {
-            let elsewhere = Box::pin(node.address_elsewhere(&href)).await?;
+            let elsewhere = Box::pin(node.reader().address_elsewhere(&href)).await?;
             let location = elsewhere.unwrap_or_else(|| location(&public_url, &href));
             (StatusCode::FOUND, [(LOCATION, location)], body::json(json)).into_response()
         }

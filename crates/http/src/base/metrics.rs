@@ -69,6 +69,8 @@ impl Metrics {
                 ("realtime_sockets", "Open realtime sockets", state.subscribers),
                 ("outbox_backlog", "Deliveries that are owed to peers", state.backlog),
                 ("outbox_given_up", "Deliveries that were given up in the last 30 days", state.given_up),
+                ("jobs_backlog", "Other background jobs that are waiting or running", state.jobs),
+                ("jobs_given_up", "Other jobs that were given up in the last 30 days", state.jobs_given_up),
                 ("store_bytes", "The store's size on disk", state.store_bytes),
             ]);
         }

@@ -3,7 +3,6 @@
 use std::{net::IpAddr, num::NonZeroU32};
 
 use ipnet::IpNet;
-use precast_node::Budget;
 
 use crate::base::{
     client_address::ClientAddress,
@@ -23,13 +22,15 @@ pub struct RateLimit {
 
 pub(crate) struct RateLimiter {
     /// `None` if rate limits are off.
-    budget: Option<Budget<IpAddr>>,
+    budget: Option<precast_node::RateLimiter<IpAddr>>,
     exempt: Vec<IpNet>,
 }
 
 impl RateLimiter {
     pub(crate) fn new(limit: Option<RateLimit>) -> Self {
-        let budget = limit.as_ref().map(|limit| Budget::new(limit.per_second.get(), limit.burst.get()));
+        let budget = limit
+            .as_ref()
+            .map(|limit| precast_node::RateLimiter::new(limit.per_second.get(), limit.burst.get()));
         Self { budget, exempt: limit.map(|limit| limit.exempt).unwrap_or_default() }
     }
 

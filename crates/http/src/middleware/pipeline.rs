@@ -77,7 +77,7 @@ impl RequestPipeline {
         }
         self.memory.check_room(client)?;
         let requester = match bearer::token(request.headers()) {
-            Some(token) => self.node.authenticate(&token).await?,
+            Some(token) => self.node.authenticator().authenticate(&token).await?,
             None => Requester::guest(),
         };
         logging::record_user(span, &requester);

@@ -39,10 +39,11 @@ impl Acme {
         let state = AcmeConfig::new_with_client_config([node.settings().domain.name()], client)
             .contact([format!("mailto:{}", self.contact)])
             .directory(self.directory.as_ref().map_or(LETS_ENCRYPT_PRODUCTION_DIRECTORY, Url::as_str))
-            .cache(StoreCache(node))
+            .cache(StoreCache(node.clone()))
             .state();
         let tls = Tls::new(state.resolver(), Some(CHALLENGE_PROTOCOL));
-        tokio::spawn(renew_certificate(Arc::new(Mutex::new(state))));
+        let state = Arc::new(Mutex::new(state));
+        node.tasks().spawn("certificate renewal", move || renew_certificate(state.clone()));
         tls
     }
 }
@@ -87,7 +88,7 @@ struct StoreCache(Node);
 
 impl StoreCache {
     async fn load(&self, what: &str, directory: &str) -> Result<Option<Vec<u8>>, Error> {
-        let text = self.0.recall(&format!("acme {what} {directory}")).await?;
+        let text = self.0.stored_settings().get(&format!("acme {what} {directory}")).await?;
         let Some(text) = text else { return Ok(None) };
         let bytes = data_encoding::BASE64.decode(text.as_bytes());
         Ok(bytes
@@ -98,7 +99,10 @@ impl StoreCache {
     }
 
     async fn store(&self, what: &str, directory: &str, bytes: &[u8]) -> Result<(), Error> {
-        self.0.remember(&format!("acme {what} {directory}"), data_encoding::BASE64.encode(bytes)).await
+        self.0
+            .stored_settings()
+            .set(&format!("acme {what} {directory}"), data_encoding::BASE64.encode(bytes))
+            .await
     }
 }
 

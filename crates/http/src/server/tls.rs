@@ -7,6 +7,7 @@ use std::{
     time::Duration,
 };
 
+use precast_node::Tasks;
 use rustls::{
     ServerConfig,
     crypto::aws_lc_rs,
@@ -27,14 +28,26 @@ const RELOAD_INTERVAL: Duration = Duration::from_secs(60);
 
 /// How a listener does its handshakes.
 #[derive(Clone)]
-pub struct Tls(TlsAcceptor);
+pub struct Tls {
+    acceptor: TlsAcceptor,
+    /// Set if the certificate is the operator's own, with the files of its chain and its key.
+    files: Option<(Arc<CurrentCertificate>, PathBuf, PathBuf)>,
+}
 
 impl Tls {
-    /// Uses a PEM certificate chain and its key, and takes up new ones that are put in their place.
+    /// Uses a PEM certificate chain and its key.
     pub fn from_files(chain: PathBuf, key: PathBuf) -> Result<Self, String> {
         let current = Arc::new(CurrentCertificate(RwLock::new(read_files(&chain, &key)?)));
-        tokio::spawn(reload_certificate(Arc::downgrade(&current), chain, key));
-        Ok(Self::new(current, None))
+        Ok(Self { files: Some((current.clone(), chain, key)), ..Self::new(current, None) })
+    }
+
+    /// Takes up new files that are put in the place of those that it was made from.
+    pub fn watch_files(&self, tasks: &Tasks) {
+        if let Some((current, chain, key)) = self.files.clone() {
+            tasks.spawn("certificate reload", move || {
+                reload_certificate(Arc::downgrade(&current), chain.clone(), key.clone())
+            });
+        }
     }
 
     pub(super) fn new(certificates: Arc<dyn ResolvesServerCert>, further_protocol: Option<&[u8]>) -> Self {
@@ -43,12 +56,12 @@ impl Tls {
         let mut config = builder.with_no_client_auth().with_cert_resolver(certificates);
         config.alpn_protocols =
             [&b"h2"[..], b"http/1.1"].into_iter().chain(further_protocol).map(Vec::from).collect();
-        Self(Arc::new(config).into())
+        Self { acceptor: Arc::new(config).into(), files: None }
     }
 
     /// `None` if the handshake was all that the peer came for.
     pub(super) async fn accept(&self, socket: Socket) -> io::Result<Option<TlsStream<Socket>>> {
-        let mut stream = self.0.accept(socket).await?;
+        let mut stream = self.acceptor.accept(socket).await?;
         if stream.get_ref().1.alpn_protocol() == Some(CHALLENGE_PROTOCOL) {
             return stream.shutdown().await.map(|()| None);
         }

@@ -29,10 +29,10 @@ pub(crate) struct Admin {
 }
 
 impl Admin {
-    /// `/health` says that the process lives, and `/ready` that it can serve.
+    /// `/health` says that the process and its background tasks work, and `/ready` that it can serve.
     pub(crate) fn into_router(self) -> Router {
         Router::new()
-            .route("/health", get(async || Json(json!({ "status": "ok" }))))
+            .route("/health", get(health))
             .route("/ready", get(ready))
             .route("/metrics", get(render_metrics))
             .with_state(Arc::new(self))
@@ -40,14 +40,22 @@ impl Admin {
 }
 
 async fn render_metrics(State(admin): State<Arc<Admin>>) -> impl IntoResponse {
-    let state = admin.node.state().await;
+    let state = admin.node.monitoring().state().await;
     let state = state.inspect_err(|error| tracing::warn!(?error, "metrics lack the store's figures")).ok();
     let text = admin.metrics.render(admin.connections.open_connections(), admin.memory.total_bytes(), state);
     ([(CONTENT_TYPE, metrics::MEDIA_TYPE)], text)
 }
 
+async fn health(State(admin): State<Arc<Admin>>) -> impl IntoResponse {
+    let failing = admin.node.tasks().failing();
+    if failing.is_empty() {
+        return (StatusCode::OK, Json(json!({ "status": "ok" })));
+    }
+    (StatusCode::SERVICE_UNAVAILABLE, Json(json!({ "status": "failing", "tasks": failing })))
+}
+
 async fn ready(State(admin): State<Arc<Admin>>) -> impl IntoResponse {
-    let Err(error) = admin.node.check_store().await else {
+    let Err(error) = admin.node.monitoring().check_store().await else {
         return (StatusCode::OK, Json(json!({ "status": "ok" })));
     };
     let answer = json!({ "status": "unavailable", "error": error.to_string() });

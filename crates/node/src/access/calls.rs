@@ -1,37 +1,15 @@
 //! `ConcrntCall` (CIP-12 §4.2.5). The allowlist holds only `acknowledges`.
 
-use std::{cell::Cell, collections::HashMap};
-
-use precast_policy::{Call, Calls};
-use precast_protocol::{Ccid, Order, endpoint};
+use precast_policy::Call;
+use precast_protocol::{Ccid, Order};
 use precast_store::{Filter, Listing, Set, Side};
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::{
-    Result,
-    remote::{AckList, Home},
-    view::View,
-};
+use super::view::AccessView;
+use crate::{base::Result, engine::Home, remote::AckList};
 
 /// Past this many a view forgets its answers, since the rows of a page can each ask something else.
 const MAX_ANSWERS: usize = 256;
-
-/// The calls that a view has made, and the first that an evaluation has missed since.
-#[derive(Default)]
-pub(crate) struct Answers {
-    known: HashMap<Call, Option<Value>>,
-    missed: Cell<Option<Call>>,
-}
-
-impl Calls for Answers {
-    fn answer(&self, call: Call) -> Option<&Value> {
-        let known = self.known.get(&call);
-        if known.is_none() && call.api == endpoint::ACKNOWLEDGES {
-            self.missed.set(self.missed.take().or(Some(call)));
-        }
-        known?.as_ref()
-    }
-}
 
 /// How an evaluation stands with its calls.
 pub(super) enum Progress {
@@ -43,7 +21,7 @@ pub(super) enum Progress {
     Waiting,
 }
 
-impl View<'_> {
+impl AccessView<'_> {
     /// Makes the call that the last evaluation missed.
     pub(super) async fn answer_next_call(&mut self) -> Result<Progress> {
         let Some(call) = self.answers.missed.take() else {
@@ -86,7 +64,7 @@ impl View<'_> {
         if !can_match {
             return Ok(Some(Some(false)));
         }
-        Ok(self.has_foreign_ack(
+        Ok(self.lookups.has_foreign_ack(
             peer,
             AckList { side, holder: holder.to_owned(), schema: schema.map(str::to_owned) },
             party,

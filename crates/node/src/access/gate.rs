@@ -5,13 +5,18 @@ use std::io::Write;
 
 use precast_policy::{Action, Verdict};
 use precast_protocol::Uri;
-use precast_store::{Entry, Role, Standing};
+use precast_store::{Entry, Role, Status};
 
-use super::{Access, Acted, Case};
-use crate::{Requester, Result, view::View};
+use super::{
+    case::{ActedOn, Case},
+    requester::Requester,
+    stored::Permission,
+    view::AccessView,
+};
+use crate::base::Result;
 
 pub(crate) struct Gate<'a, 'v> {
-    pub(crate) view: &'a mut View<'v>,
+    pub(crate) view: &'a mut AccessView<'v>,
     pub(crate) requester: &'a Requester,
 }
 
@@ -27,7 +32,8 @@ impl Gate<'_, '_> {
     pub(crate) async fn admit(&mut self, entries: Vec<Option<Entry>>) -> Result<Vec<Option<Readable>>> {
         let mut present: Vec<&Entry> = Vec::with_capacity(entries.len());
         present.extend(entries.iter().flatten());
-        let mut verdicts = self.view.judge_stored(self.requester, Access::Read, &present).await?.into_iter();
+        let mut verdicts =
+            self.view.authorize_stored(self.requester, Permission::Read, &present).await?.into_iter();
         let admit = |entry: Option<Entry>| {
             entry
                 .filter(|_| verdicts.next() == Some(Verdict::Permitted))
@@ -67,9 +73,9 @@ impl Gate<'_, '_> {
 
     /// Whether each key without a document may be named. Only its ancestors decide (CIP-5 §3.2.1).
     pub(crate) async fn admit_keys(&mut self, keys: &[&str]) -> Result<Vec<bool>> {
-        let case = |uri| Case { action: Action::RecordRead, uri, own: None, acted: Acted::BareKey };
+        let case = |uri| Case { action: Action::RecordRead, uri, own: None, acted: ActedOn::BareKey };
         let cases: Vec<Case<'_>> = keys.iter().copied().map(case).collect();
-        let verdicts = self.view.judge(self.requester, &cases).await?;
+        let verdicts = self.view.authorize(self.requester, &cases).await?;
         Ok(verdicts.into_iter().map(|verdict| verdict == Verdict::Permitted).collect())
     }
 
@@ -109,9 +115,9 @@ impl Readable {
     /// Appends the Signed Document with its addresses.
     pub(crate) fn write(&self, out: &mut Vec<u8>) {
         self.write_signed(out);
-        match (&self.entry.role, self.entry.standing) {
-            (Role::Record(record), Standing::Current) => write_member(out, ",\"cckv\":", Some(&record.key)),
-            (Role::Entity(_), Standing::Current) => {
+        match (&self.entry.role, self.entry.status) {
+            (Role::Record(record), Status::Current) => write_member(out, ",\"cckv\":", Some(&record.key)),
+            (Role::Entity(_), Status::Current) => {
                 write_member(out, ",\"cckv\":", Some(&format!("cckv://{}", self.entry.author)))
             }
             _ => {}

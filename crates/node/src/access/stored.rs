@@ -3,19 +3,23 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use precast_policy::{Action, Verdict};
-use precast_store::{Entry, Name, Record, Role, Standing};
+use precast_store::{Entry, Name, Record, Role, Status};
 
-use super::{Acted, Case};
-use crate::{Requester, Result, view::View};
+use super::{
+    case::{ActedOn, Case},
+    requester::Requester,
+    view::AccessView,
+};
+use crate::base::Result;
 
 /// What can be done to a stored document.
 #[derive(Clone, Copy)]
-pub(crate) enum Access {
+pub(crate) enum Permission {
     Read,
     Delete,
 }
 
-impl Access {
+impl Permission {
     /// CIP-12 §4.3. Only records and associations are under policy.
     pub(crate) fn action(self, entry: &Entry) -> Option<Action> {
         match (self, &entry.role) {
@@ -28,16 +32,16 @@ impl Access {
     }
 }
 
-impl View<'_> {
+impl AccessView<'_> {
     /// The verdict on each entry.
     ///
     /// An association has its target's stack (CIP-12 §5.3). A version that no longer holds its key has to pass
     /// its own policy and that of the key's last version: locking a record locks its past, and unlocking it
     /// does not unlock what was written in private.
-    pub(crate) async fn judge_stored(
+    pub(crate) async fn authorize_stored(
         &mut self,
         requester: &Requester,
-        access: Access,
+        access: Permission,
         entries: &[&Entry],
     ) -> Result<Vec<Verdict>> {
         let keys: BTreeSet<&str> = entries.iter().filter_map(|entry| governing_key(entry)).collect();
@@ -55,12 +59,12 @@ impl View<'_> {
                 action,
                 uri,
                 own: today[uri],
-                acted: Acted::Stored(entry),
+                acted: ActedOn::Stored(entry),
             }));
             indexes.resize(cases.len(), index);
         }
         let mut verdicts = vec![Verdict::Permitted; entries.len()];
-        for (index, verdict) in indexes.into_iter().zip(self.judge(requester, &cases).await?) {
+        for (index, verdict) in indexes.into_iter().zip(self.authorize(requester, &cases).await?) {
             if verdict != Verdict::Permitted {
                 verdicts[index] = verdict;
             }
@@ -72,7 +76,7 @@ impl View<'_> {
 /// The key whose record, other than the entry itself, has a say.
 fn governing_key(entry: &Entry) -> Option<&str> {
     match &entry.role {
-        Role::Record(record) if entry.standing != Standing::Current => Some(&record.key),
+        Role::Record(record) if entry.status != Status::Current => Some(&record.key),
         Role::Association(association) => Some(&association.target),
         _ => None,
     }

@@ -1,31 +1,25 @@
 //! Acks (CIP-10). They are not under policy, and each side keeps its own state.
 
-use precast_protocol::{Document, Key, Kind, Owner, Resource, Uri};
-use precast_store::{Ack, Effect, Entry, Name, Role, Set, Side, Standing};
+use precast_protocol::Document;
+use precast_store::{Ack, Effect, Entry, Name, Role, Set, Side, Status};
 
 use super::{
-    Commit, Operation, Submission, check_countable, check_managed, check_not_blocked,
-    distribution::distribute, entity, proof,
+    checks::{check_countable, check_managed, check_not_blocked},
+    context::Commit,
+    decision::Decision,
+    distribution::distribute,
+    entity, proof,
+    roles::parse_ack,
+    submission::{Submission, entry_of},
 };
-use crate::{Error, Result, delivery::Parcel, view::View, writer::Decision};
-
-pub(super) fn parse(document: &Document) -> Result<Ack> {
-    let Some(Ok(Uri { owner: Owner::Entity(to), resource: Resource::Owner, .. })) =
-        document.associate.as_deref().map(str::parse)
-    else {
-        return Err(Error::invalid("associate", "an ack needs cckv://<ccid>, with no key"));
-    };
-    if document.schema.is_empty() {
-        return Err(Error::invalid("schema", "an ack needs one, to say what sort it is"));
-    }
-    let side = if matches!(document.kind, Kind::Ack | Kind::Unack) { Side::From } else { Side::To };
-    let destinations = document.distributes.iter().filter(|_| side == Side::From);
-    let is_on = matches!(document.kind, Kind::Ack | Kind::Acked);
-    Ok(Ack { side, to: to.to_string(), is_on, distributes: destinations.map(Key::to_string).collect() })
-}
+use crate::{
+    access::AccessView,
+    base::{Error, Result},
+    fanout::{NewDelivery, queue_of},
+};
 
 /// The author's side, and with it the other side or its delivery (§5).
-pub(super) async fn decide(view: &mut View<'_>, commit: Commit<'_>, ack: &Ack) -> Result<Decision> {
+pub(super) async fn decide(view: &mut AccessView<'_>, commit: Commit<'_>, ack: &Ack) -> Result<Decision> {
     let (submission, from) = (commit.submission, commit.submission.document.author.as_str());
     proof::verify(view, submission).await?;
     check_managed(view, from).await?;
@@ -33,22 +27,25 @@ pub(super) async fn decide(view: &mut View<'_>, commit: Commit<'_>, ack: &Ack) -
     if ack.is_on {
         check_not_blocked(view, &ack.to, from).await?;
     }
-    let Some((entry, replaced)) = succeed(view, submission, ack).await? else {
+    let Some((entry, replaced)) = next_version(view, submission.entry(Role::Ack(ack.clone())), ack).await?
+    else {
         return Ok(Decision::default());
     };
     let distribution = distribute(view, commit, &entry, replaced.as_ref()).await?;
     let mut decision = log((entry.clone(), replaced));
     // §5: after an import, the other side's copy comes from that side's own.
     if commit.route.is_live() && view.manages(&ack.to).await? {
-        let acked = Submission::new(submission.signed.derive_acked()?)?;
-        let Operation::Acked(ack, _) = &acked.operation else { unreachable!("an ack derives an acked") };
-        decision.absorb(succeed(view, &acked, ack).await?.map(log).unwrap_or_default());
+        let acked = submission.signed.derive_acked()?;
+        let document = acked.parse()?;
+        let other_side = parse_ack(&document)?;
+        let entry = entry_of(&acked, &document, Role::Ack(other_side.clone()));
+        decision.absorb(next_version(view, entry, &other_side).await?.map(log).unwrap_or_default());
     } else if commit.route.is_live()
-        && let Some(lane) = view.lane_of(&ack.to).await?
+        && let Some(queue) = queue_of(view, &ack.to).await?
     {
-        let parcel = Parcel::made(submission.signed.derive_acked()?, &entry, view.now)?;
-        decision.effects.push(parcel.bundling(commit.introduction(view).await?).post(
-            &lane,
+        let delivery = NewDelivery::made(submission.signed.derive_acked()?, &entry, view.now)?;
+        decision.effects.push(delivery.bundling(commit.author_entity(view).await?).enqueue(
+            &queue,
             Some(&ack.to),
             view.now,
         ));
@@ -59,7 +56,7 @@ pub(super) async fn decide(view: &mut View<'_>, commit: Commit<'_>, ack: &Ack) -
 
 /// The acknowledged entity's side (§5.2).
 pub(super) async fn decide_acked(
-    view: &mut View<'_>,
+    view: &mut AccessView<'_>,
     submission: &Submission,
     ack: &Ack,
     original: &Submission,
@@ -88,19 +85,20 @@ pub(super) async fn decide_acked(
             _ => {}
         }
     }
-    let Some(state) = succeed(view, submission, ack).await? else { return Ok(Decision::default()) };
+    let Some(state) = next_version(view, submission.entry(Role::Ack(ack.clone())), ack).await? else {
+        return Ok(Decision::default());
+    };
     let mut decision = Decision::apply(adoption.unwrap_or_default());
     decision.absorb(log(state));
     Ok(decision)
 }
 
 /// The new state and the one that it replaces, unless that one is as late (§4).
-async fn succeed(
-    view: &mut View<'_>,
-    submission: &Submission,
+async fn next_version(
+    view: &mut AccessView<'_>,
+    entry: Entry,
     ack: &Ack,
 ) -> Result<Option<(Entry, Option<Entry>)>> {
-    let entry = submission.entry(Role::Ack(ack.clone()));
     let stored = view
         .snapshot
         .entry(Name::Ack { side: ack.side, from: &entry.author, to: &ack.to, schema: &entry.schema })
@@ -116,6 +114,6 @@ async fn succeed(
 }
 
 fn log((entry, replaced): (Entry, Option<Entry>)) -> Decision {
-    let retired = replaced.map(|replaced| Effect::Retire(replaced.cdid, Standing::Forgotten));
+    let retired = replaced.map(|replaced| Effect::Retire(replaced.cdid, Status::Forgotten));
     Decision::apply([Effect::Log(Box::new(entry))].into_iter().chain(retired).collect())
 }

@@ -1,61 +1,53 @@
 //! Associations (CIP-9 §3).
 
 use precast_policy::Action;
-use precast_protocol::{Document, Key, key};
+use precast_protocol::{Document, key};
 use precast_store::{Association, Effect, Name, Role, Set};
-use serde_json::json;
-use sha2::{Digest, Sha256};
 
 use super::{
-    Commit, check_countable, check_managed, check_not_blocked, distribution::distribute, hearsay, proof,
+    checks::{check_countable, check_managed, check_not_blocked},
+    cleanup::finish_first,
+    context::Commit,
+    decision::Decision,
+    distribution::distribute,
+    proof, remote_notices,
 };
 use crate::{
-    Error, Result,
-    access::{Acted, Case},
-    delivery::Parcel,
-    realtime::Announcement,
-    view::View,
-    writer::Decision,
+    access::{AccessView, ActedOn, Case},
+    base::{Error, Result},
+    engine::{Announcement, RemovalScope},
+    fanout::{NewDelivery, queues_of},
 };
 
-pub(super) fn parse(document: &Document) -> Result<Association> {
-    let target = document.associate.clone().filter(|uri| uri.starts_with(key::SCHEME));
-    let target =
-        target.ok_or_else(|| Error::invalid("associate", "an association needs its target's cckv URI"))?;
-    // §3.1. `value` has been parsed, so white space and the order of members do not count.
-    let identity =
-        json!([target, document.author.as_str(), document.schema, document.variant, document.value]);
-    Ok(Association {
-        target,
-        variant: document.variant.clone(),
-        identity: Sha256::digest(identity.to_string()).into(),
-        distributes: document.distributes.iter().map(Key::to_string).collect(),
-    })
-}
-
 pub(super) async fn decide(
-    view: &mut View<'_>,
+    view: &mut AccessView<'_>,
     commit: Commit<'_>,
     association: &Association,
 ) -> Result<Decision> {
     let (submission, uri) = (commit.submission, association.target.as_str());
     proof::verify(view, submission).await?;
     if let Err(error) = check_managed(view, key::owner(uri)).await {
-        return hearsay::associated(view, commit, uri).await?.ok_or(error);
+        return remote_notices::decide_association(view, commit, uri).await?.ok_or(error);
     }
     check_not_blocked(view, key::owner(uri), submission.document.author.as_str()).await?;
-    let mut found =
-        view.snapshot.entries(&[Name::Record(uri), Name::Association(association.identity)]).await?;
-    let (duplicate, Some(target)) = (found.remove(1), found.remove(0)) else {
+    let names = [Name::Record(uri), Name::Association(association.identity), Name::Deleted(uri)];
+    let mut found = view.snapshot.entries(&names).await?;
+    let (predecessor, duplicate, Some(target)) = (found.remove(2), found.remove(1), found.remove(0)) else {
         return Err(Error::NotFound(format!("associate: there is no record at {uri}")));
     };
     let case = Case {
         action: Action::AssociationCreate,
         uri,
         own: target.record(),
-        acted: Acted::Submitted(submission),
+        acted: ActedOn::Submitted(&submission.signed, &submission.document),
     };
     view.require(commit.author, case).await?;
+    // Those of a deleted record at this key may not all be gone yet.
+    if predecessor.is_some()
+        && let Some(step) = finish_first(view, &RemovalScope::Associations(uri.to_owned())).await?
+    {
+        return Ok(step);
+    }
     if duplicate.is_some() {
         return Ok(Decision::default());
     }
@@ -68,13 +60,13 @@ pub(super) async fn decide(
         (Announcement::associated(&entry, &target, view.now), distribute(view, commit, &entry, None).await?);
     // §3.2: a timeline's own server tells its subscribers.
     let mut notices = Vec::new();
-    for (lane, owner) in
-        view.lanes_of(if commit.route.is_live() { target.distributes() } else { &[] }).await?
+    for (queue, owner) in
+        queues_of(view, if commit.route.is_live() { target.distributes() } else { &[] }).await?
     {
-        let parcel = Parcel::logged(&entry)
-            .bundling(commit.introduction(view).await?)
+        let delivery = NewDelivery::logged(&entry)
+            .bundling(commit.author_entity(view).await?)
             .bundling([(uri.to_owned(), target.cdid)]);
-        notices.push(parcel.post(&lane, owner, view.now));
+        notices.push(delivery.enqueue(&queue, owner, view.now));
     }
     let mut decision = Decision { events, ..Decision::apply(vec![Effect::Log(Box::new(entry))]) };
     decision.effects.extend(notices);

@@ -1,92 +1,32 @@
 //! Deletes (CIP-4). A range goes whole or not at all, since a decision is applied as one.
 
-use precast_protocol::{Cdid, Document, Key, Resource, Uri, key};
-use precast_store::{Effect, Entry, Name, Reach, Role, Standing};
+use precast_store::{Effect, Entry, Name, Role, Status};
 
 use super::{
-    Commit, Removal, check_not_blocked, hearsay, proof, propagation::Propagation, record::version_time,
-    subkey,
+    checks::check_not_blocked, context::Commit, decision::Decision, delete_target::DeleteTarget,
+    key_slot::version_time, proof, propagation::Propagation, remote_notices, removal::Removal, subkey,
 };
 use crate::{
-    Error, Result,
-    access::{Access, Gate, refusal},
-    view::View,
-    writer::Decision,
+    access::{AccessView, Gate, Permission, refusal},
+    base::{Error, Result},
 };
-
-/// Other writes wait while a range is deleted, which at this size is a few seconds.
-const MAX_DOCUMENTS: usize = 100_000;
 
 /// Bounds how many of a range's documents are in memory at once.
 const DOCUMENTS_PER_READ: usize = 256;
 
-/// The four forms of §3.
-pub(crate) enum Target {
-    Version(Uri),
-    Keys(Key, &'static [Reach]),
-}
-
-impl Target {
-    pub(crate) fn parse(document: &Document) -> Result<Self> {
-        let invalid = |problem: &dyn std::fmt::Display| Error::invalid("value", problem);
-        let text = document.value.as_str().ok_or_else(|| invalid(&"a delete's value is its target's URI"))?;
-        if text.starts_with("ccfs://") {
-            let uri = key::parse_signed_uri(text).map_err(|error| invalid(&error))?;
-            let is_document = matches!(uri.resource, Resource::Document(_));
-            return is_document.then_some(Self::Version(uri)).ok_or_else(|| invalid(&"names no document"));
-        }
-        let (key, reach): (&str, &[Reach]) = match (text.strip_suffix("/*"), text.strip_suffix('*')) {
-            (Some(key), _) => (key, &[Reach::Below]),
-            (None, Some(key)) => (key, &[Reach::Key, Reach::Below]),
-            (None, None) => (text, &[Reach::Key]),
-        };
-        key.parse().map(|key| Self::Keys(key, reach)).map_err(|error| invalid(&error))
-    }
-
-    /// §4.1 and §6.1.
-    pub(super) fn covers(&self, document: &Document) -> bool {
-        match (self, &document.key) {
-            (Self::Version(uri), _) => document.is_named_by(uri),
-            (Self::Keys(range, reaches), Some(key)) => reaches.iter().any(|reach| match reach {
-                Reach::Key => key == range,
-                Reach::Below => key::ancestors(key.as_str()).any(|above| above == range.as_str()),
-            }),
-            (Self::Keys(..), None) => false,
-        }
-    }
-
-    pub(super) async fn list(&self, view: &mut View<'_>) -> Result<Vec<Cdid>> {
-        let mut versions = Vec::new();
-        match self {
-            Self::Version(uri) => {
-                versions
-                    .extend(view.held(std::slice::from_ref(uri)).await?.remove(0).map(|entry| entry.cdid));
-            }
-            Self::Keys(key, reaches) => {
-                for &reach in *reaches {
-                    versions.extend(view.snapshot.versions(key.as_str(), reach, MAX_DOCUMENTS + 1).await?);
-                }
-            }
-        }
-        if versions.len() > MAX_DOCUMENTS {
-            return Err(Error::invalid(
-                "value",
-                format!("covers more than {MAX_DOCUMENTS} documents; delete it in parts"),
-            ));
-        }
-        Ok(versions)
-    }
-}
-
-pub(super) async fn decide(view: &mut View<'_>, commit: Commit<'_>, target: &Target) -> Result<Decision> {
+pub(super) async fn decide(
+    view: &mut AccessView<'_>,
+    commit: Commit<'_>,
+    target: &DeleteTarget,
+) -> Result<Decision> {
     let Commit { submission, author, .. } = commit;
     proof::verify(view, submission).await?;
     let owner = submission.document.owner();
     if !view.manages(owner).await? {
-        return hearsay::sweep(view, commit, target).await;
+        return remote_notices::decide_delete(view, commit, target).await;
     }
     let mut propagation = Propagation::new(commit, target);
-    let mut removal = Removal::new(author, Standing::Deleted);
+    let mut removal = Removal::new(author, Status::Deleted);
     let mut first: Option<Entry> = None;
     for cdids in target.list(view).await?.chunks(DOCUMENTS_PER_READ) {
         let names: Vec<Name<'_>> = cdids.iter().copied().map(Name::Cdid).collect();
@@ -94,7 +34,7 @@ pub(super) async fn decide(view: &mut View<'_>, commit: Commit<'_>, target: &Tar
         // An imported delete is history, and did not mean what has been written since.
         entries
             .retain(|entry| commit.route.is_live() || version_time(entry) <= submission.document.created_at);
-        authorise(view, commit, &entries).await?;
+        authorize_delete(view, commit, &entries).await?;
         removal.remove(view, &entries).await?;
         propagation.add(view, &entries).await?;
         first =
@@ -108,18 +48,19 @@ pub(super) async fn decide(view: &mut View<'_>, commit: Commit<'_>, target: &Tar
         }
         return Err(Error::NotFound(format!("there is nothing to delete at {}", submission.document.value)));
     };
-    let parcels = propagation.finish(view, &entry).await?;
+    let deliveries = propagation.finish(view, &entry).await?;
     // A moderator may delete what it may not read, and is then answered with its own document.
     let deleted = Gate { view, requester: author }.admit_one(first).await?;
-    let mut decision = Decision { deleted, ..Decision::apply(vec![Effect::Log(Box::new(entry))]) };
-    decision.effects.extend(parcels);
+    let mut decision = Decision::apply(vec![Effect::Log(Box::new(entry))]);
+    decision.remarks.deleted = deleted;
+    decision.effects.extend(deliveries);
     decision.absorb(removal.finish());
     Ok(decision)
 }
 
 /// §3: the requester is the delete's author, and `self` is each stored document.
-async fn authorise(
-    view: &mut View<'_>,
+async fn authorize_delete(
+    view: &mut AccessView<'_>,
     Commit { submission, author, .. }: Commit<'_>,
     entries: &[Entry],
 ) -> Result<()> {
@@ -128,9 +69,10 @@ async fn authorise(
     if entries.iter().any(|entry| entry.author != document.author.as_str()) {
         check_not_blocked(view, document.owner(), document.author.as_str()).await?;
     }
-    let verdicts = view.judge_stored(author, Access::Delete, &entries.iter().collect::<Vec<_>>()).await?;
+    let verdicts =
+        view.authorize_stored(author, Permission::Delete, &entries.iter().collect::<Vec<_>>()).await?;
     for (entry, verdict) in entries.iter().zip(verdicts) {
-        let action = Access::Delete.action(entry);
+        let action = Permission::Delete.action(entry);
         refusal(
             verdict,
             action.ok_or_else(|| Error::invalid("value", "only records and associations can be deleted"))?,

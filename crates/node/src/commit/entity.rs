@@ -1,48 +1,34 @@
 //! Entity Documents (CIP-0 §8), committed alone or bundled with another commit.
 
-use precast_protocol::{Document, Host, Proof, SignedDocument, schema};
-use precast_store::{Effect, Entity, Entry, Name, Role, Standing};
+use precast_protocol::{Document, Host};
+use precast_store::{Effect, Entity, Entry, Name, Role, Status};
 
-use super::{Operation, Submission, check_not_ahead, withdraw_if_moved};
-use crate::{Error, Requester, Result, view::View};
-
-pub(super) fn parse(signed: &SignedDocument, document: &Document) -> Result<Entity> {
-    // §8.2: entities escape the backdate window, so a leaked subkey could forge a move at any date.
-    if !matches!(signed.proof, Proof::Direct { .. }) {
-        return Err(Error::invalid("proof", "only the master key may sign an Entity Document"));
-    }
-    declared(document)
-}
-
-pub(super) fn declared(document: &Document) -> Result<Entity> {
-    if document.schema != schema::ENTITY {
-        return Err(Error::invalid("schema", format!("an Entity Document has {}", schema::ENTITY)));
-    }
-    let host = |name: &str| {
-        let text = document.value[name].as_str().unwrap_or_default();
-        text.parse::<Host>()
-            .map(|host| host.to_string())
-            .map_err(|error| Error::invalid(&format!("value.{name}"), error))
-    };
-    let has_alias = !document.value["alias"].is_null() && document.value["alias"] != "";
-    Ok(Entity { domain: host("domain")?, alias: has_alias.then(|| host("alias")).transpose()? })
-}
+use super::{
+    checks::check_not_ahead,
+    cleanup::{is_being_withdrawn, withdraw_if_moved},
+    copies::remember_server,
+    submission::{Operation, Submission},
+};
+use crate::{
+    access::{AccessView, Requester},
+    base::{Error, Result},
+};
 
 /// A person sends this, and a domain that cannot be reached is most likely mistyped.
 pub(super) async fn decide_alone(
-    view: &mut View<'_>,
+    view: &mut AccessView<'_>,
     submission: &Submission,
     entity: &Entity,
 ) -> Result<Vec<Effect>> {
-    decide(view, submission, entity, false).await.map_err(|error| match error {
+    decide_entity(view, submission, entity, false).await.map_err(|error| match error {
         Error::Unavailable(problem) => Error::Invalid(problem),
         other => other,
     })
 }
 
 /// The effects of accepting an Entity Document: none if a newer one is held.
-pub(crate) async fn decide(
-    view: &mut View<'_>,
+pub(crate) async fn decide_entity(
+    view: &mut AccessView<'_>,
     submission: &Submission,
     entity: &Entity,
     is_registering: bool,
@@ -56,15 +42,21 @@ pub(crate) async fn decide(
         return Ok(Vec::new());
     }
     let mut effects = vec![Effect::Log(Box::new(submission.entry(Role::Entity(entity.clone()))))];
-    if entity.domain != view.core.settings.domain.as_str() {
+    if entity.domain != view.server.settings.domain.as_str() {
         effects.extend(
-            view.meet_server(&entity.domain.parse()?).await.map_err(|error| error.within("value.domain"))?,
+            remember_server(view, &entity.domain.parse()?)
+                .await
+                .map_err(|error| error.within("value.domain"))?,
         );
     } else if !is_registering && !view.is_registered(author.as_str()).await? {
         return Err(Error::Refused("the author is not registered here; send the entity to register".into()));
+    } else if is_being_withdrawn(view, author.as_str()).await? {
+        return Err(Error::Unavailable("its documents are still being withdrawn; send it again soon".into()));
     }
     if let Some(alias) = &entity.alias {
-        view.check_alias(&alias.parse()?, author.as_str()).map_err(|error| error.within("value.alias"))?;
+        view.lookups
+            .check_alias(&alias.parse()?, author.as_str())
+            .map_err(|error| error.within("value.alias"))?;
     }
     view.entities.insert(author.to_string(), Some(entity.clone()));
     let is_leaving =
@@ -73,13 +65,13 @@ pub(crate) async fn decide(
         effects.extend(Box::pin(withdraw_if_moved(view, author.as_str())).await?);
     }
     // CIP-1 §5.7: a replaced entity is always kept.
-    effects.extend(stored.map(|stored| Effect::Retire(stored.cdid, Standing::Retained)));
+    effects.extend(stored.map(|stored| Effect::Retire(stored.cdid, Status::Retained)));
     Ok(effects)
 }
 
 /// The author as policy sees it, with the effects of adopting a newer Entity Document that came along.
 pub(super) async fn author(
-    view: &mut View<'_>,
+    view: &mut AccessView<'_>,
     submission: &Submission,
     hint: Option<&Host>,
 ) -> Result<(Requester, Vec<Effect>)> {
@@ -88,7 +80,7 @@ pub(super) async fn author(
     if let Some(hint) = hint
         && view.entity(ccid).await?.is_none()
     {
-        adoption = view.seek_entity(ccid, hint).and(adoption);
+        adoption = view.lookups.seek_entity(ccid, hint).and(adoption);
     }
     if view.names_us(ccid).await? && !view.is_registered(ccid).await? {
         return Err(Error::Refused("the author has closed its account here; register again".into()));
@@ -104,7 +96,7 @@ pub(super) async fn author(
 }
 
 /// The effects of taking over the author's Entity Document from `references`.
-pub(super) async fn adopt(view: &mut View<'_>, submission: &Submission) -> Result<Vec<Effect>> {
+pub(super) async fn adopt(view: &mut AccessView<'_>, submission: &Submission) -> Result<Vec<Effect>> {
     let ccid = submission.document.author.as_str();
     let Some(bundled) = submission.signed.references.get(&format!("cckv://{ccid}")) else {
         return Ok(Vec::new());
@@ -115,10 +107,10 @@ pub(super) async fn adopt(view: &mut View<'_>, submission: &Submission) -> Resul
     if stored.is_some_and(|stored| stored.created_at >= document.created_at) {
         return Ok(Vec::new());
     }
-    let submission = Submission::new(bundled.clone())?;
+    let submission = view.check_signature(bundled, |signed| Submission::new(signed.clone()))?;
     match &submission.operation {
         Operation::Entity(entity) if document.author.as_str() == ccid => {
-            decide(view, &submission, entity, false).await
+            decide_entity(view, &submission, entity, false).await
         }
         _ => Err(Error::Invalid("it is not the author's Entity Document".into())),
     }

@@ -2,57 +2,35 @@
 
 use precast_protocol::{Address, Document, Owner, Proof, SignedDocument, Uri};
 
-use super::Submission;
+use super::submission::{Submission, parse_and_recover};
 use crate::{
-    Error, Node, Result,
-    view::{Read, View},
+    access::{AccessRead, AccessView},
+    base::{Error, Result},
 };
 
-/// A proof is stored and served as it came, a junk hint in its `key` included.
-const MAX_KEY_URI_BYTES: usize = 2048;
-
-impl Node {
-    /// Fails with [`Error::Invalid`] unless a document's signature can be verified now.
-    pub async fn verify(&self, signed: &SignedDocument) -> Result<()> {
-        self.read(signed).await
-    }
-}
-
-impl Read for &SignedDocument {
+impl AccessRead for &SignedDocument {
     type Answer = ();
 
-    async fn run(&self, view: &mut View<'_>) -> Result<()> {
+    async fn run(&self, view: &mut AccessView<'_>) -> Result<()> {
         verify_bundled(view, self).await.map(drop)
     }
 }
 
-/// The key that signed. A master key's signature is fully verified by this.
-pub(super) fn recover(signed: &SignedDocument, document: &Document) -> Result<Address> {
-    if matches!(&signed.proof, Proof::Subkey { key, .. } if key.len() > MAX_KEY_URI_BYTES) {
-        return Err(Error::invalid("proof.key", format!("more than {MAX_KEY_URI_BYTES} bytes")));
-    }
-    let signer = signed.signer()?;
-    if matches!(signed.proof, Proof::Direct { .. }) && signer != document.author.address() {
-        return Err(Error::invalid("proof.signature", "not made by the author over this document"));
-    }
-    Ok(signer)
-}
-
 /// Finishes verifying a submission that has a signature.
-pub(super) async fn verify(view: &mut View<'_>, submission: &Submission) -> Result<()> {
+pub(super) async fn verify(view: &mut AccessView<'_>, submission: &Submission) -> Result<()> {
     let signer = submission.signer.ok_or_else(|| Error::invalid("proof", "has no signature"))?;
     verify_subkey(view, &submission.signed, &submission.document, signer).await
 }
 
 /// Verifies a document that came in another's `references`.
-pub(super) async fn verify_bundled(view: &mut View<'_>, signed: &SignedDocument) -> Result<Document> {
-    let document = signed.parse()?;
-    verify_subkey(view, signed, &document, recover(signed, &document)?).await?;
-    Ok(document)
+pub(super) async fn verify_bundled(view: &mut AccessView<'_>, signed: &SignedDocument) -> Result<Document> {
+    let (document, signer) = &*view.check_signature(signed, parse_and_recover)?;
+    verify_subkey(view, signed, document, *signer).await?;
+    Ok(document.clone())
 }
 
-async fn verify_subkey(
-    view: &mut View<'_>,
+pub(super) async fn verify_subkey(
+    view: &mut AccessView<'_>,
     signed: &SignedDocument,
     document: &Document,
     signer: Address,

@@ -3,10 +3,14 @@
 use std::collections::BTreeMap;
 
 use precast_protocol::Cdid;
-use precast_store::{Effect, Entry, Name, Role, Standing};
+use precast_store::{Effect, Entry, Name, Role, Status};
 
-use super::{Commit, delete::Target};
-use crate::{Requester, Result, access::Gate, delivery::Parcel, view::View};
+use super::{context::Commit, delete_target::DeleteTarget};
+use crate::{
+    access::{AccessView, Gate, Requester},
+    base::Result,
+    fanout::{NewDelivery, queues_of},
+};
 
 /// §6 wants one delivery for each server, but servers refuse a body over 1 MiB. Past this it goes in pieces,
 /// which precast takes, and of which other servers take at least the first.
@@ -14,12 +18,12 @@ const MAX_BUNDLED_BYTES: usize = 850_000;
 
 pub(super) struct Propagation<'a> {
     commit: Commit<'a>,
-    target: &'a Target,
-    by_lane: BTreeMap<String, Delivery>,
+    target: &'a DeleteTarget,
+    by_queue: BTreeMap<String, Pieces>,
 }
 
 #[derive(Default)]
-struct Delivery {
+struct Pieces {
     /// Set while all its timelines have one owner.
     owner: Option<String>,
     pieces: Vec<Vec<(String, Cdid)>>,
@@ -27,22 +31,22 @@ struct Delivery {
 }
 
 impl<'a> Propagation<'a> {
-    pub(super) fn new(commit: Commit<'a>, target: &'a Target) -> Self {
-        Self { commit, target, by_lane: BTreeMap::new() }
+    pub(super) fn new(commit: Commit<'a>, target: &'a DeleteTarget) -> Self {
+        Self { commit, target, by_queue: BTreeMap::new() }
     }
 
-    pub(super) async fn add(&mut self, view: &mut View<'_>, deleted: &[Entry]) -> Result<()> {
+    pub(super) async fn add(&mut self, view: &mut AccessView<'_>, deleted: &[Entry]) -> Result<()> {
         if !self.commit.route.is_live() {
             return Ok(());
         }
         for entry in
-            deleted.iter().filter(|entry| entry.standing == Standing::Current && entry.reference().is_none())
+            deleted.iter().filter(|entry| entry.status == Status::Current && entry.reference().is_none())
         {
             let uri = match self.target {
-                Target::Version(_) => {
+                DeleteTarget::Version(_) => {
                     self.commit.submission.document.value.as_str().unwrap_or_default().to_owned()
                 }
-                Target::Keys(..) => entry.href(),
+                DeleteTarget::Keys(..) => entry.href(),
             };
             let attached_to = match &entry.role {
                 Role::Association(association) => {
@@ -52,17 +56,17 @@ impl<'a> Propagation<'a> {
             };
             let of_attached = attached_to.as_ref().map_or(&[][..], Entry::distributes);
             let (destinations, has_seen_attached) =
-                ([entry.distributes(), of_attached].concat(), view.lanes_of(of_attached).await?);
-            for (lane, owner) in view.lanes_of(&destinations).await? {
+                ([entry.distributes(), of_attached].concat(), queues_of(view, of_attached).await?);
+            for (queue, owner) in queues_of(view, &destinations).await? {
                 // Whoever attaches something chooses its destinations, and must not get a locked record that way.
-                let is_shown = has_seen_attached.contains_key(&lane)
+                let is_shown = has_seen_attached.contains_key(&queue)
                     || Gate { view, requester: &Requester::guest() }.admit(vec![attached_to.clone()]).await?
                         [0]
                     .is_some();
                 let delivery = self
-                    .by_lane
-                    .entry(lane)
-                    .or_insert_with(|| Delivery { owner: owner.map(str::to_owned), ..Delivery::default() });
+                    .by_queue
+                    .entry(queue)
+                    .or_insert_with(|| Pieces { owner: owner.map(str::to_owned), ..Pieces::default() });
                 delivery.owner.take_if(|earlier| Some(earlier.as_str()) != owner);
                 delivery.bundle(uri.clone(), entry);
                 attached_to
@@ -74,20 +78,21 @@ impl<'a> Propagation<'a> {
         Ok(())
     }
 
-    pub(super) async fn finish(self, view: &mut View<'_>, delete: &Entry) -> Result<Vec<Effect>> {
+    pub(super) async fn finish(self, view: &mut AccessView<'_>, delete: &Entry) -> Result<Vec<Effect>> {
         let mut effects = Vec::new();
-        for (lane, Delivery { owner, pieces, .. }) in self.by_lane {
-            let introduction = self.commit.introduction(view).await?;
+        for (queue, Pieces { owner, pieces, .. }) in self.by_queue {
+            let author_entity = self.commit.author_entity(view).await?;
             for (number, piece) in pieces.into_iter().enumerate() {
-                let parcel = Parcel::delete(delete, number).bundling(introduction.clone()).bundling(piece);
-                effects.push(parcel.post(&lane, owner.as_deref(), view.now));
+                let delivery =
+                    NewDelivery::delete(delete, number).bundling(author_entity.clone()).bundling(piece);
+                effects.push(delivery.enqueue(&queue, owner.as_deref(), view.now));
             }
         }
         Ok(effects)
     }
 }
 
-impl Delivery {
+impl Pieces {
     fn bundle(&mut self, uri: String, entry: &Entry) {
         let bytes = 2 * uri.len() + entry.signed.len();
         self.last_piece_bytes += bytes;

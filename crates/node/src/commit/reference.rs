@@ -1,59 +1,27 @@
 //! References (CIP-6).
 
-use precast_protocol::{Document, Key, Proof, SignedDocument, Time, Uri, parse_strict_json};
+use precast_protocol::{Document, Key, Proof, Time, Uri, parse_strict_json};
 use precast_store::Reference;
 use serde_json::json;
-use url::Url;
 
-use super::{Commit, check_not_ahead, proof};
-use crate::{
-    Error, Result,
-    access::Gate,
-    view::{View, signed_document},
+use super::{
+    checks::check_not_ahead, context::Commit, key_slot::ReferenceTarget, proof, roles::points_at_reference,
 };
-
-/// An href goes into a `Location` header. The longest CCURI has about 1,550 bytes.
-const MAX_HREF_BYTES: usize = 2048;
-
-/// What a Reference's row takes from its verified target (§3.2).
-pub(super) struct Target {
-    pub(super) created_at: Time,
-    pub(super) schema: String,
-}
-
-pub(super) fn parse(signed: &SignedDocument, document: &Document) -> Result<Option<Reference>> {
-    if !document.is_reference() {
-        return Ok(None);
-    }
-    let href =
-        document.href().ok_or_else(|| Error::invalid("value.href", "a Reference needs its target's URI"))?;
-    if href.len() > MAX_HREF_BYTES {
-        return Err(Error::invalid("value.href", format!("more than {MAX_HREF_BYTES} bytes")));
-    }
-    if href.starts_with("cckv:") || href.starts_with("ccfs:") {
-        let uri: Uri = href.parse().map_err(|error| Error::invalid("value.href", error))?;
-        if document.key.as_ref().is_some_and(|key| key.as_str() == uri.without_hint().to_string()) {
-            return Err(points_at_reference());
-        }
-    } else {
-        Url::parse(href).map_err(|error| Error::invalid("value.href", format!("not a URI: {error}")))?;
-    }
-    Ok(Some(Reference {
-        href: href.to_owned(),
-        // Only a takeover brings one with no proof, which a server made for a post of the older protocol.
-        is_generated: matches!(signed.proof, Proof::Reference { .. } | Proof::Other(_)),
-    }))
-}
+use crate::{
+    access::{AccessView, Gate},
+    base::{Error, Result},
+    engine::signed_document,
+};
 
 /// The target of a Reference that its author signed, if it is held here or bundled.
 ///
 /// A row shows its target's time and schema to everyone, so a held target counts only if the author may
 /// read it. The Reference's own `value` never counts.
 pub(super) async fn find_target(
-    view: &mut View<'_>,
+    view: &mut AccessView<'_>,
     Commit { submission, author, .. }: Commit<'_>,
     reference: &Reference,
-) -> Result<Option<Target>> {
+) -> Result<Option<ReferenceTarget>> {
     let Ok(uri) = reference.href.parse::<Uri>() else { return Ok(None) };
     let held = view.held(std::slice::from_ref(&uri)).await?;
     if let Some(readable) = (Gate { view, requester: author }).admit(held).await?.remove(0) {
@@ -61,7 +29,7 @@ pub(super) async fn find_target(
         if entry.reference().is_some() {
             return Err(points_at_reference());
         }
-        return Ok(Some(Target { created_at: entry.created_at, schema: entry.schema.clone() }));
+        return Ok(Some(ReferenceTarget { created_at: entry.created_at, schema: entry.schema.clone() }));
     }
     let Some(bundled) = submission.signed.references.get(&reference.href) else { return Ok(None) };
     let verified = Error::tolerate(proof::verify_bundled(view, bundled).await)?.ok();
@@ -75,18 +43,25 @@ pub(super) async fn find_target(
 ///
 /// An import also restores the References to documents that are held here, and those that the official client
 /// makes for posts from the older protocol: keyed by the post's CDID, with its schema in `value`.
-pub(super) async fn verify_generated(view: &mut View<'_>, commit: Commit<'_>) -> Result<Target> {
+pub(super) async fn verify_generated(
+    view: &mut AccessView<'_>,
+    commit: Commit<'_>,
+) -> Result<ReferenceTarget> {
     let (signed, document) = (&commit.submission.signed, &commit.submission.document);
     let (href, is_restored) = (document.href().unwrap_or_default(), commit.route.restores(document));
     if !matches!(&signed.proof, Proof::Reference { href: proven } if proven == href) {
         return Err(Error::invalid("proof.href", "differs from value.href"));
     }
     let held = if is_restored { view.held(&[href.parse()?]).await?.remove(0) } else { None };
-    let target = match (&held, signed.references.get(href)) {
+    let target = match (&held, signed.references.get(href).zip(commit.submission.target.clone())) {
         (Some(held), _) => signed_document(held)?.parse()?,
-        (None, Some(bundled)) => proof::verify_bundled(view, bundled)
-            .await
-            .map_err(|error| error.within("references: the target fails"))?,
+        (None, Some((bundled, recovered))) => {
+            let verified = async {
+                let (target, signer) = recovered?;
+                proof::verify_subkey(view, bundled, &target, signer).await.map(|()| target)
+            };
+            verified.await.map_err(|error| error.within("references: the target fails"))?
+        }
         // §5.1 step 3. An export of the Go reference server bundles nothing.
         (None, None) => {
             let fetched = view.foreign_document(href, commit.route.hint()).await;
@@ -120,15 +95,11 @@ pub(super) async fn verify_generated(view: &mut View<'_>, commit: Commit<'_>) ->
     Err(Error::invalid("proof", problem))
 }
 
-fn accept(target: Document, now: Time) -> Result<Target> {
+fn accept(target: Document, now: Time) -> Result<ReferenceTarget> {
     if target.is_reference() {
         return Err(points_at_reference());
     }
     // §3.2: it would sit at the top of a feed until that time came.
     check_not_ahead("the target's createdAt", target.created_at, now)?;
-    Ok(Target { created_at: target.created_at, schema: target.schema })
-}
-
-fn points_at_reference() -> Error {
-    Error::invalid("value.href", "a Reference may not point at a Reference (CIP-6 §3.1)")
+    Ok(ReferenceTarget { created_at: target.created_at, schema: target.schema })
 }

@@ -1,23 +1,23 @@
 //! What may be written where subkeys are kept, and what a revocation stops (CIP-13 §3, §4 and §8).
 
-use precast_protocol::{Document, Proof, SignedDocument, Subkey, Uri, key, schema};
-use precast_store::{Effect, Entry, Name, Role, Standing};
+use precast_protocol::{Proof, Uri, key, schema};
+use precast_store::{Effect, Entry, Name, Role, Status};
 
-use super::{Operation, Route, Submission};
-use crate::{Error, Result, view::View, writer::Decision};
-
-/// A faulty Enact Document or revocation would be stored and then never work, so it is refused at once.
-pub(super) fn check_form(signed: &SignedDocument, document: &Document) -> Result<()> {
-    if is_about_subkey(&document.schema) {
-        Subkey::from_document(signed)?;
-    }
-    Ok(())
-}
+use super::{
+    cleanup::finish_withdrawal_first,
+    decision::Decision,
+    route::Route,
+    submission::{Operation, Submission},
+};
+use crate::{
+    access::{AccessView, is_revocation, is_subkey_record},
+    base::{Error, Result},
+};
 
 /// §8: a thief can date a document before the revocation. So a revoked subkey signs no new commit of a resident,
 /// whatever its date. What a peer delivers, or what is restored by an import, goes by the subkey's period (§4.1).
 pub(super) async fn check_not_revoked(
-    view: &mut View<'_>,
+    view: &mut AccessView<'_>,
     submission: &Submission,
     route: &Route,
 ) -> Result<()> {
@@ -41,7 +41,7 @@ pub(super) async fn check_not_revoked(
 /// A lost device can close the account, and must not be safe from revocation by that. The revocation is withdrawn at
 /// once like all else, and returns in place of the Enact Document. `None` if the submission is anything else.
 pub(super) async fn revoke_in_closed_account(
-    view: &mut View<'_>,
+    view: &mut AccessView<'_>,
     submission: &Submission,
 ) -> Result<Option<Decision>> {
     let (Operation::Record(record), document) = (&submission.operation, &submission.document) else {
@@ -54,10 +54,12 @@ pub(super) async fn revoke_in_closed_account(
     {
         return Ok(None);
     }
-    // `check_form` has verified that the key's owner signed it with the master key.
+    if let Some(step) = finish_withdrawal_first(view, author).await? {
+        return Ok(Some(step));
+    }
+    // Parsing has verified that the key's owner signed it with the master key.
     let last = view.snapshot.entry(Name::Deleted(&record.key)).await?;
-    let Some(last) = last.filter(|last| last.standing == Standing::Withdrawn && is_subkey_record(last))
-    else {
+    let Some(last) = last.filter(|last| last.status == Status::Withdrawn && is_subkey_record(last)) else {
         return Err(Error::NotFound(format!("the closed account had no subkey at {}", record.key)));
     };
     check_replacement(submission, None, Some(&last))?;
@@ -67,7 +69,7 @@ pub(super) async fn revoke_in_closed_account(
     let entry = submission.entry(Role::Record(record.clone()));
     Ok(Some(Decision::apply(vec![
         Effect::Log(entry.into()),
-        Effect::Retire(document.cdid, Standing::Withdrawn),
+        Effect::Retire(document.cdid, Status::Withdrawn),
     ])))
 }
 
@@ -96,22 +98,4 @@ pub(super) fn check_removal(submission: &Submission, stored: &Entry) -> Result<(
         ));
     }
     Ok(())
-}
-
-/// Whether it is an Enact Document or a revocation.
-pub(crate) fn is_subkey_record(entry: &Entry) -> bool {
-    own_schema(entry).is_some_and(is_about_subkey)
-}
-
-pub(crate) fn is_revocation(entry: &Entry) -> bool {
-    own_schema(entry) == Some(schema::REVOKED_SUBKEY)
-}
-
-fn is_about_subkey(schema: &str) -> bool {
-    [schema::SUBKEY, schema::REVOKED_SUBKEY].contains(&schema)
-}
-
-/// A Reference's entry has its target's schema instead.
-fn own_schema(entry: &Entry) -> Option<&str> {
-    entry.record().filter(|record| record.reference.is_none()).map(|_| entry.schema.as_str())
 }

@@ -1,12 +1,22 @@
 //! Everything about a commit that can be checked without the store, so that the writer need not.
 
 use precast_protocol::{Address, Document, Kind, Proof, SignedDocument, parse_strict_json};
-use precast_store::{Ack, Association, Entity, Entry, Record, Role, Standing};
+use precast_store::{Ack, Association, Entity, Entry, Record, Role, Status};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{ack, association, delete::Target, entity, proof, record, subkey};
-use crate::{Error, Result};
+use super::{
+    delete_target::DeleteTarget,
+    roles::{parse_ack, parse_association, parse_entity, parse_record},
+};
+use crate::{
+    access::{is_about_subkey, verify_subkey_record},
+    base::{Error, Result},
+    engine::debug_assert_not_on_writer,
+};
+
+/// A proof is stored and served as it came, a junk hint in its `key` included.
+const MAX_KEY_URI_BYTES: usize = 2048;
 
 /// A well-formed commit whose signature has been recovered.
 pub(crate) struct Submission {
@@ -15,13 +25,15 @@ pub(crate) struct Submission {
     pub(crate) operation: Operation,
     /// The key that signed, unless the proof is of a type that has no signature.
     pub(super) signer: Option<Address>,
+    /// The bundled target of a generated Reference, with the key that signed that.
+    pub(super) target: Option<Result<(Document, Address)>>,
 }
 
 /// What a commit asks for.
 pub(crate) enum Operation {
     Entity(Entity),
     Record(Record),
-    Delete(Target),
+    Delete(DeleteTarget),
     Association(Association),
     Ack(Ack),
     /// With the ack that it was derived from.
@@ -50,25 +62,32 @@ impl Submission {
         let signer = match signed.proof {
             Proof::Reference { .. } if document.is_reference() => None,
             _ if matches!(document.kind, Kind::Acked | Kind::Unacked) => None,
-            _ => Some(proof::recover(&signed, &document)?),
+            _ => Some(recover_signer(&signed, &document)?),
         };
         let operation = match document.kind {
-            Kind::Entity => Operation::Entity(entity::parse(&signed, &document)?),
+            Kind::Entity => Operation::Entity(parse_entity(&signed, &document)?),
             Kind::Record => {
-                subkey::check_form(&signed, &document)?;
-                Operation::Record(record::parse(&signed, &document)?)
+                // A faulty Enact Document or revocation would be stored and then never work.
+                if is_about_subkey(&document.schema) {
+                    verify_subkey_record(&signed)?;
+                }
+                Operation::Record(parse_record(&signed, &document)?)
             }
-            Kind::Delete => Operation::Delete(Target::parse(&document)?),
-            Kind::Association => Operation::Association(association::parse(&document)?),
-            Kind::Ack | Kind::Unack => Operation::Ack(ack::parse(&document)?),
+            Kind::Delete => Operation::Delete(DeleteTarget::parse(&document)?),
+            Kind::Association => Operation::Association(parse_association(&document)?),
+            Kind::Ack | Kind::Unack => Operation::Ack(parse_ack(&document)?),
             Kind::Acked | Kind::Unacked => {
-                Operation::Acked(ack::parse(&document)?, Box::new(Self::new(signed.original_ack()?)?))
+                Operation::Acked(parse_ack(&document)?, Box::new(Self::new(signed.original_ack()?)?))
             }
             kind => {
                 return Err(Error::invalid("kind", format!("this server does not take {kind} documents")));
             }
         };
-        Ok(Self { signed, document, operation, signer })
+        let target = match &signed.proof {
+            Proof::Reference { href } => signed.references.get(href).map(parse_and_recover),
+            _ => None,
+        };
+        Ok(Self { signed, document, operation, signer, target })
     }
 
     /// The entry that logs it.
@@ -80,14 +99,14 @@ impl Submission {
 /// Of the Signed Document, only `document` and `proof` are kept.
 pub(super) fn entry_of(signed: &SignedDocument, document: &Document, role: Role) -> Entry {
     #[derive(Serialize)]
-    struct Kept<'a> {
+    struct Stored<'a> {
         document: &'a str,
         proof: &'a Proof,
     }
-    let kept = Kept { document: &signed.document, proof: &signed.proof };
+    let stored = Stored { document: &signed.document, proof: &signed.proof };
     Entry {
         cdid: document.cdid,
-        standing: Standing::Current,
+        status: Status::Current,
         received_at: document.created_at,
         removed_at: None,
         created_at: document.created_at,
@@ -95,17 +114,26 @@ pub(super) fn entry_of(signed: &SignedDocument, document: &Document, role: Role)
         author: document.author.to_string(),
         schema: document.schema.clone(),
         role,
-        signed: serde_json::to_vec(&kept).expect("it was JSON when it came"),
+        signed: serde_json::to_vec(&stored).expect("it was JSON when it came"),
     }
 }
 
-/// What an entry keeps of a document, whatever its proof.
-pub(crate) fn role_of(signed: &SignedDocument, document: &Document) -> Result<Role> {
-    Ok(match document.kind {
-        Kind::Entity => Role::Entity(entity::declared(document)?),
-        Kind::Record => Role::Record(record::parse(signed, document)?),
-        Kind::Delete => Role::Delete { owner: document.owner().to_owned() },
-        Kind::Association => Role::Association(association::parse(document)?),
-        _ => Role::Ack(ack::parse(document)?),
-    })
+/// The key that signed. A master key's signature is fully verified by this.
+pub(super) fn recover_signer(signed: &SignedDocument, document: &Document) -> Result<Address> {
+    debug_assert_not_on_writer();
+    if matches!(&signed.proof, Proof::Subkey { key, .. } if key.len() > MAX_KEY_URI_BYTES) {
+        return Err(Error::invalid("proof.key", format!("more than {MAX_KEY_URI_BYTES} bytes")));
+    }
+    let signer = signed.signer()?;
+    if matches!(signed.proof, Proof::Direct { .. }) && signer != document.author.address() {
+        return Err(Error::invalid("proof.signature", "not made by the author over this document"));
+    }
+    Ok(signer)
+}
+
+/// Parses a bundled document, and gives it with the key that signed.
+pub(super) fn parse_and_recover(signed: &SignedDocument) -> Result<(Document, Address)> {
+    let document = signed.parse()?;
+    let signer = recover_signer(signed, &document)?;
+    Ok((document, signer))
 }

@@ -11,24 +11,18 @@ use precast_protocol::{Host, Item, key};
 use precast_store::Side;
 use tokio::time::{Instant, timeout_at};
 
-use super::{Answer, Found, Want, fetch::peer_failure, found};
-use crate::{
-    Node,
-    outbound::{Errand, LOOKUP_TIMEOUT},
-    view::View,
+use super::{
+    failures::peer_failure,
+    fetch_key::{AckList, Answer, FetchKey, Found, found},
+    fetcher::Remote,
+    lookups::Lookups,
+    outbound::{LOOKUP_TIMEOUT, Purpose},
 };
 
 /// Twenty pages.
 const MAX_PARTIES: usize = 2000;
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct AckList {
-    pub(crate) side: Side,
-    pub(crate) holder: String,
-    pub(crate) schema: Option<String>,
-}
-
-impl View<'_> {
+impl Lookups {
     /// Whether the list has `party`, or with `None` anyone: `Some(None)` if that cannot be told, and `None` while
     /// the list is being asked for.
     pub(crate) fn has_foreign_ack(
@@ -37,17 +31,17 @@ impl View<'_> {
         list: AckList,
         party: Option<&str>,
     ) -> Option<Option<bool>> {
-        let Ok(answer) = self.remote(Want::Acks(peer, list))? else { return Some(None) };
+        let Ok(answer) = self.get(FetchKey::Acks(peer, list))? else { return Some(None) };
         let (parties, is_whole) = found!(Acks, answer);
         let has = party.map_or(!parties.is_empty(), |party| parties.contains(party));
         Some((has || is_whole).then_some(has))
     }
 }
 
-impl Node {
-    pub(super) async fn fetch_acks(&self, peer: &Host, list: &AckList) -> Option<Answer> {
+impl Remote {
+    pub(super) async fn fetch_acks(self: &Arc<Self>, peer: &Host, list: &AckList) -> Option<Answer> {
         let deadline = Instant::now() + LOOKUP_TIMEOUT;
-        let client = match self.client_of(peer, Errand::Lookup).await {
+        let client = match self.client_of(peer, Purpose::Lookup).await {
             Ok(client) => client,
             Err(error) => return self.reason_not_asked(peer, error),
         };

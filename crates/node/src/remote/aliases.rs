@@ -4,10 +4,15 @@ use std::{borrow::Cow, sync::Arc};
 
 use precast_protocol::{Host, Owner, Uri};
 
-use super::{Answer, Found, Want, fetch::host_failure, found};
-use crate::{Error, Node, Result, view::View};
+use super::{
+    failures::host_failure,
+    fetch_key::{Answer, FetchKey, Found, found},
+    fetcher::Remote,
+    lookups::Lookups,
+};
+use crate::base::{Error, Result};
 
-impl View<'_> {
+impl Lookups {
     pub(crate) fn check_alias(&mut self, alias: &Host, ccid: &str) -> Result<()> {
         if !self.claimants(alias)?.iter().any(|uri| uri.owner.to_string() == ccid) {
             return Err(Error::Invalid(format!("no TXT record at _concrnt.{alias} names cckv://{ccid}")));
@@ -31,16 +36,15 @@ impl View<'_> {
 
     /// There is at least one.
     fn claimants(&mut self, alias: &Host) -> Result<Arc<[Uri]>> {
-        Ok(found!(Alias, self.required(Want::Alias(alias.clone()))?))
+        Ok(found!(Alias, self.require(FetchKey::Alias(alias.clone()))?))
     }
 }
 
-impl Node {
+impl Remote {
     pub(super) async fn fetch_alias(&self, alias: &Host) -> Option<Answer> {
         let name = format!("_concrnt.{alias}");
         let is_dns_name = name.len() <= 253 && alias.name() == alias.as_str();
-        let texts = match if is_dns_name { self.core.outbound.texts_at(&name).await } else { Ok(Vec::new()) }
-        {
+        let texts = match if is_dns_name { self.outbound.texts_at(&name).await } else { Ok(Vec::new()) } {
             Ok(texts) => texts,
             Err(failure) => return host_failure("DNS", failure).map(Err),
         };

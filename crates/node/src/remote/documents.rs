@@ -3,21 +3,25 @@
 use std::sync::Arc;
 
 use precast_policy::Attachment;
-use precast_protocol::{Document, Host, Proof, SignedDocument, Subkey, key};
+use precast_protocol::{Document, Host, Proof, SignedDocument, Subkey};
 
-use super::{Answer, Found, Home, Want, found, want::Question};
-use crate::{Error, Node, Result, view::View};
+use super::{
+    fetch_key::{Answer, FetchKey, Found, Question, found},
+    fetcher::Remote,
+    lookups::Lookups,
+};
+use crate::base::{Error, Result};
 
-impl View<'_> {
+impl Lookups {
     /// CIP-13 §6: from the owner's home server, and from nowhere else.
     pub(crate) fn foreign_subkey(&mut self, home: Host, key: &str) -> Result<Arc<Subkey>> {
-        Ok(found!(Subkey, self.required(Want::At(home, key.to_owned(), Question::Subkey))?))
+        Ok(found!(Subkey, self.require(FetchKey::At(home, key.to_owned(), Question::Subkey))?))
     }
 
     /// A timeline's last known `policy`: `Some(None)` if it has never been seen, and `None` while it is being asked for.
     pub(crate) fn foreign_policy(&mut self, home: Host, key: &str) -> Option<Option<Arc<str>>> {
         Some(
-            self.remote(Want::At(home, key.to_owned(), Question::Destination))?
+            self.get(FetchKey::At(home, key.to_owned(), Question::Destination))?
                 .ok()
                 .map(|policy| found!(Destination, policy)),
         )
@@ -25,26 +29,19 @@ impl View<'_> {
 
     /// Has a copy stored before the timeline's server can go down. Nothing waits for that.
     pub(crate) fn prefetch_policy(&mut self, home: Host, key: &str) {
-        self.prefetch(Want::At(home, key.to_owned(), Question::Destination));
+        self.prefetch(FetchKey::At(home, key.to_owned(), Question::Destination));
     }
 
     /// It is the document that `uri` names. Its proof has not been checked.
-    pub(crate) async fn foreign_document(
-        &mut self,
-        uri: &str,
-        hint: Option<&Host>,
-    ) -> Result<Arc<SignedDocument>> {
-        let Home::Peer(home) = self.home(key::owner(uri), hint).await? else {
-            return Err(Error::NotFound(format!("no other server is known to hold {uri}")));
-        };
-        Ok(found!(Document, self.required(Want::At(home, uri.to_owned(), Question::Document))?))
+    pub(crate) fn document_at(&mut self, home: Host, uri: &str) -> Result<Arc<SignedDocument>> {
+        Ok(found!(Document, self.require(FetchKey::At(home, uri.to_owned(), Question::Document))?))
     }
 }
 
-impl Node {
+impl Remote {
     /// A peer has just taken a row, so it can be asked about that timeline again.
     pub(crate) fn timeline_is_back(&self, peer: &Host, timeline: &str) {
-        self.core.memo.forget_failure(&Want::At(peer.clone(), timeline.to_owned(), Question::Destination));
+        self.cache.forget_failure(&FetchKey::At(peer.clone(), timeline.to_owned(), Question::Destination));
     }
 }
 

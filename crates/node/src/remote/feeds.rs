@@ -12,8 +12,10 @@ use precast_client::Manifest;
 use precast_protocol::{FeedEntry, Host, Time};
 use tokio::time::Instant;
 
-use super::{Answer, Found, Want, found, want::Question};
-use crate::Node;
+use super::{
+    fetch_key::{Answer, FetchKey, Found, Question, found},
+    fetcher::Remote,
+};
 
 /// A page of 64 from a feed with one entry to a chunk. Only a feed that sends nothing but its chunk needs them.
 const MAX_ROUNDS: usize = 66;
@@ -21,70 +23,74 @@ const MAX_HREF_BYTES: usize = 2048;
 
 /// The newest `limit` entries within inclusive bounds.
 #[derive(Clone, Copy)]
-pub(crate) struct Span {
+pub(crate) struct FeedRange {
     pub(crate) since: Time,
     pub(crate) until: Time,
     pub(crate) limit: usize,
 }
 
 /// A timeline that has more to give.
-struct Cursor<'a> {
+struct FeedPosition<'a> {
     timeline: &'a str,
     manifest: Arc<Manifest>,
     chunk: i64,
     removed: Option<Arc<HashSet<String>>>,
 }
 
-impl Node {
+impl Remote {
     /// The newest entries of a peer's timelines that can be had by `deadline`, each with its timeline.
     pub(crate) async fn read_feeds<'a>(
-        &self,
+        self: &Arc<Self>,
         peer: &Host,
         timelines: &'a [String],
-        mut span: Span,
+        mut range: FeedRange,
         deadline: Instant,
     ) -> Vec<(Time, String, &'a str)> {
-        let want = |timeline: &str, question: Question| Want::At(peer.clone(), timeline.to_owned(), question);
+        let key =
+            |timeline: &str, question: Question| FetchKey::At(peer.clone(), timeline.to_owned(), question);
         let mut manifests = self
             .look_up_all(
-                timelines.iter().map(|timeline| want(timeline, Question::Manifest)).collect(),
+                timelines.iter().map(|timeline| key(timeline, Question::Manifest)).collect(),
                 deadline,
             )
             .await;
         let start = |timeline: &'a String| {
-            let manifest = found!(Manifest, manifests.remove(&want(timeline, Question::Manifest))?.ok()?);
-            Some(Cursor { timeline, chunk: manifest.chunk_of(span.until), manifest, removed: None })
+            let manifest = found!(Manifest, manifests.remove(&key(timeline, Question::Manifest))?.ok()?);
+            Some(FeedPosition { timeline, chunk: manifest.chunk_of(range.until), manifest, removed: None })
         };
-        let mut cursors: Vec<Cursor<'a>> = timelines.iter().filter_map(start).collect();
+        let mut positions: Vec<FeedPosition<'a>> = timelines.iter().filter_map(start).collect();
 
         let mut page: Vec<(Time, String, &str)> = Vec::new();
         for _ in 0..MAX_ROUNDS {
-            cursors.retain(|cursor| cursor.manifest.start_of(cursor.chunk.saturating_add(1)) > span.since);
-            if cursors.is_empty() || Instant::now() >= deadline {
+            positions.retain(|position| {
+                position.manifest.start_of(position.chunk.saturating_add(1)) > range.since
+            });
+            if positions.is_empty() || Instant::now() >= deadline {
                 break;
             }
-            let wants = cursors.iter().flat_map(|cursor| {
+            let keys = positions.iter().flat_map(|position| {
                 let questions =
-                    cursor.questions().into_iter().take(if cursor.removed.is_some() { 2 } else { 3 });
-                questions.map(|question| want(cursor.timeline, question))
+                    position.questions().into_iter().take(if position.removed.is_some() { 2 } else { 3 });
+                questions.map(|question| key(position.timeline, question))
             });
-            let mut answers: HashMap<Want, Answer> = self.look_up_all(wants.collect(), deadline).await;
-            cursors.retain_mut(|cursor| {
-                let answers =
-                    cursor.questions().map(|question| answers.remove(&want(cursor.timeline, question))?.ok());
-                cursor.advance(answers, span, &mut page).is_some()
+            let mut answers: HashMap<FetchKey, Answer> = self.look_up_all(keys.collect(), deadline).await;
+            positions.retain_mut(|position| {
+                let answers = position
+                    .questions()
+                    .map(|question| answers.remove(&key(position.timeline, question))?.ok());
+                position.advance(answers, range, &mut page).is_some()
             });
 
             page.sort_by(|left, right| right.cmp(left));
             let mut seen = HashSet::new();
-            page.retain(|(_, href, _)| seen.len() < span.limit && seen.insert(href.clone()));
-            span.since = page.get(span.limit - 1).map_or(span.since, |(time, ..)| *time);
+            page.retain(|(_, href, _)| seen.len() < range.limit && seen.insert(href.clone()));
+            range.since = page.get(range.limit - 1).map_or(range.since, |(time, ..)| *time);
         }
         page
     }
 }
 
-impl<'a> Cursor<'a> {
+impl<'a> FeedPosition<'a> {
     fn questions(&self) -> [Question; 3] {
         let manifest = || self.manifest.clone();
         [
@@ -98,7 +104,7 @@ impl<'a> Cursor<'a> {
     fn advance(
         &mut self,
         [entries, below, removed]: [Option<Found>; 3],
-        span: Span,
+        range: FeedRange,
         page: &mut Vec<(Time, String, &'a str)>,
     ) -> Option<()> {
         let entries = found!(Entries, entries?);
@@ -106,7 +112,7 @@ impl<'a> Cursor<'a> {
             .removed
             .get_or_insert_with(|| removed.map(|removed| found!(Removed, removed)).unwrap_or_default());
         let is_listed = |(time, href): &&(Time, String)| {
-            (span.since..=span.until).contains(time) && !href.is_empty() && !removed.contains(href)
+            (range.since..=range.until).contains(time) && !href.is_empty() && !removed.contains(href)
         };
         page.extend(
             entries.iter().filter(is_listed).map(|(time, href)| (*time, href.clone(), self.timeline)),
@@ -114,7 +120,7 @@ impl<'a> Cursor<'a> {
 
         // Older entries that came along leave no gap above them, but their last chunk may hold more.
         let oldest = entries.iter().map(|(time, _)| *time).min();
-        if oldest.is_some_and(|oldest| oldest < span.since) {
+        if oldest.is_some_and(|oldest| oldest < range.since) {
             return None;
         }
         let next = match oldest.map(|oldest| self.manifest.chunk_of(oldest)) {

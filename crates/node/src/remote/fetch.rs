@@ -1,141 +1,142 @@
-//! Turns wants into requests. `None` stands for "could not ask", which says nothing about the thing and is not
-//! remembered: a stranger who uses up a budget must not make a policy count as failed.
+//! Turns keys into requests. `None` stands for "could not ask", which says nothing about the thing and is not
+//! cached: a stranger who uses up a rate limit must not make a policy count as failed.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, sync::Arc};
 
 use futures_util::{StreamExt, stream};
 use precast_client::{Answers, Batch, Client, Request};
 use precast_protocol::{Host, endpoint};
-use precast_store::{Effect, Shelf};
 
 use super::{
-    Traffic, documents, feeds, policies,
-    want::{Answer, Found, Question, Want},
+    documents,
+    failures::peer_failure,
+    feeds,
+    fetch_key::{Answer, FetchKey, Found, Question},
+    fetcher::Remote,
+    in_flight::InFlight,
+    outbound::{LOOKUP_TIMEOUT, Purpose},
+    policies,
+    storage::CopyKind,
 };
-use crate::{
-    Error, Node, Result,
-    outbound::{Errand, Failure, LOOKUP_TIMEOUT},
-    writer::Write,
-};
+use crate::base::{Error, Result};
 
 /// To a peer that has no batch endpoint.
 const REQUESTS_AT_ONCE: usize = 8;
 
 /// Reads one answer of a batch.
-type Claim = Box<dyn FnOnce(&mut Answers) -> Option<Answer> + Send>;
+type ReadAnswer = Box<dyn FnOnce(&mut Answers) -> Option<Answer> + Send>;
 
-impl Node {
-    /// `wants` is one want, or several for one peer.
-    pub(super) async fn fetch(&self, wants: &[Want]) -> HashMap<Want, Answer> {
+impl Remote {
+    /// `keys` is one key, or several for one peer.
+    pub(super) async fn fetch(self: &Arc<Self>, keys: &[FetchKey]) -> HashMap<FetchKey, Answer> {
         let (mut answers, mut rest) = (HashMap::new(), Vec::new());
-        for want in wants {
-            match self.stored_copy(want).await {
+        for key in keys {
+            match self.stored_copy(key).await {
                 Ok(Some(copy)) => {
-                    self.core.memo.restore(want, Ok(copy.clone()));
+                    self.cache.restore(key, Ok(copy.clone()));
                     // A timeline may have been locked since, so its copy is only what an outage falls back on.
-                    match want {
-                        Want::Policy(_) => _ = answers.insert(want.clone(), Ok(copy)),
-                        _ => rest.push(want),
+                    match key {
+                        FetchKey::Policy(_) => _ = answers.insert(key.clone(), Ok(copy)),
+                        _ => rest.push(key),
                     }
                 }
-                Ok(None) => rest.push(want),
+                Ok(None) => rest.push(key),
                 Err(error) => tracing::warn!(%error, "stored copy not read"),
             }
         }
         let fetched = match rest.first() {
             None => Vec::new(),
-            Some(Want::Policy(url)) => vec![self.fetch_policy(url).await],
-            Some(Want::Server(domain)) => vec![self.fetch_server(domain).await],
-            Some(Want::Alias(alias)) => vec![self.fetch_alias(alias).await],
-            Some(Want::Acks(peer, list)) => vec![self.fetch_acks(peer, list).await],
-            Some(Want::At(peer, ..)) => self.ask_peer(peer, &rest).await,
+            Some(FetchKey::Policy(url)) => vec![self.fetch_policy(url).await],
+            Some(FetchKey::Server(domain)) => vec![self.fetch_server(domain).await],
+            Some(FetchKey::Alias(alias)) => vec![self.fetch_alias(alias).await],
+            Some(FetchKey::Acks(peer, list)) => vec![self.fetch_acks(peer, list).await],
+            Some(FetchKey::At(peer, ..)) => self.ask_peer(peer, &rest).await,
         };
-        for (want, answer) in rest.into_iter().zip(fetched) {
+        for (key, answer) in rest.into_iter().zip(fetched) {
             let Some(answer) = answer else { continue };
-            let answer = match (want, answer) {
-                (Want::At(_, uri, Question::Entity), Ok(Found::Document(signed))) => {
-                    self.adopt_entity(uri, &signed).await
+            let answer = match (key, answer) {
+                (FetchKey::At(_, uri, Question::Entity), Ok(Found::Document(signed))) => {
+                    self.store_entity(uri, &signed).await
                 }
-                (Want::At(_, key, Question::Destination), Ok(Found::Destination(policy))) => {
-                    self.keep_copy(Shelf::Destination, key, &policy).await;
+                (FetchKey::At(_, timeline, Question::Destination), Ok(Found::Destination(policy))) => {
+                    self.store_copy(CopyKind::TimelinePolicy, timeline, &policy).await;
                     Ok(Found::Destination(policy))
                 }
                 // A timeline that is locked or gone keeps its last known policy.
-                (Want::At(_, _, Question::Destination), Err(error)) => {
+                (FetchKey::At(_, _, Question::Destination), Err(error)) => {
                     Err(Error::Unavailable(error.to_string()))
                 }
                 (_, answer) => answer,
             };
-            answers.insert(want.clone(), self.core.memo.settle(want, answer, self.core.clock.now()));
+            answers.insert(key.clone(), self.cache.record(key, answer, self.clock.now()));
         }
         answers
     }
 
     /// What an earlier process has left of something that is not in memory.
-    async fn stored_copy(&self, want: &Want) -> Result<Option<Found>> {
-        let read = async |shelf: Shelf, name: &str| self.core.store.snapshot().await?.note(shelf, name).await;
-        Ok(match want {
-            _ if self.core.memo.has(want) => None,
-            Want::Policy(url) => policies::revive(url, &read(Shelf::Policy, url).await?.unwrap_or_default()),
-            Want::At(_, key, Question::Destination) => {
-                read(Shelf::Destination, key).await?.map(|policy| Found::Destination(policy.into()))
+    async fn stored_copy(&self, key: &FetchKey) -> Result<Option<Found>> {
+        let read = async |kind: CopyKind, name: &str| self.storage()?.copy(kind, name).await;
+        Ok(match key {
+            _ if self.cache.has(key) => None,
+            FetchKey::Policy(url) => {
+                policies::from_copy(url, &read(CopyKind::Policy, url).await?.unwrap_or_default())
             }
+            FetchKey::At(_, timeline, Question::Destination) => read(CopyKind::TimelinePolicy, timeline)
+                .await?
+                .map(|policy| Found::Destination(policy.into())),
             _ => None,
         })
     }
 
     /// What was fetched is good even if it cannot be stored.
-    pub(super) async fn keep_copy(&self, shelf: Shelf, name: &str, text: &str) {
-        let keep = async {
-            let stored = self.core.store.snapshot().await?.note(shelf, name).await?;
-            if stored.as_deref() != Some(text) {
-                let copy = Effect::Note { shelf, name: name.to_owned(), text: Some(text.to_owned()) };
-                self.write_one(Write::Plain(vec![copy])).await?;
-            }
-            Ok::<(), Error>(())
-        };
-        if let Err(error) = keep.await {
-            tracing::warn!(?name, %error, "copy not stored");
+    pub(super) async fn store_copy(&self, kind: CopyKind, name: &str, text: &str) {
+        let stored = async { self.storage()?.store_copy(kind, name, text).await };
+        if let Err(error) = stored.await {
+            tracing::warn!(?kind, ?name, %error, "copy not stored");
         }
     }
 
     /// Why there is no client for a peer, unless that says nothing about the peer.
     pub(super) fn reason_not_asked(&self, peer: &Host, error: Error) -> Option<Answer> {
         match error {
-            Error::StoreAway(_) | Error::Internal(_) => None,
-            Error::Unavailable(_) if !self.core.memo.has(&Want::Server(peer.clone())) => None,
+            Error::StoreAway(_) | Error::Internal(_) => {
+                error.log("peer not asked");
+                None
+            }
+            Error::Unavailable(_) if !self.cache.has(&FetchKey::Server(peer.clone())) => None,
             error => Some(Err(error)),
         }
     }
 
-    async fn ask_peer(&self, peer: &Host, wants: &[&Want]) -> Vec<Option<Answer>> {
-        let mut answers = vec![None; wants.len()];
-        let client = match self.client_of(peer, Errand::Lookup).await {
+    async fn ask_peer(self: &Arc<Self>, peer: &Host, keys: &[&FetchKey]) -> Vec<Option<Answer>> {
+        let mut answers = vec![None; keys.len()];
+        let client = match self.client_of(peer, Purpose::Lookup).await {
             Ok(client) => client,
             Err(error) => {
-                return vec![self.reason_not_asked(peer, error); wants.len()];
+                return vec![self.reason_not_asked(peer, error); keys.len()];
             }
         };
-        let feed_parts = wants.iter().filter(|want| want.is_about_feed()).count();
-        let Traffic { feed_parts: for_feeds, other_parts: for_others, .. } = &self.core.traffic;
+        let feed_parts = keys.iter().filter(|key| key.is_about_feed()).count();
+        let InFlight { feed_parts: for_feeds, other_parts: for_others, .. } = &self.in_flight;
         // A request costs a few parts however small it is, or feeds could use up the host's requests.
         let feed_cost = if feed_parts == 0 { 0 } else { feed_parts.max(5) };
         if for_feeds
             .charge(peer, feed_cost)
-            .and_then(|()| for_others.charge(peer, wants.len() - feed_parts))
+            .and_then(|()| for_others.charge(peer, keys.len() - feed_parts))
             .is_err()
         {
             return answers;
         }
         let has_batch =
             client.discovery().await.is_ok_and(|discovery| discovery.endpoints.contains_key(endpoint::BATCH));
-        let size = if has_batch { wants.len() } else { 1 };
-        let runs: Vec<_> = wants
+        let size = if has_batch { keys.len() } else { 1 };
+        let runs: Vec<_> = keys
             .chunks(size)
             .zip(answers.chunks_mut(size))
-            .map(|(wants, answers)| run(&client, peer, wants, answers))
+            .map(|(keys, answers)| run(&client, peer, keys, answers))
             .collect();
         // Each request has its own limit, and a peer could spread its nodes over many slow hosts.
+        // What has come by then is used.
         let _ = tokio::time::timeout(
             2 * LOOKUP_TIMEOUT,
             stream::iter(runs).buffer_unordered(REQUESTS_AT_ONCE).count(),
@@ -145,64 +146,50 @@ impl Node {
     }
 }
 
-async fn run(client: &Client, peer: &Host, wants: &[&Want], out: &mut [Option<Answer>]) {
+async fn run(client: &Client, peer: &Host, keys: &[&FetchKey], out: &mut [Option<Answer>]) {
     let mut batch = Batch::new();
-    let claims: Vec<Claim> = wants.iter().map(|want| add(&mut batch, peer, want)).collect();
+    let readers: Vec<ReadAnswer> = keys.iter().map(|key| add(&mut batch, peer, key)).collect();
     let mut answers = client.run(batch).await;
-    for (claim, answer) in claims.into_iter().zip(out) {
-        *answer = claim(&mut answers);
+    for (read_with, answer) in readers.into_iter().zip(out) {
+        *answer = read_with(&mut answers);
     }
 }
 
-fn add(batch: &mut Batch, peer: &Host, want: &Want) -> Claim {
-    fn claim<T: 'static>(
+fn add(batch: &mut Batch, peer: &Host, key: &FetchKey) -> ReadAnswer {
+    fn read_with<T: 'static>(
         batch: &mut Batch,
         (peer, uri): (Host, String),
         request: Request<T>,
         read: fn(&str, T) -> Answer,
-    ) -> Claim {
+    ) -> ReadAnswer {
         let ticket = batch.add(request);
         Box::new(move |answers| match answers.take(ticket) {
             Ok(answer) => Some(read(&uri, answer)),
             Err(error) => peer_failure(&peer, error).map(Err),
         })
     }
-    let Want::At(_, uri, question) = want else { unreachable!("only these are grouped by peer") };
+    let FetchKey::At(_, uri, question) = key else { unreachable!("only these are grouped by peer") };
     let (about, resolve) = ((peer.clone(), uri.clone()), || Request::resolve(uri));
     match question {
-        Question::Entity | Question::Document => claim(batch, about, resolve(), documents::read_document),
-        Question::Subkey => claim(batch, about, resolve(), documents::read_subkey),
-        Question::Destination => claim(batch, about, resolve(), documents::read_destination),
-        Question::Manifest => {
-            claim(batch, about, Request::manifest(uri), |_, manifest| Ok(Found::Manifest(manifest.into())))
-        }
+        Question::Entity | Question::Document => read_with(batch, about, resolve(), documents::read_document),
+        Question::Subkey => read_with(batch, about, resolve(), documents::read_subkey),
+        Question::Destination => read_with(batch, about, resolve(), documents::read_destination),
+        Question::Manifest => read_with(batch, about, Request::manifest(uri), |_, manifest| {
+            Ok(Found::Manifest(manifest.into()))
+        }),
         Question::LatestChunk(manifest, chunk) => {
-            claim(batch, about, manifest.latest_chunk(uri, *chunk), |_, chunk| Ok(Found::LatestChunk(chunk)))
+            read_with(batch, about, manifest.latest_chunk(uri, *chunk), |_, chunk| {
+                Ok(Found::LatestChunk(chunk))
+            })
         }
         Question::Entries(manifest, chunk) => {
-            claim(batch, about, manifest.entries(uri, *chunk), feeds::read_entries)
+            read_with(batch, about, manifest.entries(uri, *chunk), feeds::read_entries)
         }
         Question::Removed(manifest) => match manifest.removed(uri) {
-            Some(request) => claim(batch, about, request, |_, hrefs| {
+            Some(request) => read_with(batch, about, request, |_, hrefs| {
                 Ok(Found::Removed(std::sync::Arc::new(hrefs.into_iter().collect())))
             }),
             None => Box::new(|_| Some(Ok(Found::Removed(Default::default())))),
         },
     }
-}
-
-/// Clients see these words, so they tell nothing about our network.
-pub(super) fn peer_failure(peer: &Host, error: precast_client::Error) -> Option<Error> {
-    tracing::debug!(%peer, reason = ?error.to_string(), "lookup failed");
-    match error.status() {
-        _ if matches!(error, precast_client::Error::NotSent(_)) => None,
-        Some(status) if matches!(status.as_u16(), 403 | 404) => {
-            Some(Error::NotFound(format!("{peer} answers {status} for it")))
-        }
-        _ => Some(Error::Unavailable(format!("{peer} gives no usable answer just now"))),
-    }
-}
-
-pub(super) fn host_failure(host: &str, failure: Failure) -> Option<Error> {
-    (failure != Failure::Busy).then(|| Error::Unavailable(format!("{host} cannot be reached: {failure}")))
 }

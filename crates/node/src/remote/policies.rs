@@ -3,52 +3,59 @@
 use std::sync::Arc;
 
 use precast_policy::Policy;
-use precast_store::Shelf;
 
-use super::{Answer, Found, Want, fetch::host_failure, found};
-use crate::{Error, Node, Requester, Result, outbound::Failure, view::View};
+use super::{
+    failures::host_failure,
+    fetch_key::{Answer, FetchKey, Found, found},
+    fetcher::Remote,
+    lookups::Lookups,
+    outbound::Failure,
+    storage::CopyKind,
+};
+use crate::base::{Error, Result};
 
 /// The published policies have one or two kilobytes.
 const MAX_POLICY_BYTES: usize = 65_536;
 
-impl View<'_> {
+impl Lookups {
     /// The policy at `url`: `Some(None)` if it cannot be resolved, and `None` if that is not known yet.
     pub(crate) fn policy(&mut self, url: &str) -> Option<Option<Arc<Policy>>> {
-        Some(self.remote(Want::Policy(url.to_owned()))?.ok().map(|policy| found!(Policy, policy).0))
+        Some(self.get(FetchKey::Policy(url.to_owned()))?.ok().map(|policy| found!(Policy, policy).0))
+    }
+
+    /// The text of that policy, if it has been fetched.
+    pub(crate) fn policy_text(&mut self, url: &str) -> Option<Arc<str>> {
+        let (_, text) = found!(Policy, self.get(FetchKey::Policy(url.to_owned()))?.ok()?);
+        (!text.is_empty()).then_some(text)
     }
 }
 
 /// The stored copy, or else our own rendering of a published policy.
-pub(super) fn revive(url: &str, stored: &str) -> Option<Found> {
+pub(super) fn from_copy(url: &str, stored: &str) -> Option<Found> {
     let policy = Policy::compile(stored).ok().or_else(|| precast_policy::published(url))?;
-    Some(Found::Policy((policy.into(), stored.len())))
+    Some(Found::Policy((policy.into(), stored.into())))
 }
 
-impl Node {
-    /// The Policy Document that this server applies for `url`, fetched if need be. Only its residents may ask, who can
-    /// have any URL fetched by a commit too.
-    pub async fn policy_document(&self, requester: &Requester, url: &str) -> Result<String> {
-        let account = self.core.store.snapshot().await?.note(Shelf::Registration, requester.ccid()?).await?;
-        account.ok_or_else(|| Error::Refused("only a resident of this server may ask".into()))?;
-        if url.len() > precast_policy::MAX_URL_BYTES {
-            return Err(Error::invalid("url", format!("more than {} bytes", precast_policy::MAX_URL_BYTES)));
-        }
-        // Whoever asks may have just mended the document.
-        let want = Want::Policy(url.to_owned());
-        self.core.memo.forget_failure(&want);
-        Error::tolerate(self.look_up(want).await)?
-            .map_err(|problem| Error::NotFound(format!("this server cannot use that policy: {problem}")))?;
-        let copy = self.core.store.snapshot().await?.note(Shelf::Policy, url).await?;
-        copy.or_else(|| precast_policy::published_text(url))
-            .ok_or_else(|| Error::internal("a policy's copy was not stored"))
+impl Remote {
+    /// The text of the policy that this server applies for `url`. A failure is not taken from the cache, since whoever
+    /// asks may have just mended the document.
+    pub(crate) async fn policy_document(self: &Arc<Self>, url: &str) -> Result<String> {
+        let key = FetchKey::Policy(url.to_owned());
+        self.cache.forget_failure(&key);
+        let (_, text) = found!(Policy, self.look_up(key).await?);
+        Ok(if text.is_empty() {
+            precast_policy::published_text(url).unwrap_or_default()
+        } else {
+            text.to_string()
+        })
     }
 
     pub(super) async fn fetch_policy(&self, url: &str) -> Option<Answer> {
-        let error = match self.core.outbound.get(url, MAX_POLICY_BYTES).await {
+        let error = match self.outbound.get(url, MAX_POLICY_BYTES).await {
             Ok(text) => match Policy::compile(&text) {
                 Ok(policy) => {
-                    self.keep_copy(Shelf::Policy, url, &text).await;
-                    return Some(Ok(Found::Policy((policy.into(), text.len()))));
+                    self.store_copy(CopyKind::Policy, url, &text).await;
+                    return Some(Ok(Found::Policy((policy.into(), text.into()))));
                 }
                 Err(error) => Error::Unavailable(error.to_string()),
             },

@@ -11,17 +11,17 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use precast_node::{Clock, Node};
+use precast_node::{Clock, Node, StoredSettings};
 use precast_protocol::SecretKey;
-use precast_store::{Effect, Lmdb, Postgres, PostgresAddress, Shelf, Store};
+use precast_store::{Effect, Lmdb, Postgres, PostgresAddress, Store, TableId};
 use tempfile::NamedTempFile;
 
 use crate::files::text_file;
 
 pub(crate) const KEY_FILE: &str = "server.key";
 
-/// Replicas share the key, and may lose their disks, so a database holds it as this note.
-pub(crate) const KEY_NOTE: (Shelf, &str) = (Shelf::Setting, "secret key");
+/// Replicas share the key, and may lose their disks, so a database holds it as this row.
+pub(crate) const KEY_ROW: (TableId, &str) = (TableId::SETTINGS, "secret key");
 
 #[derive(Clone, Debug)]
 pub(crate) enum Storage {
@@ -69,7 +69,7 @@ impl Storage {
                 };
                 ensure!(may_start_empty || Lmdb::exists(folder), refusal(&format!("no {}", Lmdb::FILE)));
                 let store = self.store().await?;
-                let has_data = Node::recorded_domain(&*store).await?.is_some();
+                let has_data = StoredSettings::domain_of(&*store).await?.is_some();
                 ensure!(
                     may_start_empty || has_data,
                     refusal("an empty store, as an interrupted restore leaves")
@@ -124,7 +124,7 @@ impl Storage {
             ),
         }
         let store = self.store().await?;
-        let key = store.snapshot().await?.note(KEY_NOTE.0, KEY_NOTE.1).await?;
+        let key = store.snapshot().await?.row(KEY_ROW.0, KEY_ROW.1).await?;
         Ok((
             key.with_context(|| {
                 format!("{self} has no server key; has `precast serve` run with this --database?")
@@ -194,7 +194,7 @@ impl Storage {
     pub(crate) async fn check_not_left_behind(&self, folder: &Path) -> Result<()> {
         if matches!(self, Self::Database(_))
             && Lmdb::exists(folder)
-            && self.store().await?.snapshot().await?.note(KEY_NOTE.0, KEY_NOTE.1).await?.is_none()
+            && self.store().await?.snapshot().await?.row(KEY_ROW.0, KEY_ROW.1).await?.is_none()
         {
             bail!(
                 "{self} is empty, and {} holds a server's data; move that with `precast migrate-store`, or give another --data",
@@ -221,12 +221,15 @@ fn read_key_file(folder: &Path) -> Result<SecretKey> {
 
 /// Of replicas that start together, the first to get the transaction has its key taken.
 async fn shared_key(store: &dyn Store, key: SecretKey) -> Result<SecretKey> {
-    let ((shelf, name), mut transaction) = (KEY_NOTE, store.begin().await?);
-    if let Some(key) = transaction.snapshot()?.note(shelf, name).await? {
+    let ((table, name), mut transaction) = (KEY_ROW, store.begin().await?);
+    if let Some(key) = transaction.snapshot()?.row(table, name).await? {
         return Ok(key.parse()?);
     }
     transaction
-        .apply(&[Effect::Note { shelf, name: name.into(), text: Some(key.to_hex()) }], Clock::system().now())
+        .apply(
+            &[Effect::SetRow { table, key: name.into(), value: Some(key.to_hex()) }],
+            Clock::system().now(),
+        )
         .await?;
     transaction.commit().await?;
     Ok(key)

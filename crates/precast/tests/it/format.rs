@@ -31,7 +31,7 @@ async fn fill(server: &Server) {
     dana.write(record(&dana.key("locked")).policy(private())).await;
     dana.delete(&dana.key("locked")).await.expect(200);
     server.advance(Duration::from_hours(10 * 24));
-    server.node.collect().await.unwrap();
+    server.node.gc().collect().await.unwrap();
     for draft in [
         record(&dana.key("a")).retain(),
         record(&dana.key("a")),
@@ -46,9 +46,9 @@ async fn fill(server: &Server) {
     dana.delete(&dana.key("c")).await.expect(200);
     let leaver = server.user().await;
     leaver.write(record(&leaver.key("a"))).await;
-    server.node.remove_user(leaver.signer.ccid()).await.unwrap();
-    server.node.tag(dana.ccid(), &["role:moderator".into()]).await.unwrap();
-    server.node.issue_invite(Duration::from_hours(1), Some("for Emi".into())).await.unwrap();
+    server.node.accounts().remove(leaver.signer.ccid()).await.unwrap();
+    server.node.tags().add(dana.ccid(), &["role:moderator".into()]).await.unwrap();
+    server.node.accounts().issue_invite(Duration::from_hours(1), Some("for Emi".into())).await.unwrap();
     server
         .send(dana.request("POST", "/api/v2/abuse").body(r#"{"target":"a","body":"b"}"#).unwrap())
         .await
@@ -69,10 +69,10 @@ async fn answers(server: &Server) -> Value {
         "keys": items(&dana, format!("query?orderby=key&parent={}", dana.root())).await,
         "acks": items(&dana, format!("acknowledges?from={}", dana.ccid())).await,
         "reactions": dana.get(&format!("/api/v2/association-counts?schema=reaction&uri={}", dana.key("b"))).await.json(),
-        "users": server.node.users().await.unwrap(),
-        "invites": server.node.invites().await.unwrap(),
-        "reports": server.node.abuse_reports().await.unwrap(),
-        "peers": Vec::from_iter(server.node.peers().await.unwrap().into_iter().map(|peer| (peer.peer, peer.backlog + peer.given_up))),
+        "users": server.node.accounts().users().await.unwrap(),
+        "invites": server.node.accounts().invites().await.unwrap(),
+        "reports": server.node.reports().list().await.unwrap(),
+        "peers": Vec::from_iter(server.node.peers().list().await.unwrap().into_iter().map(|peer| (peer.peer, peer.backlog + peer.given_up))),
     })
 }
 

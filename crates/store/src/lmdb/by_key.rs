@@ -31,7 +31,7 @@ pub(super) async fn list(snapshot: &mut LmdbSnapshot<'_>, listing: &KeyListing<'
     race(snapshot, &mut search, plans).await?;
 
     let child = |(name, posting): (Vec<u8>, Option<Posting>)| {
-        let entry = posting.map(|posting| snapshot.reader().entry(posting.receipt)).transpose()?;
+        let entry = posting.map(|posting| snapshot.reader().entry(posting.sequence)).transpose()?;
         Ok(Child { key: format!("{base}{}", String::from_utf8_lossy(&name)), entry })
     };
     search.best.into_page().into_iter().map(child).collect()

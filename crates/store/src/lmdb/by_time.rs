@@ -3,7 +3,7 @@
 use precast_protocol::key::SCHEME;
 
 use super::{
-    layout::{END, Facet, Id, List, Posting, ROOT, Receipt, split},
+    layout::{END, Facet, Id, List, Posting, ROOT, Sequence, split},
     race::{Best, PAUSE_STEPS, Plan, SEEK_STEPS, Search, race, remaining},
     reader::{Reader, Span},
     snapshot::LmdbSnapshot,
@@ -23,13 +23,13 @@ pub(super) async fn list(snapshot: &mut LmdbSnapshot<'_>, listing: &Listing<'_>)
     if !plans.is_empty() {
         race(snapshot, &mut search, plans).await?;
     }
-    snapshot.reader().entries(search.best.into_page().into_iter().map(|(_, receipt)| receipt))
+    snapshot.reader().entries(search.best.into_page().into_iter().map(|(_, sequence)| sequence))
 }
 
 struct ByTime<'a> {
     listing: &'a Listing<'a>,
     facets: Vec<Facet>,
-    best: Best<Position, Receipt>,
+    best: Best<Position, Sequence>,
 }
 
 enum Walk<'a> {
@@ -155,11 +155,11 @@ impl<'a> Search for ByTime<'a> {
                     }
                     if let Some(check) = check {
                         steps += 2 * SEEK_STEPS;
-                        if !check.passes(&reader.entry(posting.receipt)?) {
+                        if !check.passes(&reader.entry(posting.sequence)?) {
                             continue;
                         }
                     }
-                    self.best.offer(position, posting.receipt);
+                    self.best.offer(position, posting.sequence);
                 }
             }
             Walk::Names { directory, range } => {
@@ -178,7 +178,7 @@ impl<'a> Search for ByTime<'a> {
                         && (since..=until).contains(&position)
                         && self.passes(posting)
                     {
-                        self.best.offer(position, posting.receipt);
+                        self.best.offer(position, posting.sequence);
                     }
                     if let Some(below) = node.directory {
                         plan.extend(self.subtree(below, self.facets[0], None));

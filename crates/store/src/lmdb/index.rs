@@ -1,12 +1,12 @@
-//! What points at an entry, by its role and standing. Adding and removing go by the same rules.
+//! What points at an entry, by its role and status. Adding and removing go by the same rules.
 
 use precast_protocol::key;
 
 use super::{
-    layout::{Counted, Facet, List, Pointer, Posting, Receipt, Tally, decode, encode, retained_key},
+    layout::{Counted, Facet, List, Pointer, Posting, Sequence, StoredCount, decode, encode, retained_key},
     writer::Writer,
 };
-use crate::{Entry, Position, Result, Role, Side, Standing};
+use crate::{Entry, Position, Result, Role, Side, Status};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Edit {
@@ -15,18 +15,18 @@ pub(super) enum Edit {
 }
 
 impl Writer<'_> {
-    pub(super) fn posting(&mut self, entry: &Entry, receipt: Receipt) -> Result<Posting> {
+    pub(super) fn posting(&mut self, entry: &Entry, sequence: Sequence) -> Result<Posting> {
         let author = match &entry.role {
             Role::Ack(ack) if ack.side == Side::From => &ack.to,
             _ => &entry.author,
         };
-        Ok(Posting { receipt, schema: self.intern(&entry.schema)?, author: self.intern(author)? })
+        Ok(Posting { sequence, schema: self.intern(&entry.schema)?, author: self.intern(author)? })
     }
 
     /// What it has for being in the log at all, besides [`Self::index`].
-    pub(super) fn enrol(&mut self, edit: Edit, entry: &Entry, receipt: Receipt) -> Result<()> {
-        let (posting, owner) = (self.posting(entry, receipt)?, self.intern(entry.owner())?);
-        self.point(edit, &Pointer::Cdid(entry.cdid.to_bytes()), receipt)?;
+    pub(super) fn index_logged(&mut self, edit: Edit, entry: &Entry, sequence: Sequence) -> Result<()> {
+        let (posting, owner) = (self.posting(entry, sequence)?, self.intern(entry.owner())?);
+        self.point(edit, &Pointer::Cdid(entry.cdid.to_bytes()), sequence)?;
         self.list(edit, [List::Logged(owner)], logged_at(entry, posting), posting)?;
         self.index(edit, entry, posting)
     }
@@ -39,26 +39,29 @@ impl Writer<'_> {
             self.list(edit, [List::Spent], logged_at(entry, posting), posting)?;
         }
         let facets = [Facet::All, Facet::Schema(posting.schema), Facet::Author(posting.author)];
-        match (&entry.role, entry.standing) {
-            (Role::Entity(_), Standing::Current) => {
-                self.point(edit, &Pointer::Entity(&entry.author), posting.receipt)
+        match (&entry.role, entry.status) {
+            (Role::Entity(_), Status::Current) => {
+                self.point(edit, &Pointer::Entity(&entry.author), posting.sequence)
             }
-            (Role::Record(record), Standing::Current) => match edit {
-                Edit::Add => self.plant(&record.key, entry.position(), posting),
-                Edit::Remove => self.uproot(&record.key, entry.position(), posting),
+            (Role::Record(record), Status::Current) => match edit {
+                Edit::Add => self.add_to_tree(&record.key, entry.position(), posting),
+                Edit::Remove => self.remove_from_tree(&record.key, entry.position(), posting),
             },
-            (Role::Record(record), Standing::Retained) => match edit {
+            (Role::Record(record), Status::Retained) => match edit {
                 Edit::Add => self.put(self.tables.retained, &retained_key(&record.key, entry.cdid), &()),
                 Edit::Remove => self.delete(self.tables.retained, &retained_key(&record.key, entry.cdid)),
             },
-            (Role::Record(record), Standing::Deleted | Standing::Withdrawn) => match entry.removed_at {
-                Some(removed_at) => {
-                    self.bury(edit, &record.key, Position { time: removed_at, cdid: entry.cdid }, posting)
-                }
+            (Role::Record(record), Status::Deleted | Status::Withdrawn) => match entry.removed_at {
+                Some(removed_at) => self.index_removed(
+                    edit,
+                    &record.key,
+                    Position { time: removed_at, cdid: entry.cdid },
+                    posting,
+                ),
                 None => Ok(()),
             },
-            (Role::Association(association), Standing::Current) => {
-                self.point(edit, &Pointer::Association(association.identity), posting.receipt)?;
+            (Role::Association(association), Status::Current) => {
+                self.point(edit, &Pointer::Association(association.identity), posting.sequence)?;
                 let (target, variant) =
                     (self.intern(&association.target)?, self.intern(&association.variant)?);
                 let lists = facets.map(|facet| List::Associations(target, facet));
@@ -70,11 +73,11 @@ impl Writer<'_> {
                 )?;
                 self.count(edit, Counted::Associations(target), &entry.schema, &association.variant)
             }
-            (Role::Ack(ack), Standing::Current) => {
+            (Role::Ack(ack), Status::Current) => {
                 self.point(
                     edit,
                     &Pointer::Ack(ack.side, &entry.author, &ack.to, &entry.schema),
-                    posting.receipt,
+                    posting.sequence,
                 )?;
                 if !ack.is_on {
                     return Ok(());
@@ -93,18 +96,18 @@ impl Writer<'_> {
     }
 
     /// Remembers a record whose key was emptied. Of several at one key, the last to be logged was the last there.
-    fn bury(&mut self, edit: Edit, key: &str, removal: Position, posting: Posting) -> Result<()> {
-        self.point(edit, &Pointer::Deleted(key), posting.receipt)?;
+    fn index_removed(&mut self, edit: Edit, key: &str, removal: Position, posting: Posting) -> Result<()> {
+        self.point(edit, &Pointer::Deleted(key), posting.sequence)?;
         let parent = self.intern(key::parent(key).unwrap_or_default())?;
         self.list(edit, [List::Removed(parent)], removal, posting)
     }
 
     /// Removing leaves a pointer alone that a newer entry has taken over.
-    fn point(&mut self, edit: Edit, pointer: &Pointer<'_>, receipt: Receipt) -> Result<()> {
+    fn point(&mut self, edit: Edit, pointer: &Pointer<'_>, sequence: Sequence) -> Result<()> {
         let key = encode(pointer);
         match edit {
-            Edit::Add => self.put(self.tables.pointers, &key, &receipt),
-            Edit::Remove if self.tables.pointers.get(&self.txn, &key)? == Some(&receipt.0) => {
+            Edit::Add => self.put(self.tables.pointers, &key, &sequence),
+            Edit::Remove if self.tables.pointers.get(&self.txn, &key)? == Some(&sequence.0) => {
                 self.delete(self.tables.pointers, &key)
             }
             Edit::Remove => Ok(()),
@@ -126,7 +129,7 @@ impl Writer<'_> {
 
     fn count(&mut self, edit: Edit, counted: Counted, schema: &str, variant: &str) -> Result<()> {
         let key = encode(&(counted, self.intern(schema)?, self.intern(variant)?));
-        let before = self.tables.counts.get(&self.txn, &key)?.map(decode::<Tally<'_>>).transpose()?;
+        let before = self.tables.counts.get(&self.txn, &key)?.map(decode::<StoredCount<'_>>).transpose()?;
         match (edit, before.map_or(0, |(count, ..)| count)) {
             (Edit::Add, count) => self.put(self.tables.counts, &key, &(count + 1, schema, variant)),
             (Edit::Remove, 0 | 1) => self.delete(self.tables.counts, &key),
@@ -136,5 +139,5 @@ impl Writer<'_> {
 }
 
 fn logged_at(entry: &Entry, posting: Posting) -> Position {
-    Position { time: posting.receipt.time(), cdid: entry.cdid }
+    Position { time: posting.sequence.time(), cdid: entry.cdid }
 }

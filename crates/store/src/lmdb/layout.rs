@@ -13,7 +13,7 @@ use heed::{Database, RoTxn, RwTxn, types::Bytes};
 use precast_protocol::{Cdid, Time};
 use serde::{Deserialize, Serialize};
 
-use crate::{Entry, Error, Position, Result, Shelf, Side};
+use crate::{Entry, Error, Position, Result, Side, TableId};
 
 pub(super) type Table<'txn> = Database<'txn, Bytes, Bytes>;
 
@@ -31,11 +31,11 @@ pub(super) const TABLE_NAMES: [&str; 10] = [
 ];
 
 pub(super) struct Tables {
-    /// [`Counter`] → number.
+    /// [`Counter`], or a [`row_count_key`] → number.
     pub(super) counters: Table<'static>,
-    /// [`Receipt`] → [`Entry`].
+    /// [`Sequence`] → [`Entry`].
     pub(super) log: Table<'static>,
-    /// [`Pointer`] → [`Receipt`].
+    /// [`Pointer`] → [`Sequence`].
     pub(super) pointers: Table<'static>,
     /// A schema, CCID, variant or listed key → its [`Id`].
     pub(super) words: Table<'static>,
@@ -47,16 +47,16 @@ pub(super) struct Tables {
     pub(super) lists: Table<'static>,
     /// A key, [`END`] and a CDID → nothing, for each retained version.
     pub(super) retained: Table<'static>,
-    /// [`Counted`], a schema's and a variant's [`Id`] → [`Tally`].
+    /// [`Counted`], a schema's and a variant's [`Id`] → [`StoredCount`].
     pub(super) counts: Table<'static>,
-    /// [`Shelf`] and name → text.
-    pub(super) notes: Table<'static>,
+    /// [`TableId`] and key → value.
+    pub(super) rows: Table<'static>,
 }
 
 impl From<[Table<'static>; TABLE_NAMES.len()]> for Tables {
     fn from(tables: [Table<'static>; TABLE_NAMES.len()]) -> Self {
-        let [counters, log, pointers, words, directories, children, lists, retained, counts, notes] = tables;
-        Self { counters, log, pointers, words, directories, children, lists, retained, counts, notes }
+        let [counters, log, pointers, words, directories, children, lists, retained, counts, rows] = tables;
+        Self { counters, log, pointers, words, directories, children, lists, retained, counts, rows }
     }
 }
 
@@ -94,9 +94,9 @@ impl Counter {
 
 /// An entry's number: the microsecond of its receipt, big-endian.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct Receipt(pub(super) [u8; 8]);
+pub(super) struct Sequence(pub(super) [u8; 8]);
 
-impl Receipt {
+impl Sequence {
     /// The receipt of an entry logged at `now`, which has to follow `last` even if the clock steps back.
     pub(super) fn after(last: Option<Self>, now: Time) -> Self {
         let earliest = last.map_or(0, |last| i64::from_be_bytes(last.0) + 1);
@@ -125,7 +125,7 @@ pub(super) enum Counted {
 }
 
 /// A count, with its schema and its variant.
-pub(super) type Tally<'a> = (u64, &'a str, &'a str);
+pub(super) type StoredCount<'a> = (u64, &'a str, &'a str);
 
 /// A name in a directory. It is removed once it has neither a record nor anything below it.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
@@ -166,7 +166,7 @@ pub(super) enum Facet {
 /// Enough of an entry to filter it without reading it.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub(super) struct Posting {
-    pub(super) receipt: Receipt,
+    pub(super) sequence: Sequence,
     pub(super) schema: Id,
     pub(super) author: Id,
 }
@@ -209,8 +209,12 @@ pub(super) fn retained_key(key: &str, cdid: Cdid) -> Vec<u8> {
     [key.as_bytes(), &[END], &cdid.to_bytes()].concat()
 }
 
-pub(super) fn note_key(shelf: Shelf, name: &str) -> Vec<u8> {
-    [&[shelf as u8], name.as_bytes()].concat()
+pub(super) fn row_key(table: TableId, key: &str) -> Vec<u8> {
+    [&[table.0], key.as_bytes()].concat()
+}
+
+pub(super) fn row_count_key(table: TableId) -> [u8; 2] {
+    [END, table.0]
 }
 
 /// Splits after the last `/` into a directory and a name.
@@ -225,11 +229,11 @@ pub(super) fn encode_entry(entry: &Entry) -> Vec<u8> {
     bytes
 }
 
-pub(super) fn decode_entry(receipt: Receipt, bytes: &[u8]) -> Result<Entry> {
+pub(super) fn decode_entry(sequence: Sequence, bytes: &[u8]) -> Result<Entry> {
     let (entry, rest) =
         postcard::take_from_bytes(bytes).map_err(|_| Error::Damaged("an entry does not decode"))?;
     let removed_at = rest.first_chunk().map(|nanos| Time::from_unix_nanos(i64::from_be_bytes(*nanos)));
-    Ok(Entry { received_at: receipt.time(), removed_at, ..entry })
+    Ok(Entry { received_at: sequence.time(), removed_at, ..entry })
 }
 
 pub(super) fn encode(value: &(impl Serialize + ?Sized)) -> Vec<u8> {

@@ -3,16 +3,20 @@
 mod by_key;
 mod by_time;
 mod file;
+mod format;
 mod index;
 mod layout;
 mod map;
 mod race;
 mod reader;
+mod rows;
 mod snapshot;
+mod space;
+mod strings;
 mod tree;
 mod writer;
 
-use std::path::Path;
+use std::{fs::File, path::Path};
 
 use async_trait::async_trait;
 use futures_util::future::LocalBoxFuture;
@@ -26,13 +30,13 @@ use self::{
 };
 use crate::{Begun, Error, Result, Snapshot, Store, Transaction};
 
-/// Rises whenever an older release could misread what a newer one wrote.
-const FORMAT_VERSION: u64 = 1;
-
 /// A store in a folder of its own. Several processes may have it open at once.
 pub struct Lmdb {
     map: Map,
     tables: Tables,
+    data_file: File,
+    /// LMDB's lock file. Closing any descriptor of it drops this process's locks, so this is declared after the map.
+    lock_file: File,
 }
 
 impl Lmdb {
@@ -53,23 +57,27 @@ impl Lmdb {
     pub fn open(folder: &Path) -> Result<Self> {
         let file_bytes = if Self::exists(folder) { file::check(folder)?.0 } else { 0 };
         let mut map = Map::open(folder, file_bytes)?;
-        Ok(Self { tables: map.set_up(open_tables)?, map })
+        let tables = map.set_up(open_tables)?;
+        Ok(Self {
+            map,
+            tables,
+            data_file: File::open(folder.join(Self::FILE))?,
+            lock_file: File::open(folder.join("lock.mdb"))?,
+        })
     }
 }
 
 fn open_tables(env: &Env<WithoutTls>) -> Result<Tables> {
     let tables = env.create_databases_and_commit(env.write_txn()?, |opener, txn| {
         let counters = opener.create_database(txn, Some(TABLE_NAMES[0]))?;
-        match Counter::Format.get(counters, txn)? {
-            0 => Counter::Format.set(counters, txn, FORMAT_VERSION)?,
-            FORMAT_VERSION => {}
-            found => return Err(Error::NewerFormat { found, known: FORMAT_VERSION }),
+        if format::check(Counter::Format.get(counters, txn)?)? == 0 {
+            Counter::Format.set(counters, txn, format::VERSION)?;
         }
         let mut tables = [counters; TABLE_NAMES.len()];
         for (table, name) in tables.iter_mut().zip(TABLE_NAMES) {
             *table = opener.create_database(txn, Some(name))?;
         }
-        Ok(CommitOrAbort::<_, ()>::Commit(tables))
+        Ok::<_, Error>(CommitOrAbort::<_, ()>::Commit(tables))
     })?;
     Ok(tables.unwrap_commit().into())
 }
@@ -88,7 +96,9 @@ impl Store for Lmdb {
     fn begin(&self) -> Begun<'_> {
         Box::pin(async {
             let (txn, _permit) = self.map.write().await?;
-            Ok(Box::new(Writer { txn, tables: &self.tables, _permit }) as Box<dyn Transaction>)
+            let mut writer = Writer { txn, tables: &self.tables, file: &self.data_file, _permit };
+            format::upgrade(&mut writer, &self.lock_file)?;
+            Ok(Box::new(writer) as Box<dyn Transaction>)
         })
     }
 
@@ -122,14 +132,9 @@ impl Store for Lmdb {
 impl From<heed::Error> for Error {
     fn from(error: heed::Error) -> Self {
         use std::io::ErrorKind::{FileTooLarge, QuotaExceeded, StorageFull};
-        /// LMDB reports a write that was cut short as this.
-        const EIO: i32 = 5;
         match &error {
             heed::Error::Mdb(heed::MdbError::MapFull | heed::MdbError::MapResized) => Self::MapFull,
-            heed::Error::Io(cause)
-                if matches!(cause.kind(), StorageFull | QuotaExceeded | FileTooLarge)
-                    || cause.raw_os_error() == Some(EIO) =>
-            {
+            heed::Error::Io(cause) if matches!(cause.kind(), StorageFull | QuotaExceeded | FileTooLarge) => {
                 Self::Full(error.to_string())
             }
             _ => Self::Lmdb(error),
@@ -141,26 +146,21 @@ impl From<heed::Error> for Error {
 mod tests {
     use super::*;
 
+    const TABLE: crate::TableId = crate::TableId(5);
+
     #[tokio::test]
     async fn a_full_map_refuses_a_transaction_whole_and_takes_it_once_it_has_grown() {
         let folder = tempfile::tempdir().unwrap();
         let store = Lmdb::open(folder.path()).unwrap();
         let put = async |bytes: usize| {
-            let note = crate::Effect::Note {
-                shelf: crate::Shelf::Abuse,
-                name: "a".into(),
-                text: Some("x".repeat(bytes)),
-            };
+            let row = crate::Effect::SetRow { table: TABLE, key: "a".into(), value: Some("x".repeat(bytes)) };
             let mut transaction = store.begin().await?;
-            transaction.apply(&[note], precast_protocol::Time::MIN).await?;
+            transaction.apply(&[row], precast_protocol::Time::MIN).await?;
             transaction.commit().await
         };
         put(1).await.unwrap();
         assert!(matches!(put(20 << 20).await, Err(Error::MapFull)));
-        assert_eq!(
-            store.snapshot().await.unwrap().note(crate::Shelf::Abuse, "a").await.unwrap().unwrap(),
-            "x"
-        );
+        assert_eq!(store.snapshot().await.unwrap().row(TABLE, "a").await.unwrap().unwrap(), "x");
         put(2).await.unwrap();
         store.grow(0).await.unwrap();
         put(20 << 20).await.unwrap();
@@ -171,9 +171,10 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let store = Lmdb::open(folder.path()).unwrap();
         let (mut txn, permit) = store.map.write().await.unwrap();
-        Counter::Format.set(store.tables.counters, &mut txn, FORMAT_VERSION + 1).unwrap();
+        Counter::Format.set(store.tables.counters, &mut txn, format::VERSION + 1).unwrap();
         txn.commit().unwrap();
         drop(permit);
+        assert!(matches!(store.begin().await, Err(Error::NewerFormat { .. })));
         drop(store);
 
         let error = Lmdb::open(folder.path()).err().unwrap();

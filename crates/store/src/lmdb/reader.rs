@@ -7,7 +7,7 @@ use precast_protocol::{Order, Time, key::SCHEME};
 use serde::de::DeserializeOwned;
 
 use super::layout::{
-    Facet, Id, List, Node, Pointer, Posting, ROOT, Receipt, Table, Tables, child_key, decode, decode_entry,
+    Facet, Id, List, Node, Pointer, Posting, ROOT, Sequence, Table, Tables, child_key, decode, decode_entry,
     encode, position_in, split,
 };
 use crate::{Entry, Error, Filter, Name, Position, Result};
@@ -26,7 +26,7 @@ pub(super) struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    pub(super) fn receipt(self, name: Name<'_>) -> Result<Option<Receipt>> {
+    pub(super) fn sequence(self, name: Name<'_>) -> Result<Option<Sequence>> {
         let pointer = match name {
             Name::Cdid(cdid) => Pointer::Cdid(cdid.to_bytes()),
             Name::Deleted(key) => Pointer::Deleted(key),
@@ -36,30 +36,30 @@ impl<'a> Reader<'a> {
             Name::Record(key) => {
                 let (directory, name) = split(key);
                 let Some(directory) = self.directory(directory)? else { return Ok(None) };
-                return Ok(self.node(directory, name)?.record.map(|(_, posting)| posting.receipt));
+                return Ok(self.node(directory, name)?.record.map(|(_, posting)| posting.sequence));
             }
         };
         self.get(self.tables.pointers, &encode(&pointer))
     }
 
-    pub(super) fn entry(self, receipt: Receipt) -> Result<Entry> {
+    pub(super) fn entry(self, sequence: Sequence) -> Result<Entry> {
         decode_entry(
-            receipt,
-            self.tables.log.get(self.txn, &receipt.0)?.ok_or(Error::Damaged("an index names no entry"))?,
+            sequence,
+            self.tables.log.get(self.txn, &sequence.0)?.ok_or(Error::Damaged("an index names no entry"))?,
         )
     }
 
-    pub(super) fn entries(self, receipts: impl ExactSizeIterator<Item = Receipt>) -> Result<Vec<Entry>> {
-        let mut entries = Vec::with_capacity(receipts.len());
-        for receipt in receipts {
-            entries.push(self.entry(receipt)?);
+    pub(super) fn entries(self, sequences: impl ExactSizeIterator<Item = Sequence>) -> Result<Vec<Entry>> {
+        let mut entries = Vec::with_capacity(sequences.len());
+        for sequence in sequences {
+            entries.push(self.entry(sequence)?);
         }
         Ok(entries)
     }
 
     /// The key of the record that a posting stands for.
     pub(super) fn key(self, posting: Posting) -> Result<String> {
-        let record = self.entry(posting.receipt)?.record().map(|record| record.key.clone());
+        let record = self.entry(posting.sequence)?.record().map(|record| record.key.clone());
         record.ok_or(Error::Damaged("a directory lists something that is no record"))
     }
 
@@ -108,7 +108,7 @@ impl<'a> Reader<'a> {
         (since, until): Span,
         order: Order,
     ) -> Result<impl Iterator<Item = Result<Entry>> + use<'a>> {
-        let [first, last] = [since, until].map(|bound| Receipt::after(None, bound.time).0);
+        let [first, last] = [since, until].map(|bound| Sequence::after(None, bound.time).0);
         Ok(self.range(self.tables.log, &first, &last, order)?.map(|pair| {
             let (key, value) = pair?;
             decode_entry(decode(key)?, value)
@@ -138,7 +138,7 @@ impl<'a> Reader<'a> {
         })
     }
 
-    fn get<T: DeserializeOwned>(self, table: Table<'static>, key: &[u8]) -> Result<Option<T>> {
+    pub(super) fn get<T: DeserializeOwned>(self, table: Table<'static>, key: &[u8]) -> Result<Option<T>> {
         table.get(self.txn, key)?.map(decode).transpose()
     }
 }

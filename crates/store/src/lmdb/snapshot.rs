@@ -1,16 +1,18 @@
-use std::ops::Bound::Excluded;
-
 use async_trait::async_trait;
 use heed::{RoTxn, WithoutTls};
 use precast_protocol::{Cdid, Order};
 
 use super::{
     by_key, by_time,
-    layout::{Counted, Counter, END, Facet, List, Posting, Tables, Tally, cdid_in, decode, encode, note_key},
+    layout::{Counted, Counter, END, Facet, List, Posting, StoredCount, Tables, cdid_in, decode, encode},
     map::Permit,
     reader::{ALL_TIME, Reader},
+    strings,
 };
-use crate::{Child, Count, Entry, KeyListing, Listing, Name, Position, Reach, Result, Set, Shelf, Snapshot};
+use crate::{
+    Child, Count, Entry, KeyListing, Listing, Name, Position, Reach, Result, Set, Snapshot, TableId,
+    UnusedStrings,
+};
 
 /// Reads run on the caller's thread: a look-up in mapped memory costs less than handing it to another.
 pub(super) struct LmdbSnapshot<'a> {
@@ -45,7 +47,7 @@ impl Snapshot for LmdbSnapshot<'_> {
         let reader = self.reader();
         names
             .iter()
-            .map(|&name| reader.receipt(name)?.map(|receipt| reader.entry(receipt)).transpose())
+            .map(|&name| reader.sequence(name)?.map(|sequence| reader.entry(sequence)).transpose())
             .collect()
     }
 
@@ -60,11 +62,11 @@ impl Snapshot for LmdbSnapshot<'_> {
             _ => None,
         };
         let Some(counted) = counted else { return Ok(Vec::new()) };
-        let tallies = self.tables.counts.prefix_iter(&self.txn, &encode(&counted))?.map(|pair| {
-            let (count, schema, variant): Tally<'_> = decode(pair?.1)?;
+        let counts = self.tables.counts.prefix_iter(&self.txn, &encode(&counted))?.map(|pair| {
+            let (count, schema, variant): StoredCount<'_> = decode(pair?.1)?;
             Ok(Count { schema: schema.into(), variant: variant.into(), count })
         });
-        tallies.collect()
+        counts.collect()
     }
 
     async fn list_keys(&mut self, listing: &KeyListing<'_>) -> Result<Vec<Child>> {
@@ -99,19 +101,23 @@ impl Snapshot for LmdbSnapshot<'_> {
         Ok(false)
     }
 
-    async fn notes(&mut self, shelf: Shelf, after: &str, limit: usize) -> Result<Vec<(String, String)>> {
-        let (first, end) = (note_key(shelf, after), [shelf as u8, END]);
-        let notes =
-            self.tables.notes.range(&self.txn, &(Excluded(&first[..]), Excluded(&end[..])))?.take(limit).map(
-                |pair| {
-                    let (key, text) = pair?;
-                    Ok((String::from_utf8_lossy(&key[1..]).into_owned(), decode(text)?))
-                },
-            );
-        notes.collect()
+    async fn row(&mut self, table: TableId, key: &str) -> Result<Option<String>> {
+        self.reader().row(table, key)
     }
 
-    async fn note(&mut self, shelf: Shelf, name: &str) -> Result<Option<String>> {
-        self.tables.notes.get(&self.txn, &note_key(shelf, name))?.map(decode).transpose()
+    async fn rows(&mut self, table: TableId, after: &str, limit: usize) -> Result<Vec<(String, String)>> {
+        self.reader().rows(table, after, limit)
+    }
+
+    async fn last_key(&mut self, table: TableId) -> Result<Option<String>> {
+        self.reader().last_key(table)
+    }
+
+    async fn row_count(&mut self, table: TableId) -> Result<u64> {
+        self.reader().row_count(table)
+    }
+
+    async fn unused_strings(&mut self) -> Result<Vec<UnusedStrings>> {
+        strings::find_unused(self).await
     }
 }

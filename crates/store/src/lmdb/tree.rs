@@ -17,7 +17,7 @@ struct Step<'a> {
 
 impl Writer<'_> {
     /// Makes a record the one at `key`.
-    pub(super) fn plant(&mut self, key: &str, position: Position, posting: Posting) -> Result<()> {
+    pub(super) fn add_to_tree(&mut self, key: &str, position: Position, posting: Posting) -> Result<()> {
         let path = self.path(key)?;
         for list in lists(&path, posting) {
             self.put(self.tables.lists, &list.key(position), &posting)?;
@@ -26,7 +26,7 @@ impl Writer<'_> {
     }
 
     /// Takes a record out of the lists, and off `key` unless a newer one is there already.
-    pub(super) fn uproot(&mut self, key: &str, position: Position, posting: Posting) -> Result<()> {
+    pub(super) fn remove_from_tree(&mut self, key: &str, position: Position, posting: Posting) -> Result<()> {
         let path = self.path(key)?;
         for list in lists(&path, posting) {
             self.delete(self.tables.lists, &list.key(position))?;

@@ -1,5 +1,7 @@
 //! Applies effects to the log.
 
+use std::fs::File;
+
 use async_trait::async_trait;
 use heed::{PutFlags, RwTxn};
 use precast_protocol::{Cdid, Time};
@@ -7,16 +9,18 @@ use serde::Serialize;
 
 use super::{
     index::Edit,
-    layout::{Counter, Id, Receipt, Table, Tables, decode, decode_entry, encode, encode_entry, note_key},
+    layout::{Counter, Id, Sequence, Table, Tables, decode, decode_entry, encode, encode_entry},
     map::Permit,
     reader::Reader,
     snapshot::LmdbSnapshot,
+    space,
 };
-use crate::{Effect, Entry, Error, Name, Result, Shelf, Snapshot, Standing, Transaction};
+use crate::{Effect, Entry, Error, Name, Result, Snapshot, Status, Transaction};
 
 pub(super) struct Writer<'a> {
     pub(super) txn: RwTxn<'a>,
     pub(super) tables: &'a Tables,
+    pub(super) file: &'a File,
     /// Declared after the transaction, so that it is dropped after it.
     pub(super) _permit: Permit<'a>,
 }
@@ -28,15 +32,18 @@ impl Transaction for Writer<'_> {
     }
 
     async fn apply(&mut self, effects: &[Effect], now: Time) -> Result<()> {
-        effects.iter().try_for_each(|effect| match effect {
+        // A large transaction writes pages out before its commit.
+        let applied = effects.iter().try_for_each(|effect| match effect {
             Effect::Log(entry) => self.log(&Entry { removed_at: None, ..(**entry).clone() }, now),
             Effect::Copy(entry) => self.log(entry, entry.received_at),
-            Effect::Bulletin(_) => Ok(()),
-            Effect::Retire(cdid, standing) => self.retire(*cdid, *standing, now),
+            Effect::AppendChange(value) => self.append_change(value),
+            Effect::DropStrings(unused) => self.drop_strings(unused),
+            Effect::Retire(cdid, status) => self.retire(*cdid, *status, now),
             Effect::Discard(received_at) => self.collect(*received_at, false),
             Effect::Blank(received_at) => self.collect(*received_at, true),
-            Effect::Note { shelf, name, text } => self.note(*shelf, name, text.as_deref()),
-        })
+            Effect::SetRow { table, key, value } => self.set_row(*table, key, value.as_deref()),
+        });
+        applied.map_err(|error| space::explain(error, self.file))
     }
 
     async fn reindex(&mut self, report: &mut dyn FnMut(u64)) -> Result<()> {
@@ -45,66 +52,58 @@ impl Transaction for Writer<'_> {
         for table in [pointers, words, directories, children, lists, retained, counts] {
             table.clear(&mut self.txn)?;
         }
-        let (mut last, mut done) = (Receipt([0; 8]), 0);
+        let (mut last, mut done) = (Sequence([0; 8]), 0);
         while let Some((key, bytes)) = log.get_greater_than(&self.txn, &last.0)? {
             last = decode(key)?;
-            self.enrol(Edit::Add, &decode_entry(last, bytes)?, last)?;
+            self.index_logged(Edit::Add, &decode_entry(last, bytes)?, last)?;
             done += 1;
             report(done);
         }
+        self.count_rows()?;
         self.raise_generation()
     }
 
     async fn commit(self: Box<Self>) -> Result<()> {
-        Ok(self.txn.commit()?)
+        let file = self.file;
+        self.txn.commit().map_err(|error| space::explain(error.into(), file))
     }
 }
 
 impl Writer<'_> {
     fn log(&mut self, entry: &Entry, now: Time) -> Result<()> {
         let last = self.tables.log.last(&self.txn)?.map(|(key, _)| decode(key)).transpose()?;
-        let receipt = Receipt::after(last, now);
+        let sequence = Sequence::after(last, now);
         // Appending fills each page of the log, where a plain insert would leave it half empty.
-        self.tables.log.put_with_flags(&mut self.txn, PutFlags::APPEND, &receipt.0, &encode_entry(entry))?;
+        self.tables.log.put_with_flags(&mut self.txn, PutFlags::APPEND, &sequence.0, &encode_entry(entry))?;
 
-        self.enrol(Edit::Add, entry, receipt)
+        self.index_logged(Edit::Add, entry, sequence)
     }
 
     /// Discards a spent entry, or leaves its tombstone.
     fn collect(&mut self, received_at: Time, leaves_tombstone: bool) -> Result<()> {
-        let receipt = Receipt::after(None, received_at);
-        let found = self.tables.log.get(&self.txn, &receipt.0)?.map(|bytes| decode_entry(receipt, bytes));
+        let sequence = Sequence::after(None, received_at);
+        let found = self.tables.log.get(&self.txn, &sequence.0)?.map(|bytes| decode_entry(sequence, bytes));
         let Some(entry) = found.transpose()?.filter(Entry::is_spent) else { return Ok(()) };
         if leaves_tombstone {
             return Ok(self.tables.log.put(
                 &mut self.txn,
-                &receipt.0,
+                &sequence.0,
                 &encode_entry(&Entry { signed: Vec::new(), ..entry }),
             )?);
         }
-        self.enrol(Edit::Remove, &entry, receipt)?;
-        self.delete(self.tables.log, &receipt.0)
+        self.index_logged(Edit::Remove, &entry, sequence)?;
+        self.delete(self.tables.log, &sequence.0)
     }
 
-    fn retire(&mut self, cdid: Cdid, standing: Standing, now: Time) -> Result<()> {
-        let receipt =
-            self.reader().receipt(Name::Cdid(cdid))?.ok_or(Error::Damaged("a CDID names no entry"))?;
-        let entry = self.reader().entry(receipt)?;
-        let posting = self.posting(&entry, receipt)?;
+    fn retire(&mut self, cdid: Cdid, status: Status, now: Time) -> Result<()> {
+        let sequence =
+            self.reader().sequence(Name::Cdid(cdid))?.ok_or(Error::Damaged("a CDID names no entry"))?;
+        let entry = self.reader().entry(sequence)?;
+        let posting = self.posting(&entry, sequence)?;
         self.index(Edit::Remove, &entry, posting)?;
-        let entry = entry.retired(standing, now);
-        self.tables.log.put(&mut self.txn, &receipt.0, &encode_entry(&entry))?;
+        let entry = entry.retired(status, now);
+        self.tables.log.put(&mut self.txn, &sequence.0, &encode_entry(&entry))?;
         self.index(Edit::Add, &entry, posting)
-    }
-
-    fn note(&mut self, shelf: Shelf, name: &str, text: Option<&str>) -> Result<()> {
-        if shelf == Shelf::Tags {
-            self.raise_generation()?;
-        }
-        match text {
-            Some(text) => self.put(self.tables.notes, &note_key(shelf, name), &text),
-            None => self.delete(self.tables.notes, &note_key(shelf, name)),
-        }
     }
 
     pub(super) fn intern(&mut self, word: &str) -> Result<Id> {

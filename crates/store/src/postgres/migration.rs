@@ -7,7 +7,10 @@ use deadpool_postgres::Pool;
 use super::session::{Parameters, Session};
 use crate::{Error, Result};
 
-const MIGRATIONS: [&str; 1] = [include_str!("migrations/001-start.sql")];
+const MIGRATIONS: [&str; 2] =
+    [include_str!("migrations/001-start.sql"), include_str!("migrations/002-changes-and-counts.sql")];
+
+pub(super) const VERSION: u64 = MIGRATIONS.len() as u64;
 
 /// Replicas that start together take turns on this advisory lock. It spells "precast".
 const LOCK: i64 = 0x0070_7265_6361_7374;
@@ -15,6 +18,24 @@ const LOCK: i64 = 0x0070_7265_6361_7374;
 pub(super) async fn has_run(session: &Session) -> Result<bool> {
     Ok(session.query("SELECT to_regclass('migrations') IS NOT NULL", Parameters::default()).await?[0]
         .try_get(0)?)
+}
+
+/// The store's format version, or 0 for an empty database. Fails if it is newer than this release.
+pub(super) async fn version(session: &Session) -> Result<u64> {
+    if !has_run(session).await? {
+        return Ok(0);
+    }
+    let applied =
+        session.query("SELECT coalesce(max(number), 0) FROM migrations", Parameters::default()).await?;
+    check(applied[0].try_get(0)?)
+}
+
+pub(super) fn check(found: i64) -> Result<u64> {
+    let found = found as u64;
+    if found > VERSION {
+        return Err(Error::NewerFormat { found, known: VERSION });
+    }
+    Ok(found)
 }
 
 pub(super) async fn run(pool: &Pool) -> Result<()> {
@@ -31,12 +52,7 @@ pub(super) async fn run(pool: &Pool) -> Result<()> {
     if !has_run(&session).await? {
         session.run("CREATE TABLE migrations (number bigint PRIMARY KEY, applied_at timestamptz NOT NULL DEFAULT now())").await?;
     }
-    let applied =
-        session.query("SELECT coalesce(max(number), 0) FROM migrations", Parameters::default()).await?;
-    let (found, known) = (applied[0].get::<_, i64>(0) as u64, MIGRATIONS.len() as u64);
-    if found > known {
-        return Err(Error::NewerFormat { found, known });
-    }
+    let found = version(&session).await?;
     for (number, migration) in (1..).zip(MIGRATIONS).skip(found as usize) {
         session.run(&format!("{migration}; INSERT INTO migrations VALUES ({number})")).await?;
     }

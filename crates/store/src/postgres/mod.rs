@@ -4,21 +4,23 @@
 //! end as a serial order would, with no conflict to detect or retry. Readers take no lock.
 
 mod address;
-mod bulletins;
 mod connection;
 mod leases;
 mod listings;
 mod migration;
 mod names;
+mod notifications;
 mod rebuild;
 mod row;
 mod session;
 mod snapshot;
+mod tables;
 mod tree;
 mod writer;
 
 use std::{
     hash::{BuildHasher, RandomState},
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
     time::Duration,
 };
 
@@ -28,7 +30,7 @@ use deadpool_postgres::Pool;
 use futures_util::{future::LocalBoxFuture, stream::BoxStream};
 
 use self::{session::Session, snapshot::PostgresSnapshot, writer::Writer};
-use crate::{Begun, Bulletin, Result, Snapshot, Store, Transaction};
+use crate::{Begun, Result, Snapshot, Store, Transaction};
 
 /// With the writer's and the one that listens, a replica has 18 connections.
 const READERS: usize = 16;
@@ -45,6 +47,7 @@ pub struct Postgres {
     writers: Pool,
     /// Tells this server from the others.
     replica: i64,
+    is_upgraded: AtomicBool,
 }
 
 impl Postgres {
@@ -53,16 +56,29 @@ impl Postgres {
         migration::has_run(&Session::take(&address.0.pool(1), READ_TIMEOUT).await?).await
     }
 
-    /// Connects, and makes or updates the schema.
+    /// Connects, and makes the schema if the database has none.
     pub async fn open(address: Address) -> Result<Self> {
         let store = Self {
             readers: address.0.pool(READERS),
             writers: address.0.pool(1),
             replica: RandomState::new().hash_one(std::process::id()) as i64,
             address,
+            is_upgraded: AtomicBool::new(false),
         };
-        migration::run(&store.writers).await?;
+        let version = migration::version(&Session::take(&store.writers, READ_TIMEOUT).await?).await?;
+        store.is_upgraded.store(version == migration::VERSION, Relaxed);
+        if version == 0 {
+            store.upgrade().await?;
+        }
         Ok(store)
+    }
+
+    async fn upgrade(&self) -> Result<()> {
+        if !self.is_upgraded.load(Relaxed) {
+            migration::run(&self.writers).await?;
+            self.is_upgraded.store(true, Relaxed);
+        }
+        Ok(())
     }
 }
 
@@ -74,13 +90,17 @@ impl Store for Postgres {
 
     fn begin(&self) -> Begun<'_> {
         Box::pin(async {
+            self.upgrade().await?;
             Ok(Box::new(Writer::begin(Session::take(&self.writers, WRITE_TIMEOUT).await?).await?)
                 as Box<dyn Transaction>)
         })
     }
 
     fn rebuild<'a>(&'a self, report: &'a mut dyn FnMut(u64)) -> LocalBoxFuture<'a, Result<()>> {
-        Box::pin(rebuild::run(&self.writers, report))
+        Box::pin(async {
+            self.upgrade().await?;
+            rebuild::run(&self.writers, report).await
+        })
     }
 
     async fn size_bytes(&self) -> Result<u64> {
@@ -90,8 +110,8 @@ impl Store for Postgres {
         Ok(rows[0].try_get::<_, i64>(0)? as u64)
     }
 
-    async fn bulletins(&self) -> Result<Option<BoxStream<'static, Bulletin>>> {
-        bulletins::follow(self.address.clone(), self.replica).await.map(Some)
+    async fn watch_changes(&self) -> Result<Option<BoxStream<'static, ()>>> {
+        notifications::watch(self.address.clone(), self.replica).await.map(Some)
     }
 
     async fn lease(&self, name: &str) -> Result<bool> {

@@ -8,7 +8,7 @@ use super::{
     session::{Parameters, digest},
     tree::parent_of,
 };
-use crate::{Ack, Association, Entity, Entry, Error, Record, Reference, Result, Role, Side, Standing};
+use crate::{Ack, Association, Entity, Entry, Error, Record, Reference, Result, Role, Side, Status};
 
 pub(super) const CURRENT_RECORD: &str = "kind = 'record' AND standing = 'current'";
 pub(super) const CURRENT_ASSOCIATION: &str = "kind = 'association' AND standing = 'current'";
@@ -26,16 +26,16 @@ pub(super) const COLUMNS: &str = "receipt, created_at, effective_at, removed_at,
     key, distributes, retain, policy, href, is_generated, variant, identity, party, is_on, domain, alias, signed";
 pub(super) const COLUMN_COUNT: usize = 23;
 
-const STANDINGS: [(Standing, &str); 5] = [
-    (Standing::Current, "current"),
-    (Standing::Retained, "retained"),
-    (Standing::Forgotten, "forgotten"),
-    (Standing::Deleted, "deleted"),
-    (Standing::Withdrawn, "withdrawn"),
+const STANDINGS: [(Status, &str); 5] = [
+    (Status::Current, "current"),
+    (Status::Retained, "retained"),
+    (Status::Forgotten, "forgotten"),
+    (Status::Deleted, "deleted"),
+    (Status::Withdrawn, "withdrawn"),
 ];
 
-pub(super) fn standing_name(standing: Standing) -> &'static str {
-    STANDINGS[standing as usize].1
+pub(super) fn status_name(status: Status) -> &'static str {
+    STANDINGS[status as usize].1
 }
 
 pub(super) fn ack_kind(side: Side) -> &'static str {
@@ -88,10 +88,10 @@ pub(super) fn read(row: &Row) -> Result<Entry> {
         "delete" => Role::Delete { owner: row.try_get(7)? },
         _ => return Err(damaged()),
     };
-    let standing: &str = row.try_get(6)?;
+    let status: &str = row.try_get(6)?;
     Ok(Entry {
         cdid: read_cdid(row, 4)?,
-        standing: STANDINGS.iter().find(|(_, name)| *name == standing).ok_or_else(damaged)?.0,
+        status: STANDINGS.iter().find(|(_, name)| *name == status).ok_or_else(damaged)?.0,
         received_at: Time::from_unix_nanos(row.try_get::<_, i64>(0)? * 1000),
         removed_at: row.try_get::<_, Option<i64>>(3)?.map(Time::from_unix_nanos),
         created_at: time(1)?,
@@ -146,7 +146,7 @@ pub(super) fn insert(entries: &[Entry]) -> (String, Parameters) {
         parameters.array("bigint", all().map(|it| it.removed_at.map(Time::unix_nanos))),
         parameters.array("bytea", all().map(|it| it.cdid.to_bytes().to_vec())),
         parameters.array("text", all().map(kind)),
-        parameters.array("text", all().map(|it| standing_name(it.standing))),
+        parameters.array("text", all().map(|it| status_name(it.status))),
         parameters.array("text", all().map(|it| it.owner().to_owned())),
         parameters.array("text", all().map(|it| it.author.clone())),
         parameters.array("bytea", all().map(|it| bytes(&it.schema))),

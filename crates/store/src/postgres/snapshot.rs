@@ -7,8 +7,9 @@ use super::{
     listings, names,
     row::{ack_kind, read_cdid, read_text, using},
     session::{Parameters, Session, digest},
+    tables,
 };
-use crate::{Child, Count, Entry, KeyListing, Listing, Name, Reach, Result, Set, Shelf, Snapshot};
+use crate::{Child, Count, Entry, KeyListing, Listing, Name, Reach, Result, Set, Snapshot, TableId};
 
 /// A read-only transaction with a session of its own, or a look into the writer's.
 pub(super) struct PostgresSnapshot<S> {
@@ -118,29 +119,19 @@ impl<S: Borrow<Session> + Send> Snapshot for PostgresSnapshot<S> {
         Ok(self.session.borrow().query(&text, parameters).await?[0].try_get(0)?)
     }
 
-    async fn note(&mut self, shelf: Shelf, name: &str) -> Result<Option<String>> {
-        let mut parameters = Parameters::default();
-        let text = format!(
-            "SELECT text FROM notes WHERE shelf = {} AND name = {}",
-            parameters.bind(shelf as i16),
-            parameters.bytes(name)
-        );
-        self.session.borrow().query(&text, parameters).await?.first().map(|row| read_text(row, 0)).transpose()
+    async fn row(&mut self, table: TableId, key: &str) -> Result<Option<String>> {
+        tables::row(self.session.borrow(), table, key).await
     }
 
-    async fn notes(&mut self, shelf: Shelf, after: &str, limit: usize) -> Result<Vec<(String, String)>> {
-        let mut parameters = Parameters::default();
-        let (shelf, after, limit) =
-            (parameters.bind(shelf as i16), parameters.bytes(after), parameters.bind(limit as i64));
-        let text = format!(
-            "SELECT name, text FROM notes WHERE shelf = {shelf} AND name > {after} ORDER BY name LIMIT {limit}"
-        );
-        self.session
-            .borrow()
-            .query(&text, parameters)
-            .await?
-            .iter()
-            .map(|row| Ok((read_text(row, 0)?, read_text(row, 1)?)))
-            .collect()
+    async fn rows(&mut self, table: TableId, after: &str, limit: usize) -> Result<Vec<(String, String)>> {
+        tables::rows(self.session.borrow(), table, after, limit).await
+    }
+
+    async fn last_key(&mut self, table: TableId) -> Result<Option<String>> {
+        tables::last_key(self.session.borrow(), table).await
+    }
+
+    async fn row_count(&mut self, table: TableId) -> Result<u64> {
+        tables::row_count(self.session.borrow(), table).await
     }
 }

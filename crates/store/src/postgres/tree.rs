@@ -27,7 +27,7 @@ fn links<'a>(records: &[&'a Entry]) -> Vec<(&'a str, &'a Entry)> {
 }
 
 /// Adds records that are current now. Says whether that made a directory, or one of them has keys below it.
-pub(super) async fn plant(session: &Session, records: &[&Entry]) -> Result<bool> {
+pub(super) async fn add_to_tree(session: &Session, records: &[&Entry]) -> Result<bool> {
     let (links, mut parameters) = (links(records), Parameters::default());
     let directories: BTreeSet<&str> = links.iter().map(|(level, _)| *level).collect();
     let ancestry = [
@@ -55,7 +55,7 @@ pub(super) async fn plant(session: &Session, records: &[&Entry]) -> Result<bool>
 }
 
 /// Takes out records that are current no longer. Says whether that removed a directory, or one of them had keys below it.
-pub(super) async fn uproot(session: &Session, records: &[&Entry]) -> Result<bool> {
+pub(super) async fn remove_from_tree(session: &Session, records: &[&Entry]) -> Result<bool> {
     let (links, mut parameters) = (links(records), Parameters::default());
     let places = [
         parameters.array("bytea", links.iter().map(|(level, _)| digest(level))),

@@ -6,13 +6,13 @@ use async_trait::async_trait;
 use precast_protocol::{Cdid, Order, Time};
 
 use super::{
-    bulletins, listings, names,
-    row::{self, SPENT, receipt, standing_name},
+    listings, migration, names,
+    row::{self, SPENT, receipt, status_name},
     session::{Parameters, Session},
     snapshot::{PostgresSnapshot, counted},
-    tree,
+    tables, tree,
 };
-use crate::{Effect, Entry, Error, Listing, Name, Result, Role, Set, Shelf, Snapshot, Standing, Transaction};
+use crate::{Effect, Entry, Error, Listing, Name, Result, Role, Set, Snapshot, Status, Transaction};
 
 /// A replica that has frozen with the lock loses its session. The others wait for the lock in short
 /// spells, which tells a busy database from one that has stopped.
@@ -29,7 +29,6 @@ const ENTRIES_PER_STATEMENT: usize = 1000;
 pub(super) struct Writer {
     session: Session,
     last_receipt: i64,
-    last_bulletin: i64,
     raises_generation: bool,
     /// The statements that make the indexes again.
     dropped_indexes: Vec<String>,
@@ -40,8 +39,8 @@ impl Writer {
         session.is_in_transaction = true;
         let mut spells = 1;
         let state = loop {
-            let lock = session
-                .query("SELECT last_receipt, last_bulletin FROM state FOR UPDATE", Parameters::default());
+            let lock =
+                session.query("SELECT last_receipt, format FROM state FOR UPDATE", Parameters::default());
             match futures_util::try_join!(session.run(BEGIN), lock) {
                 Err(Error::Away(_)) if spells < MAX_LOCK_SPELLS && !session.is_lost() => {
                     session.run("ROLLBACK").await?
@@ -50,10 +49,10 @@ impl Writer {
             }
             spells += 1;
         };
+        migration::check(state[0].try_get(1)?)?;
         Ok(Self {
             session,
             last_receipt: state[0].try_get(0)?,
-            last_bulletin: state[0].try_get(1)?,
             raises_generation: false,
             dropped_indexes: Vec::new(),
         })
@@ -75,17 +74,18 @@ impl Writer {
 
     async fn log(&mut self, entries: &[Entry]) -> Result<()> {
         let ((text, parameters), records) = (row::insert(entries), current_records(entries));
-        let plant = async { Ok(!records.is_empty() && tree::plant(&self.session, &records).await?) };
+        let add_to_tree =
+            async { Ok(!records.is_empty() && tree::add_to_tree(&self.session, &records).await?) };
         let (_, is_above, ()) = futures_util::try_join!(
             self.session.query(&text, parameters),
-            plant,
+            add_to_tree,
             count(&self.session, entries, 1)
         )?;
         self.raises_generation |= is_above || entries.iter().any(Entry::governs);
         Ok(())
     }
 
-    async fn retire(&mut self, retirements: &[(Cdid, Standing)], now: Time) -> Result<()> {
+    async fn retire(&mut self, retirements: &[(Cdid, Status)], now: Time) -> Result<()> {
         let found = names::entries(
             &self.session,
             &Vec::from_iter(retirements.iter().map(|(cdid, _)| Name::Cdid(*cdid))),
@@ -93,16 +93,13 @@ impl Writer {
         .await?;
         let before: Vec<Entry> =
             found.into_iter().collect::<Option<_>>().ok_or(Error::Damaged("a CDID names no entry"))?;
-        let after: Vec<Entry> = before
-            .iter()
-            .zip(retirements)
-            .map(|(entry, (_, standing))| entry.retired(*standing, now))
-            .collect();
+        let after: Vec<Entry> =
+            before.iter().zip(retirements).map(|(entry, (_, status))| entry.retired(*status, now)).collect();
 
         let mut parameters = Parameters::default();
         let columns = [
             parameters.array("bigint", after.iter().map(receipt)),
-            parameters.array("text", after.iter().map(|entry| standing_name(entry.standing))),
+            parameters.array("text", after.iter().map(|entry| status_name(entry.status))),
             parameters.array("bigint", after.iter().map(|entry| entry.removed_at.map(Time::unix_nanos))),
         ];
         let text = format!(
@@ -111,30 +108,15 @@ impl Writer {
             columns[0]
         );
         let records = current_records(&before);
-        let uproot = async { Ok(!records.is_empty() && tree::uproot(&self.session, &records).await?) };
+        let remove_from_tree =
+            async { Ok(!records.is_empty() && tree::remove_from_tree(&self.session, &records).await?) };
         let (_, is_above, ()) = futures_util::try_join!(
             self.session.query(&text, parameters),
-            uproot,
+            remove_from_tree,
             count(&self.session, &before, -1)
         )?;
         self.raises_generation |= is_above || before.iter().any(Entry::governs);
         Ok(())
-    }
-
-    async fn put_notes(&self, notes: &[((i16, &str), Option<&str>)]) -> Result<()> {
-        let mut parameters = Parameters::default();
-        let columns = [
-            parameters.array("smallint", notes.iter().map(|((shelf, _), _)| *shelf)),
-            parameters.array("bytea", notes.iter().map(|((_, name), _)| Vec::from(*name))),
-            parameters.array("bytea", notes.iter().map(|(_, text)| text.map(Vec::from))),
-        ];
-        let text = format!(
-            "WITH given(s, n, t) AS (SELECT * FROM unnest({})), \
-             removed AS (DELETE FROM notes WHERE ctid = ANY (ARRAY (SELECT (SELECT ctid FROM notes WHERE shelf = s AND name = n) FROM given WHERE t IS NULL))) \
-             INSERT INTO notes SELECT * FROM given WHERE t IS NOT NULL ON CONFLICT (shelf, name) DO UPDATE SET text = excluded.text",
-            columns.join(", ")
-        );
-        self.session.query(&text, parameters).await.map(drop)
     }
 }
 
@@ -146,7 +128,7 @@ impl Transaction for Writer {
 
     /// Nothing retires an entry before it is logged, so the sorts can go one after another.
     async fn apply(&mut self, effects: &[Effect], now: Time) -> Result<()> {
-        let (mut logged, mut retired, mut notes) = (Vec::new(), BTreeMap::new(), BTreeMap::new());
+        let (mut logged, mut retired, mut rows) = (Vec::new(), BTreeMap::new(), BTreeMap::new());
         let (mut discarded, mut blanked) = (Vec::new(), Vec::new());
         for effect in effects {
             match effect {
@@ -154,17 +136,15 @@ impl Transaction for Writer {
                     logged.push(self.stamped(Entry { removed_at: None, ..(**entry).clone() }, now))
                 }
                 Effect::Copy(entry) => logged.push(self.stamped((**entry).clone(), entry.received_at)),
-                Effect::Retire(cdid, standing) => _ = retired.insert(*cdid, *standing),
+                Effect::Retire(cdid, status) => _ = retired.insert(*cdid, *status),
                 Effect::Discard(received_at) => discarded.push(received_at.unix_nanos() / 1000),
                 Effect::Blank(received_at) => blanked.push(received_at.unix_nanos() / 1000),
-                Effect::Note { shelf, name, text } => {
-                    self.raises_generation |= *shelf == Shelf::Tags;
-                    notes.insert((*shelf as i16, name.as_str()), text.as_deref());
+                Effect::SetRow { table, key, value } => {
+                    self.raises_generation |= table.raises_generation();
+                    rows.insert((table.0, key.as_str()), value.as_deref());
                 }
-                Effect::Bulletin(body) => {
-                    self.last_bulletin += 1;
-                    bulletins::post(&self.session, self.last_bulletin, body).await?;
-                }
+                Effect::AppendChange(value) => tables::append_change(&self.session, value).await?,
+                Effect::DropStrings(_) => {}
             }
         }
         for entries in logged.chunks(ENTRIES_PER_STATEMENT) {
@@ -185,8 +165,8 @@ impl Transaction for Writer {
                 self.session.query(&text, parameters).await?;
             }
         }
-        for notes in Vec::from_iter(notes).chunks(ENTRIES_PER_STATEMENT) {
-            self.put_notes(notes).await?;
+        for rows in Vec::from_iter(rows).chunks(ENTRIES_PER_STATEMENT) {
+            tables::set_rows(&self.session, rows).await?;
         }
         Ok(())
     }
@@ -210,13 +190,13 @@ impl Transaction for Writer {
             (Some(Listing::first(Set::Log(None), Order::Asc, ENTRIES_PER_STATEMENT)), 0);
         while let Some(listing) = next {
             let entries = listings::by_time(&self.session, &listing).await?;
-            tree::plant(&self.session, &current_records(&entries)).await?;
+            tree::add_to_tree(&self.session, &current_records(&entries)).await?;
             count(&self.session, &entries, 1).await?;
             (next, done) = (listing.after(&entries), done + entries.len() as u64);
             report(done);
         }
         self.raises_generation = true;
-        Ok(())
+        tables::count_rows(&self.session).await
     }
 
     async fn commit(mut self: Box<Self>) -> Result<()> {
@@ -228,10 +208,9 @@ impl Transaction for Writer {
         // The generation follows the clock too, so that none comes again after the database has been restored.
         let mut parameters = Parameters::default();
         let text = format!(
-            "UPDATE state SET last_receipt = {}, last_bulletin = {}, generation = CASE WHEN {} \
+            "UPDATE state SET last_receipt = {}, generation = CASE WHEN {} \
              THEN greatest(generation + 1, (extract(epoch FROM clock_timestamp()) * 1e6)::bigint) ELSE generation END",
             parameters.bind(self.last_receipt),
-            parameters.bind(self.last_bulletin),
             parameters.bind(self.raises_generation),
         );
         // Awaited first: after a statement that failed, COMMIT would roll back and report success.
@@ -243,13 +222,13 @@ impl Transaction for Writer {
 }
 
 fn current_records(entries: &[Entry]) -> Vec<&Entry> {
-    entries.iter().filter(|entry| entry.standing == Standing::Current && entry.record().is_some()).collect()
+    entries.iter().filter(|entry| entry.status == Status::Current && entry.record().is_some()).collect()
 }
 
 /// Adds `step` to the count of each current association, and of each current ack that is on.
 async fn count(session: &Session, entries: &[Entry], step: i64) -> Result<()> {
     let mut changes: BTreeMap<(Option<Vec<u8>>, &str, &str), i64> = BTreeMap::new();
-    for entry in entries.iter().filter(|entry| entry.standing == Standing::Current) {
+    for entry in entries.iter().filter(|entry| entry.status == Status::Current) {
         let (set, variant) = match &entry.role {
             Role::Association(association) => {
                 (Set::Associations(&association.target, None), association.variant.as_str())

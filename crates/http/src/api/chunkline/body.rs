@@ -26,5 +26,5 @@ pub(crate) fn endpoint() -> Endpoint {
 
 async fn get(State(node): State<Arc<Node>>, target: http::Uri) -> ApiResult<Json<Vec<FeedEntry>>> {
     let (timeline, chunk) = parse_chunk(&target)?;
-    Ok(Json(node.chunk(&timeline, chunk).await?))
+    Ok(Json(node.reader().chunk(&timeline, chunk).await?))
 }

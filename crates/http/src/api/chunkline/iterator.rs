@@ -26,5 +26,5 @@ pub(crate) fn endpoint() -> Endpoint {
 
 async fn get(State(node): State<Arc<Node>>, target: http::Uri) -> ApiResult<String> {
     let (timeline, chunk) = parse_chunk(&target)?;
-    Ok(node.latest_chunk(&timeline, chunk).await?.to_string())
+    Ok(node.reader().latest_chunk(&timeline, chunk).await?.to_string())
 }

@@ -28,7 +28,7 @@ pub(crate) async fn answer(node: &Node, timeline: &str) -> ApiResult {
     let manifest = json!({
         "version": "1.0",
         "chunk_size": CHUNK_SECONDS,
-        "first_chunk": node.first_chunk(timeline).await?,
+        "first_chunk": node.reader().first_chunk(timeline).await?,
         "last_chunk": null,
         "descending": { "iterator": url(iterator::PATH), "body": url(body::PATH) },
         "removed": url(removed::PATH),

@@ -26,5 +26,5 @@ pub(crate) fn endpoint() -> Endpoint {
 
 async fn get(State(node): State<Arc<Node>>, target: http::Uri) -> ApiResult<Json<BTreeSet<String>>> {
     let timeline = plain_uri(Parameters::of(&target))?;
-    Ok(Json(node.removed(&timeline).await?))
+    Ok(Json(node.reader().removed(&timeline).await?))
 }

@@ -80,7 +80,7 @@ async fn proof_status(explorer: &Explorer, signed: &SignedDocument) -> ApiResult
     } else {
         "the author's master key"
     };
-    Ok(match explorer.node.verify(signed).await.map_err(ApiError::from) {
+    Ok(match explorer.node.committer().verify(signed).await.map_err(ApiError::from) {
         Ok(()) => html! { p.notice.good #proof { strong { "Verified." } " Signed by " (signer) "." } },
         Err(ApiError::Invalid(problem)) => {
             html! { p.notice.bad #proof { strong { "No longer verifiable." } " " bdi { (problem) } } }

@@ -16,13 +16,13 @@ pub(super) struct Explorer {
 
 impl Explorer {
     pub(super) async fn page(&self, query: &Query) -> ApiResult<(Page, Option<Next>)> {
-        let page = self.node.query(&Requester::guest(), query).await?;
+        let page = self.node.reader().query(&Requester::guest(), query).await?;
         Ok((parse(&page.json)?, page.next))
     }
 
     /// A Reference is given as itself.
     pub(super) async fn resolve(&self, uri: &Uri) -> ApiResult<SignedDocument> {
-        match self.node.resolve(&Requester::guest(), uri).await? {
+        match self.node.reader().resolve(&Requester::guest(), uri).await? {
             Resolved::Document(json) | Resolved::Reference { json, .. } => parse(&json),
             _ => Err(ApiError::NotFound(format!("{uri} is a server, not a document"))),
         }

@@ -49,7 +49,7 @@ pub(super) async fn verify(key: SecretKey, store: Arc<dyn Store>) -> Result<Find
             progress.set_position(done);
         }
     };
-    Ok(Node::attach(key, store).await?.check(report).await?)
+    Ok(Node::attach(key, store).await?.checker().check(report).await?)
 }
 
 fn conclude(findings: &Findings, damaged_files: &[String]) -> Result<()> {

@@ -32,7 +32,9 @@ pub(super) async fn fill(node: &Node, url: &str) -> Result<String> {
     let mut users = Vec::new();
     for name in NAMES {
         let master = Signer::master(SecretKey::generate());
-        node.register(&serde_json::to_vec(&master.sign(&Draft::entity(domain), script.time))?).await?;
+        node.accounts()
+            .register(&serde_json::to_vec(&master.sign(&Draft::entity(domain), script.time))?)
+            .await?;
         users.push(User::join(name, &master, &mut script)?);
     }
     let lobby = format!("cckv://{domain}/concrnt.world/communities/lobby");
@@ -60,7 +62,7 @@ pub(super) async fn fill(node: &Node, url: &str) -> Result<String> {
             users[(turn + 1) % NAMES.len()].bookmark(number, &post, &mut script);
         }
     }
-    for answer in node.commit(&script.bodies).await {
+    for answer in node.committer().commit(&script.bodies).await {
         answer.context("a sample document was refused")?;
     }
     Ok(tour(url, script.bodies.len() + NAMES.len(), &users[0].profile(), &users[2].profile()))

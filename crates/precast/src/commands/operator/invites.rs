@@ -46,7 +46,7 @@ pub(crate) struct Invites {
 
 impl Invite {
     pub(crate) async fn run(self) -> Result<()> {
-        print_line(&self.location.storage()?.attach().await?.issue_invite(self.valid_for, self.note).await?)
+        print_line(&self.location.storage()?.attach().await?.accounts().issue_invite(self.valid_for, self.note).await?)
     }
 }
 
@@ -55,14 +55,14 @@ impl Invites {
         let node = self.location.storage()?.attach().await?;
         let Some(typed) = self.revoke.as_deref().map(str::trim) else {
             let rows = Rows::new(format, &["id", "state", "expiresAt", "note", "usedBy"]);
-            return rows.of(node.invites().await?.iter().map(|invite| json!(invite)));
+            return rows.of(node.accounts().invites().await?.iter().map(|invite| json!(invite)));
         };
         let id = typed
             .parse::<Token>()
             .ok()
             .and_then(|token| token.claims.id)
             .unwrap_or(typed.to_ascii_lowercase());
-        node.revoke_invite(&id).await?;
+        node.accounts().revoke_invite(&id).await?;
         terminal::note(format_args!("Revoked the invite {id}."));
         Ok(())
     }

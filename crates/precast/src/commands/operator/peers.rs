@@ -52,7 +52,7 @@ impl Peers {
             });
             return Ok(());
         }
-        let mut peers = node.peers().await?;
+        let mut peers = node.peers().list().await?;
         peers.retain(|report| peer.is_none_or(|peer| report.peer == peer));
         ensure!(
             peer.is_none() || !peers.is_empty(),
@@ -61,7 +61,7 @@ impl Peers {
         );
 
         if self.retry {
-            let revived = node.retry(peer).await?;
+            let revived = node.peers().retry(peer).await?;
             let whom = peer.unwrap_or("every peer");
             terminal::note(format_args!(
                 "The backlog for {whom} is due now, with {revived} given-up deliveries."
@@ -69,7 +69,7 @@ impl Peers {
             Ok(())
         } else if self.given_up {
             let rows = Rows::new(format, &["peer", "givenUpAt", "kind", "uri", "error"]);
-            rows.of(node.given_up(peer).await?.iter().map(|delivery| json!(delivery)))
+            rows.of(node.peers().given_up(peer).await?.iter().map(|delivery| json!(delivery)))
         } else {
             let rows = Rows::new(
                 format,
@@ -81,19 +81,19 @@ impl Peers {
 }
 
 async fn block(node: &Node, peer: &str) -> Result<String> {
-    if !node.peers().await?.iter().any(|report| report.peer == peer) {
+    if !node.peers().list().await?.iter().any(|report| report.peer == peer) {
         terminal::warn(format_args!("{peer} is not among the peers that are known here"));
     }
-    Ok(match node.tag(peer, &[BLOCKED.into()]).await? {
+    Ok(match node.tags().add(peer, &[BLOCKED.into()]).await? {
         true => format!("Blocked {peer}. What its users have written stays."),
         false => format!("{peer} was blocked already."),
     })
 }
 
 async fn unblock(node: &Node, peer: &str) -> Result<String> {
-    let held_back = node.held_back(peer).await?;
-    let was_blocked = node.untag(peer, &[BLOCKED.into()]).await?;
-    let too_old = node.held_back(peer).await?;
+    let held_back = node.peers().held_back(peer).await?;
+    let was_blocked = node.tags().remove(peer, &[BLOCKED.into()]).await?;
+    let too_old = node.peers().held_back(peer).await?;
     if too_old > 0 {
         terminal::warn(format_args!(
             "{too_old} deletes and unacks are over seven days old, and no server takes those, so {peer} keeps what \

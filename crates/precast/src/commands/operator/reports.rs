@@ -25,10 +25,10 @@ impl Reports {
         let node = self.location.storage()?.attach().await?;
         let Some(typed) = self.dismiss else {
             let rows = Rows::new(format, &["id", "receivedAt", "reporter", "target", "author", "body"]);
-            return rows.of(node.abuse_reports().await?);
+            return rows.of(node.reports().list().await?);
         };
         let id = typed.trim().to_ascii_lowercase();
-        let report = node.dismiss_report(&id).await?;
+        let report = node.reports().dismiss(&id).await?;
         terminal::note(format_args!("Dismissed the report {id} about {}.", report["target"]));
         Ok(())
     }

@@ -55,13 +55,14 @@ impl Serve {
         let (key, store) = storage.open_or_create(self.start_empty).await?;
         if self.change_layer {
             let node = Node::start_offline(node_settings.domain.clone(), key.clone(), store.clone()).await?;
-            node.record_layer(&node_settings.layer).await?;
+            node.stored_settings().set_layer(&node_settings.layer).await?;
         }
         let node = Node::start(node_settings, key, store, Clock::system(), settings.outbound()).await;
         let node = node.with_context(|| format!("cannot start on {storage}"))?;
         let tour = if settings.is_demo() { demo::fill(&node, &url).await? } else { String::new() };
-        node.start_delivering();
-        node.start_collecting();
+        node.start_jobs();
+        node.gc().start();
+        own_certificate.iter().for_each(|tls| tls.watch_files(node.tasks()));
         let tls = acme.map(|acme| acme.start(node.clone())).or(own_certificate);
 
         let [admin, redirect] = [&listeners.admin, &listeners.redirect].map(|listener| {
@@ -70,7 +71,7 @@ impl Serve {
         tracing::info!(%url, domain = %node.settings().domain, layer = %node.settings().layer, csid = %node.csid(), data = %storage, admin, redirect, "listening");
         write!(stdout(), "{tour}")?;
         listeners.serve(Services::new(node.clone(), options), tls, stop).await;
-        node.flush().await?;
+        node.stop().await?;
         tracing::info!("stopped");
         Ok(())
     }

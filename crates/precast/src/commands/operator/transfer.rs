@@ -5,14 +5,14 @@
 use std::fs;
 
 use anyhow::{Context, Result, bail, ensure};
-use precast_node::Node;
+use precast_node::StoredSettings;
 use precast_protocol::{Order, Time};
 use precast_store::{Error, Listing, Lmdb, Set, Source, Stage, Store};
 
 use super::{backup_manifest, check};
 use crate::{
     output::{print_line, terminal},
-    settings::storage::{KEY_NOTE, Storage},
+    settings::storage::{KEY_ROW, Storage},
 };
 
 pub(super) struct Transferred {
@@ -33,15 +33,15 @@ pub(super) async fn transfer((from, state): (&Storage, Source), to: &Storage) ->
         Storage::Database(_) => Default::default(),
     };
     let (key, source) = from.open().await?;
-    ensure!(Node::recorded_domain(&*source).await?.is_some(), "{from} holds no server's data");
+    ensure!(StoredSettings::domain_of(&*source).await?.is_some(), "{from} holds no server's data");
     let new_folder = match to {
         Storage::Folder(folder) if !Lmdb::exists(folder) => Some(folder),
         _ => None,
     };
     let _lock = to.lock_for_serving()?;
     to.put_key_file(&key)?;
-    let key_note = matches!(to, Storage::Database(_)).then(|| key.to_hex());
-    let copied = copy((&*source, state), &*to.store().await?, key_note).await;
+    let key_row = matches!(to, Storage::Database(_)).then(|| key.to_hex());
+    let copied = copy((&*source, state), &*to.store().await?, key_row).await;
     let failure = || format!("cannot copy {from} to {to}");
     if !matches!(copied, Ok(_) | Err(Error::CopyDiffers(_) | Error::Damaged(_) | Error::Lmdb(_))) {
         return Err(copied.unwrap_err()).with_context(failure);
@@ -77,7 +77,7 @@ pub(super) async fn transfer((from, state): (&Storage, Source), to: &Storage) ->
 async fn copy(
     source: (&dyn Store, Source),
     to: &dyn Store,
-    key_note: Option<String>,
+    key_row: Option<String>,
 ) -> precast_store::Result<u64> {
     let progress = terminal::progress("copied", None);
     let report = |stage: Stage| match stage {
@@ -88,7 +88,7 @@ async fn copy(
             progress.set_position(done);
         }
     };
-    precast_store::copy(source, to, (KEY_NOTE.0, KEY_NOTE.1, key_note), report).await
+    precast_store::copy(source, to, (KEY_ROW.0, KEY_ROW.1, key_row), report).await
 }
 
 impl Transferred {

@@ -84,32 +84,32 @@ impl Users {
         let done = match self.action.unwrap_or(Action::List) {
             Action::List => {
                 let rows = Rows::new(format, &["ccid", "account", "domain", "alias", "tags"]);
-                return rows.of(node.users().await?.iter().map(|user| json!(user)));
+                return rows.of(node.accounts().users().await?.iter().map(|user| json!(user)));
             }
             Action::Tag(Tags { who, tags }) => {
                 let (ccid, listed) = (who.ccid(&node).await?, tags.join(", "));
-                match node.tag(ccid.as_str(), &tags).await? {
+                match node.tags().add(ccid.as_str(), &tags).await? {
                     true => format!("Tagged {ccid} with {listed}."),
                     false => format!("{ccid} had {listed} already."),
                 }
             }
             Action::Untag(Tags { who, tags }) => {
                 let (ccid, listed) = (who.ccid(&node).await?, tags.join(", "));
-                match node.untag(ccid.as_str(), &tags).await? {
+                match node.tags().remove(ccid.as_str(), &tags).await? {
                     true => format!("Took {listed} off {ccid}."),
                     false => format!("{ccid} had no tag {listed}."),
                 }
             }
             Action::Block(who) => {
                 let ccid = who.ccid(&node).await?;
-                match node.tag(ccid.as_str(), &block).await? {
+                match node.tags().add(ccid.as_str(), &block).await? {
                     true => format!("Blocked {ccid}. What it has written stays."),
                     false => format!("{ccid} was blocked already."),
                 }
             }
             Action::Unblock(who) => {
                 let ccid = who.ccid(&node).await?;
-                match node.untag(ccid.as_str(), &block).await? {
+                match node.tags().remove(ccid.as_str(), &block).await? {
                     true => format!("Unblocked {ccid}."),
                     false => format!("{ccid} was not blocked."),
                 }
@@ -123,13 +123,13 @@ impl Users {
 
 async fn remove(node: &Node, who: &Who, is_confirmed: bool) -> Result<String> {
     ensure!(
-        who.user.resource == Resource::Owner || node.author_of(&who.user).await?.is_some(),
+        who.user.resource == Resource::Owner || node.reader().author_of(&who.user).await?.is_some(),
         "this server has no document at {}, so it cannot tell who wrote there; give a CCID",
         who.user
     );
     let ccid = who.ccid(node).await?;
     ensure!(is_confirmed, "this withdraws everything that {ccid} has here; add --yes to do it");
-    node.remove_user(&ccid).await.map_err(|error| anyhow::anyhow!("{ccid}: {error}"))?;
+    node.accounts().remove(&ccid).await.map_err(|error| anyhow::anyhow!("{ccid}: {error}"))?;
     Ok(format!(
         "Closed the account of {ccid}, and withdrew all in its namespace. What it has written elsewhere stays, and it \
          can sign up again unless it is blocked."
@@ -140,7 +140,7 @@ impl Who {
     /// A report's target may lie in the namespace of the victim, and not of the spammer who wrote it.
     async fn ccid(&self, node: &Node) -> Result<Ccid> {
         let (uri, owner) = (&self.user, &self.user.owner);
-        let author = node.author_of(uri).await?;
+        let author = node.reader().author_of(uri).await?;
         if let Some(author) = author.as_ref().filter(|author| **author != owner.to_string()) {
             bail!(
                 "{uri} was written by {author}, and is in the namespace of {owner}; give the CCID of the one you mean"

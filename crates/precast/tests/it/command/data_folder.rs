@@ -4,7 +4,7 @@ use std::{fs, path::Path, process::Command};
 
 use precast_client::{Client, Query, Request};
 use precast_protocol::{Draft, SecretKey, Signer};
-use precast_store::{Effect, Lmdb, Shelf, Store};
+use precast_store::{Effect, Lmdb, Store, TableId};
 
 use crate::harness::*;
 
@@ -105,7 +105,7 @@ async fn the_store_grows_within_a_small_address_space_also_when_another_process_
         store.grow(megabytes << 22).await.unwrap();
         let text = Some("x".repeat((megabytes as usize + 20) << 20));
         let mut transaction = store.begin().await.unwrap();
-        let note = Effect::Note { shelf: Shelf::Setting, name: name.into(), text };
+        let note = Effect::SetRow { table: TableId::SETTINGS, key: name.into(), value: text };
         transaction.apply(&[note], precast_protocol::Time::MIN).await.unwrap();
         transaction.commit().await.unwrap();
         if is_read_first {

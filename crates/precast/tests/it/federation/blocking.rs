@@ -22,7 +22,7 @@ async fn nothing_comes_from_a_blocked_user_or_server_by_any_route() {
         };
         assert_eq!(feed().await, 1);
         for name in if blocks_server { vec!["b.test"] } else { vec![bob.ccid(), master.ccid()] } {
-            a.node.tag(name, &[BLOCKED.into()]).await.unwrap();
+            a.node.tags().add(name, &[BLOCKED.into()]).await.unwrap();
         }
 
         bob.visiting(&a).query("prefix=cckv://").await.expect_error(403, "is blocked");
@@ -35,7 +35,7 @@ async fn nothing_comes_from_a_blocked_user_or_server_by_any_route() {
             follower.write(Draft::ack(alice.ccid(), FOLLOW)).await;
         }
         b.delivered().await;
-        assert_eq!(b.node.given_up(None).await.unwrap().len(), 3);
+        assert_eq!(b.node.peers().given_up(None).await.unwrap().len(), 3);
         assert_eq!(feed().await, usize::from(!blocks_server));
 
         alice.write(record(&alice.key("out")).distribute(&bobs)).await;
@@ -59,7 +59,7 @@ async fn a_policy_sees_a_users_tags_as_soon_as_they_change() {
         .write(record(&alice.key("staff")).policy(json!({"entries": [{"url": "https://policy.test/staff"}]})))
         .await;
     for (tag, status) in [("role:guest", 403), ("role:moderator", 200), ("role", 403)] {
-        server.node.tag(bob.ccid(), &[tag.into()]).await.unwrap();
+        server.node.tags().add(bob.ccid(), &[tag.into()]).await.unwrap();
         bob.resolve(&alice.key("staff")).await.expect(status);
     }
 }
@@ -74,15 +74,15 @@ async fn what_was_taken_back_during_a_block_is_sent_after_it_and_new_posts_are_n
     alice.write(Draft::ack(bob.ccid(), FOLLOW)).await;
     a.delivered().await;
 
-    a.node.tag("b.test", &[BLOCKED.into()]).await.unwrap();
+    a.node.tags().add("b.test", &[BLOCKED.into()]).await.unwrap();
     alice.delete(&alice.key("old")).await.expect(200);
     alice.write(Draft::unack(bob.ccid(), FOLLOW)).await;
     alice.write(record(&alice.key("new")).distribute(&timeline)).await;
     a.delivered().await;
     assert_eq!((bob.timeline(&timeline).await, followers().await), (vec![alice.key("old")], 1));
 
-    a.node.untag("b.test", &[BLOCKED.into()]).await.unwrap();
+    a.node.tags().remove("b.test", &[BLOCKED.into()]).await.unwrap();
     a.delivered().await;
     assert_eq!((bob.timeline(&timeline).await.len(), followers().await), (0, 0));
-    assert_eq!(a.node.given_up(None).await.unwrap().len(), 1);
+    assert_eq!(a.node.peers().given_up(None).await.unwrap().len(), 1);
 }

@@ -30,7 +30,7 @@ async fn replace(site: &Site, answer: fn(&str) -> (u16, &'static str)) -> Arc<Mu
 }
 
 async fn report(site: &Site, peer: &str) -> PeerReport {
-    site.node.peers().await.unwrap().into_iter().find(|report| report.peer == peer).unwrap_or_default()
+    site.node.peers().list().await.unwrap().into_iter().find(|report| report.peer == peer).unwrap_or_default()
 }
 
 /// Waits until the peer has been found down, and gives the pause.
@@ -57,7 +57,12 @@ async fn retries_send_the_same_bytes_back_off_to_an_hour_and_end_after_seven_day
 
     a.advance(Duration::from_hours(7 * 24));
     a.delivered().await;
-    assert!(json!(a.node.given_up(None).await.unwrap())[0]["error"].as_str().unwrap().contains("seven days"));
+    assert!(
+        json!(a.node.peers().given_up(None).await.unwrap())[0]["error"]
+            .as_str()
+            .unwrap()
+            .contains("seven days")
+    );
     assert_eq!(bodies.lock().unwrap().len(), 15);
 }
 
@@ -96,10 +101,10 @@ async fn a_delivery_that_keeps_failing_holds_up_no_other_and_a_refused_one_can_b
     assert_eq!((peer.state, peer.backlog, peer.given_up, bodies.lock().unwrap().len()), ("up", 1, 1, 3));
 
     b.plug_in();
-    assert_eq!(a.node.retry(Some("b.test")).await.unwrap(), 1);
+    assert_eq!(a.node.peers().retry(Some("b.test")).await.unwrap(), 1);
     // An attempt can meet the connection that has just been broken, and its pause would not end on this clock.
     eventually(async || {
-        a.node.retry(Some("b.test")).await.is_ok() && report(&a, "b.test").await.backlog == 0
+        a.node.peers().retry(Some("b.test")).await.is_ok() && report(&a, "b.test").await.backlog == 0
     })
     .await;
     assert_eq!(bob.timeline(&timeline).await, [alice.key("refused"), alice.key("poison")]);

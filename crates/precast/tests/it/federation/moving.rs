@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use precast_protocol::{Draft, Proof, SecretKey, SignedDocument, Signer};
-use precast_store::{Effect, Name, Standing};
+use precast_store::{Effect, Name, Status};
 use serde_json::json;
 
 use super::{FOLLOW, LIKE};
@@ -135,7 +135,7 @@ async fn the_old_server_shows_nothing_after_a_move_however_it_learns_of_it_and_t
         assert!(!shown_to_guests(&old, &alice).await.contains("regret"));
         old.guest().resolve(&post).await.expect_error(404, "ask b.test");
         assert_eq!(bob.timeline(lobby).await, [&post[..]]);
-        let users = json!(old.node.users().await.unwrap());
+        let users = json!(old.node.accounts().users().await.unwrap());
         assert!(
             users
                 .as_array()
@@ -146,7 +146,7 @@ async fn the_old_server_shows_nothing_after_a_move_however_it_learns_of_it_and_t
 
         // By now the first version is collected, so the like would come before its post.
         old.advance(Duration::from_hours(90 * 24));
-        old.node.collect().await.unwrap();
+        old.node.gc().collect().await.unwrap();
         old.check().await;
         let export = alice.get("/api/v2/repository").await.expect(200).text();
         let import = async |user: &User| {
@@ -158,7 +158,7 @@ async fn the_old_server_shows_nothing_after_a_move_however_it_learns_of_it_and_t
         import(&moved).await;
 
         alice.register(json!({})).await.expect(200);
-        old.node.collect().await.unwrap();
+        old.node.gc().collect().await.unwrap();
         assert_eq!(alice.get("/api/v2/repository").await.text().matches("a regret").count(), 2);
         import(&alice).await;
     }
@@ -175,7 +175,7 @@ async fn a_move_that_an_earlier_release_has_stored_takes_effect_at_the_next_star
     };
     let effects = [
         Effect::Log(entity_at(&new).await.into()),
-        Effect::Retire(entity_at(&old).await.cdid, Standing::Retained),
+        Effect::Retire(entity_at(&old).await.cdid, Status::Retained),
     ];
     let mut transaction = old.store.begin().await.unwrap();
     transaction.apply(&effects, old.now()).await.unwrap();

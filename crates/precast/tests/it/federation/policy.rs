@@ -125,7 +125,7 @@ async fn the_first_reader_after_an_outage_a_restart_or_a_quiet_spell_meets_today
     b.plug_in();
     eventually(async || {
         a.advance(Duration::from_secs(1));
-        alice.server.node.peers().await.unwrap()[0].backlog == 0
+        alice.server.node.peers().list().await.unwrap()[0].backlog == 0
     })
     .await;
     assert_eq!(read(&a).await, 403);

@@ -123,7 +123,7 @@ impl Server {
 
     /// Fails unless `precast check` would pass.
     pub(crate) async fn check(&self) {
-        let findings = self.node.check(|_| ()).await.unwrap();
+        let findings = self.node.checker().check(|_| ()).await.unwrap();
         assert!(findings.damaged_documents.is_empty() && findings.damaged_indexes.is_empty(), "{findings:?}");
     }
 
@@ -150,7 +150,7 @@ impl Server {
         let routes = config.routes.iter().map(|(host, url)| (host.parse().unwrap(), url.parse().unwrap()));
         let outbound = Outbound::new(routes.collect(), true).with_name_server(config.name_server);
         let node = Node::start(settings, key.clone(), store.clone(), clock, outbound).await.unwrap();
-        node.start_delivering();
+        node.start_jobs();
         let Services { public, connections, .. } = Services::new(node.clone(), config.options);
         Self { service: public, connections, node, key, nanos, store, folder }
     }

@@ -63,7 +63,8 @@ impl Site {
 
     /// Waits until it owes nothing.
     pub(crate) async fn delivered(&self) {
-        eventually(async || self.node.peers().await.unwrap().iter().all(|peer| peer.backlog == 0)).await;
+        eventually(async || self.node.peers().list().await.unwrap().iter().all(|peer| peer.backlog == 0))
+            .await;
     }
 }
 

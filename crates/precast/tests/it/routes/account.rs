@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use precast_protocol::{Draft, Proof, SignedDocument, schema::REFERENCE};
-use precast_store::Shelf;
+use precast_store::TableId;
 use serde_json::{Value, json};
 
 use crate::harness::*;
@@ -142,7 +142,7 @@ async fn an_abuse_report_is_kept_with_its_reporter() {
     let alice = Server::start().await.user().await;
     call(&alice, "POST", "abuse", json!({"target": "cckv://a/b"})).await.expect_error(400, "body");
     call(&alice, "POST", "abuse", json!({"target": "cckv://a/b", "body": "spam"})).await.expect(200);
-    let reports = alice.server.store.snapshot().await.unwrap().notes(Shelf::Abuse, "", 9).await.unwrap();
+    let reports = alice.server.store.snapshot().await.unwrap().rows(TableId(5), "", 9).await.unwrap();
     let report: Value = serde_json::from_str(&reports[0].1).unwrap();
     assert_eq!(
         (reports.len(), &report["reporter"], &report["body"]),

@@ -67,8 +67,8 @@ async fn prefixes_are_plain_text_and_each_list_replaces_the_last() {
 async fn a_reader_that_falls_behind_is_cut_off_and_harms_nobody() {
     let server = Server::start().await;
     let alice = server.user().await;
-    let mut slow = server.node.subscribe(false).unwrap();
-    server.node.listen(&mut slow, &[alice.root().as_str()]).await.unwrap();
+    let mut slow = server.node.realtime().subscribe(false).unwrap();
+    server.node.realtime().listen(&mut slow, &[alice.root().as_str()]).await.unwrap();
     let mut socket = Socket::open(&server, &[&alice.root()]).await;
     // A like is announced in each of its target's timelines, so a few commits make megabytes of events.
     alice

@@ -10,7 +10,7 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
-use precast_node::{Node, Pass, Tally};
+use precast_node::{Node, Pass, TakeoverSummary};
 use serde_json::json;
 
 use self::{dump::Dump, go_config::GoConfig};
@@ -61,16 +61,16 @@ impl Takeover {
 
         let store = storage.open_with_key(&config.key).await?;
         let node = Node::start_offline(config.domain.clone(), config.key.clone(), store).await?;
-        if let (Some(layer), None) = (&config.layer, node.recorded_layer().await?) {
-            node.record_layer(layer).await?;
+        if let (Some(layer), None) = (&config.layer, node.stored_settings().layer().await?) {
+            node.stored_settings().set_layer(layer).await?;
         }
-        let (tally, refused_accounts) = import(node, &commits, &metas).await?;
+        let (summary, refused_accounts) = import(node, &commits, &metas).await?;
 
-        let refused = [(&self.metas, &refused_accounts), (&self.commits, &tally.refused)].into_iter().flat_map(|(file, lines)| {
+        let refused = [(&self.metas, &refused_accounts), (&self.commits, &summary.refused)].into_iter().flat_map(|(file, lines)| {
             lines.iter().map(move |(line, reason)| json!({ "file": file.display().to_string(), "line": line, "reason": reason }))
         });
         let refused: Vec<_> = refused.collect();
-        let Tally { accounts, stored, unneeded, .. } = tally;
+        let TakeoverSummary { accounts, stored, unneeded, .. } = summary;
         let summary = format!(
             "{accounts} accounts and {stored} commits taken, {unneeded} not needed, {} lines refused.",
             refused.len()
@@ -97,8 +97,8 @@ impl Takeover {
     }
 }
 
-async fn import(node: Node, commits: &Dump, metas: &Dump) -> Result<(Tally, Vec<(usize, String)>)> {
-    let (mut takeover, mut refused_accounts) = (precast_node::Takeover::begin(node).await?, Vec::new());
+async fn import(node: Node, commits: &Dump, metas: &Dump) -> Result<(TakeoverSummary, Vec<(usize, String)>)> {
+    let (mut takeover, mut refused_accounts) = (node.begin_takeover().await?, Vec::new());
     for lines in metas.chunks()? {
         refused_accounts.extend(takeover.add_accounts(&lines?).await?);
     }

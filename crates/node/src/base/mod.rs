@@ -1,0 +1,21 @@
+//! What every layer uses: errors, settings, the clock, caches, rate limiters and background tasks.
+
+mod clock;
+mod cursor;
+mod error;
+mod generation_cache;
+mod rate_limiter;
+mod settings;
+mod tasks;
+mod this_server;
+
+pub use clock::Clock;
+pub(crate) use clock::{BACKDATE_WINDOW, CLOCK_LEEWAY};
+pub use cursor::Cursor;
+pub(crate) use cursor::CursorCipher;
+pub use error::{Error, PEER_UNAVAILABLE, Result};
+pub(crate) use generation_cache::GenerationCache;
+pub use rate_limiter::RateLimiter;
+pub use settings::{PeerLimits, Rate, Registration, Settings};
+pub use tasks::Tasks;
+pub(crate) use this_server::ThisServer;

@@ -1,0 +1,106 @@
+//! The rows of the change feed: what each transaction did to the log, and the events that it raised.
+//!
+//! The writer derives a row from the effects themselves, so no way of writing can leave the feed out. A change names
+//! its document and holds none of it, so whoever reads the feed still has to pass the gate.
+
+use precast_protocol::{Cdid, Time};
+use precast_store::{Effect, TableId};
+use serde::{Deserialize, Serialize};
+
+use super::{announcement::Announcement, table::Table};
+use crate::base::{Error, Result};
+
+/// By position, as 19 digits.
+pub(super) const CHANGES: Table<ChangeSet> = Table::json(TableId::CHANGES.0, "changes");
+
+/// A transaction with more has several rows.
+const ITEMS_PER_ROW: usize = 256;
+
+/// One row of the feed.
+#[derive(Default, Serialize, Deserialize)]
+pub struct ChangeSet {
+    /// When it was committed, in nanoseconds.
+    pub(super) at: i64,
+    /// Each is a CDID after `+` or `-`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    documents: Vec<String>,
+    /// Left out while nobody can be listening.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) events: Vec<Announcement>,
+}
+
+/// What happened to one document.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Change {
+    /// It was logged: committed, imported, generated or restored.
+    Added(Cdid),
+    /// It is no longer current: replaced, deleted or withdrawn.
+    Retired(Cdid),
+}
+
+impl Change {
+    pub(super) fn made_by(effect: &Effect) -> Option<Self> {
+        match effect {
+            Effect::Log(entry) => Some(Self::Added(entry.cdid)),
+            Effect::Retire(cdid, _) => Some(Self::Retired(*cdid)),
+            _ => None,
+        }
+    }
+
+    fn encode(&self) -> String {
+        match self {
+            Self::Added(cdid) => format!("+{cdid}"),
+            Self::Retired(cdid) => format!("-{cdid}"),
+        }
+    }
+
+    fn decode(text: &str) -> Result<Self> {
+        match text.split_at_checked(1).map(|(sign, cdid)| (sign, cdid.parse())) {
+            Some(("+", Ok(cdid))) => Ok(Self::Added(cdid)),
+            Some(("-", Ok(cdid))) => Ok(Self::Retired(cdid)),
+            _ => Err(Error::internal(format!("{text:?} is no change"))),
+        }
+    }
+}
+
+impl ChangeSet {
+    /// Its changes, in the order in which they were applied.
+    pub fn changes(&self) -> Result<Vec<Change>> {
+        self.documents.iter().map(|text| Change::decode(text)).collect()
+    }
+}
+
+/// The effects that add one transaction to the feed.
+pub(super) fn feed_effects(changes: &[Change], events: Vec<Announcement>, now: Time) -> Vec<Effect> {
+    let (mut changes, mut events, mut effects) = (changes.iter(), events.into_iter(), Vec::new());
+    while changes.len() + events.len() > 0 {
+        let row = ChangeSet {
+            at: now.unix_nanos(),
+            documents: changes.by_ref().take(ITEMS_PER_ROW).map(Change::encode).collect(),
+            events: events.by_ref().take(ITEMS_PER_ROW).collect(),
+        };
+        effects.push(Effect::AppendChange(serde_json::to_string(&row).expect("it has text keys")));
+    }
+    effects
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_large_transaction_is_split_into_rows_and_read_back_in_order() {
+        let change = |number: u128| {
+            let cdid = Cdid::from_bytes(number.to_be_bytes());
+            if number.is_multiple_of(3) { Change::Retired(cdid) } else { Change::Added(cdid) }
+        };
+        let changes: Vec<Change> = (0..600).map(change).collect();
+        let read = |effect: &Effect| match effect {
+            Effect::AppendChange(text) => serde_json::from_str::<ChangeSet>(text).unwrap().changes().unwrap(),
+            other => panic!("{other:?}"),
+        };
+        let effects = feed_effects(&changes, Vec::new(), Time::MIN);
+        assert_eq!((effects.len(), Vec::from_iter(effects.iter().flat_map(read))), (3, changes));
+        assert!(feed_effects(&[], Vec::new(), Time::MIN).is_empty());
+    }
+}

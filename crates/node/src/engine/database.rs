@@ -1,0 +1,157 @@
+//! The store as the rest of the server uses it.
+
+use std::sync::Arc;
+
+use precast_protocol::Time;
+use precast_store::{Effect, Snapshot, Store, TableId};
+
+use super::{
+    masked_snapshot::MaskedSnapshot,
+    mutation::{Mutation, Outcome, Plan},
+    pending_removals::PendingRemovalsCache,
+    table::Table,
+    view::{Read, View},
+    wakeups::Wakeups,
+    writer::Writer,
+};
+use crate::{
+    base::{Clock, Result, ThisServer},
+    remote::{Lookups, Remote},
+};
+
+const ROWS_PER_READ: usize = 256;
+
+/// Clones share it.
+#[derive(Clone)]
+pub(crate) struct Database {
+    pub(crate) server: Arc<ThisServer>,
+    pub(crate) remote: Arc<Remote>,
+    pub(crate) wakeups: Arc<Wakeups>,
+    pub(super) store: Arc<dyn Store>,
+    clock: Clock,
+    writer: Arc<Writer>,
+    pending_removals: Arc<PendingRemovalsCache>,
+}
+
+impl Database {
+    /// `has_other_servers` says whether another process may be serving from the store.
+    pub(crate) fn start(
+        store: Arc<dyn Store>,
+        has_other_servers: bool,
+        server: Arc<ThisServer>,
+        clock: Clock,
+        remote: Arc<Remote>,
+    ) -> Result<Self> {
+        let wakeups = Arc::new(Wakeups::new(has_other_servers));
+        let writer = Arc::new(Writer::start(store.clone(), server.clone(), clock.clone(), wakeups.clone())?);
+        Ok(Self { server, remote, wakeups, store, clock, writer, pending_removals: Arc::default() })
+    }
+
+    pub(crate) fn now(&self) -> Time {
+        self.clock.now()
+    }
+
+    pub(crate) async fn size_bytes(&self) -> Result<u64> {
+        Ok(self.store.size_bytes().await?)
+    }
+
+    /// The store as readers are to see it. Never hold it while waiting for a write or on the network.
+    pub(crate) async fn snapshot(&self) -> Result<Box<dyn Snapshot + '_>> {
+        let mut snapshot = self.raw_snapshot().await?;
+        Ok(match self.pending_removals.get(&mut *snapshot).await? {
+            Some(pending) => Box::new(MaskedSnapshot::new(snapshot, pending)),
+            None => snapshot,
+        })
+    }
+
+    /// The store as it is, with the documents that pending removals have not reached yet.
+    pub(crate) async fn raw_snapshot(&self) -> Result<Box<dyn Snapshot + '_>> {
+        Ok(self.store.snapshot().await?)
+    }
+
+    pub(crate) async fn read<R: Read>(&self, read: R) -> Result<R::Answer> {
+        self.read_with(Lookups::new(&self.remote), read).await
+    }
+
+    pub(crate) async fn read_with<R: Read>(&self, mut lookups: Lookups, read: R) -> Result<R::Answer> {
+        loop {
+            let snapshot = self.snapshot().await?;
+            let answer = read.run(View::new(&self.server, snapshot, self.now(), &mut lookups)).await;
+            if !lookups.fetch_missing().await {
+                return answer;
+            }
+        }
+    }
+
+    /// Returns once the mutation is on disk.
+    pub(crate) async fn write<M: Mutation>(&self, mutation: M) -> Result<Outcome<M::Output>> {
+        self.write_all(vec![mutation]).await.remove(0)
+    }
+
+    /// Each sees those before it and fails alone. They share an fsync where they can.
+    pub(crate) async fn write_all<M: Mutation>(&self, mutations: Vec<M>) -> Vec<Result<Outcome<M::Output>>> {
+        self.writer.write(mutations, Lookups::new(&self.remote)).await
+    }
+
+    /// One row, from a snapshot of its own.
+    pub(crate) async fn get<V>(&self, table: &Table<V>, key: &str) -> Result<Option<V>> {
+        table.get(&mut *self.raw_snapshot().await?, key).await
+    }
+
+    /// Visits the rows whose keys are longer than `prefix` and start with it. Each page has a snapshot of its own.
+    pub(crate) async fn for_each_row<V>(
+        &self,
+        table: &Table<V>,
+        prefix: &str,
+        mut visit: impl FnMut(&str, V),
+    ) -> Result<()> {
+        let update = |key: &str, value: V| {
+            visit(key, value);
+            Vec::new()
+        };
+        self.update_rows(table, prefix, update).await.map(drop)
+    }
+
+    /// Applies the effects that `update` gives for each such row, unless the row has changed by then. Says for how many
+    /// rows it did.
+    pub(crate) async fn update_rows<V>(
+        &self,
+        table: &Table<V>,
+        prefix: &str,
+        mut update: impl FnMut(&str, V) -> Vec<Effect>,
+    ) -> Result<usize> {
+        let (mut after, mut updated) = (prefix.to_owned(), 0);
+        loop {
+            let mut rows = self.raw_snapshot().await?.rows(table.id, &after, ROWS_PER_READ).await?;
+            rows.retain(|(key, _)| key.starts_with(prefix));
+            let Some((last, _)) = rows.last() else { return Ok(updated) };
+            after.clone_from(last);
+            let mut updates = Vec::new();
+            for (key, text) in rows {
+                let effects = update(&key, table.decode(&key, text.clone())?);
+                if !effects.is_empty() {
+                    updates.push(IfUnchanged { table: table.id, key, text, effects });
+                }
+            }
+            for outcome in self.write_all(updates).await {
+                updated += usize::from(outcome?.is_applied);
+            }
+        }
+    }
+}
+
+struct IfUnchanged {
+    table: TableId,
+    key: String,
+    text: String,
+    effects: Vec<Effect>,
+}
+
+impl Mutation for IfUnchanged {
+    type Output = ();
+
+    async fn decide(&self, mut view: View<'_>) -> Result<Plan> {
+        let is_unchanged = view.snapshot.row(self.table, &self.key).await?.as_ref() == Some(&self.text);
+        Ok(if is_unchanged { Plan::apply(self.effects.clone()) } else { Plan::default() })
+    }
+}

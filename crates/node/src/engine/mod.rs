@@ -1,0 +1,39 @@
+//! Reading and writing the store: views, the writer, typed tables, the change feed and jobs.
+//!
+//! It knows nothing of policies or of any feature. Those plug in as a [`Read`], a [`Mutation`], a [`Table`] or a
+//! [`JobHandler`].
+
+mod announcement;
+mod change_feed;
+mod changes;
+mod database;
+mod deferred_checks;
+mod jobs;
+mod masked_snapshot;
+mod mutation;
+mod namespaces;
+mod pending_removals;
+mod run;
+mod shared_tables;
+mod table;
+mod view;
+mod wakeups;
+mod writer;
+
+pub(crate) use announcement::Announcement;
+pub use change_feed::ChangeFeed;
+pub use changes::{Change, ChangeSet};
+pub(crate) use database::Database;
+pub(crate) use deferred_checks::debug_assert_not_on_writer;
+pub(crate) use jobs::{
+    JOBS, Job, JobHandler, JobKey, JobKind, JobOutcome, JobTables, QueueState, start_jobs,
+};
+pub(crate) use mutation::{Mutation, Outcome, Plan};
+pub(crate) use namespaces::{FindHome, Home};
+pub(crate) use pending_removals::{PENDING_REMOVALS, PendingRemoval, RemovalScope, is_withdrawable};
+pub(crate) use shared_tables::{
+    ACCOUNTS, Account, MAX_POLICY_COPIES, MAX_SERVERS, MAX_TIMELINE_POLICY_COPIES, POLICY_COPIES,
+    SERVER_DOMAINS, SERVERS, SETTINGS, TIMELINE_POLICY_COPIES,
+};
+pub(crate) use table::Table;
+pub(crate) use view::{Read, View, signed_document};

@@ -1,0 +1,131 @@
+//! One delivery, as it is stored. This JSON is part of the store's format.
+//!
+//! Logged documents are named by CDID, so a post to 400 timelines is not stored 400 times, and every attempt
+//! sends the same bytes. They leave without a read check: their author has signed them over to that server.
+
+use std::collections::BTreeMap;
+
+use precast_protocol::{Cdid, Kind, SignedDocument, Time};
+use precast_store::{Effect, Entry, Name, Role, Status};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    base::{BACKDATE_WINDOW, Result},
+    engine::{Job, JobKind, JobTables, Read, Table, View, signed_document},
+};
+
+/// The queues are named by peer. These tables are older than the shared ones.
+pub(crate) const DELIVERIES: JobKind<Delivery> = JobKind::with_tables(
+    "deliveries",
+    JobTables {
+        pending: Table::text(6, "deliveries"),
+        given_up: Table::text(7, "deliveries given up"),
+        queues: Table::text(8, "peers"),
+    },
+);
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Delivery {
+    /// The logged document that it tells of.
+    cdid: String,
+    pub(crate) kind: Kind,
+    pub(crate) uri: String,
+    /// What is sent, if that is not the logged document itself.
+    made: Option<SignedDocument>,
+    /// The CDIDs of its `references`.
+    bundled: BTreeMap<String, String>,
+    /// The namespace that it is for, if that is one. It follows that to a new server.
+    pub(super) owner: Option<String>,
+}
+
+/// Builds a delivery's job.
+pub(crate) struct NewDelivery {
+    id: String,
+    expires_at: Time,
+    delivery: Delivery,
+}
+
+impl NewDelivery {
+    /// The logged document itself.
+    pub(crate) fn logged(entry: &Entry) -> Self {
+        let delivery = Delivery {
+            cdid: entry.cdid.to_string(),
+            kind: if matches!(entry.role, Role::Delete { .. }) { Kind::Delete } else { Kind::Association },
+            uri: entry.href(),
+            made: None,
+            bundled: BTreeMap::new(),
+            owner: None,
+        };
+        // CIP-3 §3.4: nobody takes it after that.
+        Self { id: entry.cdid.to_string(), expires_at: entry.created_at + BACKDATE_WINDOW, delivery }
+    }
+
+    /// One piece of a delete.
+    pub(crate) fn delete(entry: &Entry, piece: usize) -> Self {
+        Self { id: format!("{}-{piece}", entry.cdid), ..Self::logged(entry) }
+    }
+
+    /// A Reference or an `acked` that has been made for `source`.
+    pub(crate) fn made(made: SignedDocument, source: &Entry, now: Time) -> Result<Self> {
+        let document = made.parse()?;
+        let uri = document.key.as_ref().map_or_else(|| document.ccfs(), ToString::to_string);
+        let delivery =
+            Delivery { kind: document.kind, uri, made: Some(made), ..Self::logged(source).delivery };
+        Ok(Self { id: document.cdid.to_string(), expires_at: now + BACKDATE_WINDOW, delivery })
+    }
+
+    pub(crate) fn bundling(mut self, documents: impl IntoIterator<Item = (String, Cdid)>) -> Self {
+        self.delivery.bundled.extend(documents.into_iter().map(|(uri, cdid)| (uri, cdid.to_string())));
+        self
+    }
+
+    pub(crate) fn enqueue(self, queue: &str, owner: Option<&str>, now: Time) -> Effect {
+        let delivery = Delivery { owner: owner.map(str::to_owned), ..self.delivery };
+        DELIVERIES.enqueue(queue, &Job::new(self.id, delivery, self.expires_at), now)
+    }
+}
+
+impl Read for &Delivery {
+    /// What to send, or `None` if later commits have overtaken it.
+    type Answer = Option<SignedDocument>;
+
+    async fn run(&self, mut view: View<'_>) -> Result<Self::Answer> {
+        let cdids = [&self.cdid].into_iter().chain(self.bundled.values());
+        let names = cdids.map(|cdid| Ok(Name::Cdid(cdid.parse()?))).collect::<Result<Vec<_>>>()?;
+        let found = view.snapshot.entries(&names).await?;
+        let mut entries = found.into_iter().map(|entry| entry.filter(|entry| !entry.is_tombstone()));
+        let Some(source) = entries.next().flatten() else { return Ok(None) };
+        // What was written by someone who has moved lives on at the new server.
+        let has_moved = source.status == Status::Withdrawn && !view.names_us(source.owner()).await?;
+        if source.status != Status::Current && !has_moved {
+            return Ok(None);
+        }
+
+        let mut signed = self.made.clone().map_or_else(|| signed_document(&source), Ok)?;
+        let mut has_target = self.kind != Kind::Delete;
+        for (uri, entry) in self.bundled.keys().zip(entries) {
+            let Some(entry) = entry else { continue };
+            if self.kind == Kind::Delete && entry.status == Status::Deleted {
+                if is_back(&mut view, &entry).await? {
+                    continue;
+                }
+                has_target = true;
+            }
+            signed.references.insert(uri.clone(), signed_document(&entry)?);
+        }
+        Ok(has_target.then_some(signed))
+    }
+}
+
+/// Whether a newer record has the key and the timelines of a deleted one. Its rows replace the old ones.
+async fn is_back(view: &mut View<'_>, deleted: &Entry) -> Result<bool> {
+    let Some(record) = deleted.record() else { return Ok(false) };
+    let newer = view
+        .snapshot
+        .entry(Name::Record(&record.key))
+        .await?
+        .filter(|newer| newer.created_at > deleted.created_at);
+    Ok(newer.is_some_and(|newer| {
+        record.distributes.iter().all(|timeline| newer.distributes().contains(timeline))
+    }))
+}

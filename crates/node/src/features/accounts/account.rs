@@ -1,0 +1,106 @@
+//! A resident's account: reading it, changing it and closing it.
+
+use precast_protocol::Ccid;
+use precast_store::Entity;
+use serde_json::{Value, json};
+
+use crate::{
+    access::{AccessControl, Requester},
+    base::{Error, Result},
+    commit::{CleanupWorker, Remarks, Submission, withdraw_namespace},
+    engine::{ACCOUNTS, Account, Database, Mutation, Plan, RemovalScope, View},
+};
+
+/// `meta` holds the answers to a sign-up form.
+const MAX_META_BYTES: usize = 16_384;
+
+/// The accounts on this server.
+pub struct Accounts {
+    pub(super) access: AccessControl,
+    pub(super) database: Database,
+}
+
+impl Accounts {
+    pub(crate) fn new(access: AccessControl) -> Self {
+        Self { database: access.database.clone(), access }
+    }
+
+    /// The requester's `ccid`, `inviter` and `meta`.
+    pub async fn get(&self, requester: &Requester) -> Result<Value> {
+        let ccid = requester.ccid()?;
+        let mut account = json!(self.database.get(&ACCOUNTS, ccid).await?.ok_or(Error::NotRegistered)?);
+        account["ccid"] = ccid.into();
+        Ok(account)
+    }
+
+    /// Replaces the requester's `meta` with that of the body.
+    pub async fn update(&self, requester: &Requester, body: &[u8]) -> Result<()> {
+        let (ccid, body) = (requester.ccid()?.to_owned(), Submission::parse_body(body)?);
+        body.get("meta").ok_or_else(|| Error::invalid("meta", "missing; it may be null"))?;
+        self.database.write(ReplaceMeta { ccid, meta: meta_in(&body)? }).await.map(drop)
+    }
+
+    /// Closes the requester's account, if it has one, and withdraws everything in its namespace.
+    pub async fn close(&self, requester: &Requester) -> Result<()> {
+        self.database
+            .write(CloseAccount { access: self.access.clone(), requester: requester.clone() })
+            .await
+            .map(drop)
+    }
+
+    /// Closes an account as its owner would, and returns once all its documents are gone. Fails if there is none.
+    pub async fn remove(&self, ccid: &Ccid) -> Result<()> {
+        let entity = Entity { domain: self.database.server.settings.domain.to_string(), alias: None };
+        let close = CloseAccount {
+            access: self.access.clone(),
+            requester: Requester::entity(ccid.as_str(), &entity, None),
+        };
+        if !self.database.write(close).await?.is_applied {
+            return Err(Error::NotRegistered);
+        }
+        // No server may be running to do the job.
+        let (worker, scope) = (CleanupWorker(self.access.clone()), RemovalScope::Namespace(ccid.to_string()));
+        while worker.step(&scope).await? {}
+        Ok(())
+    }
+}
+
+pub(super) fn meta_in(body: &Value) -> Result<Value> {
+    if body["meta"].to_string().len() > MAX_META_BYTES {
+        return Err(Error::invalid("meta", format!("more than {MAX_META_BYTES} bytes")));
+    }
+    Ok(body["meta"].clone())
+}
+
+struct ReplaceMeta {
+    ccid: String,
+    meta: Value,
+}
+
+impl Mutation for ReplaceMeta {
+    type Output = ();
+
+    async fn decide(&self, mut view: View<'_>) -> Result<Plan> {
+        let account = ACCOUNTS.get(&mut *view.snapshot, &self.ccid).await?.ok_or(Error::NotRegistered)?;
+        Ok(Plan::apply(vec![ACCOUNTS.put(&self.ccid, &Account { meta: self.meta.clone(), ..account })]))
+    }
+}
+
+struct CloseAccount {
+    access: AccessControl,
+    requester: Requester,
+}
+
+impl Mutation for CloseAccount {
+    type Output = Remarks;
+
+    async fn decide(&self, view: View<'_>) -> Result<Plan<Remarks>> {
+        let (mut view, ccid) = (self.access.view(view), self.requester.ccid()?);
+        if !view.is_registered(ccid).await? {
+            return Ok(Plan::default());
+        }
+        let mut decision = withdraw_namespace(&mut view, ccid, &self.requester).await?;
+        decision.effects.push(ACCOUNTS.remove(ccid));
+        Ok(decision.into_plan())
+    }
+}

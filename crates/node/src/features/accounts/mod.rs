@@ -1,0 +1,10 @@
+//! Accounts: signing up, invites, closing, and the list of users.
+
+mod account;
+mod invites;
+mod registration;
+mod users;
+
+pub use account::Accounts;
+pub use invites::{Invite, invite};
+pub use users::User;

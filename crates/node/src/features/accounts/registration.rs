@@ -1,0 +1,81 @@
+//! Signing up, which CIP-0 §4.1 leaves to the implementation. The wire form is the Go reference server's.
+
+use precast_protocol::Token;
+use serde_json::Value;
+
+use super::{
+    account::{Accounts, meta_in},
+    invites,
+};
+use crate::{
+    access::{AccessControl, AccessView},
+    base::{Error, Registration, Result},
+    commit::{Decision, Operation, Remarks, Submission, decide_entity, finish_withdrawal_first},
+    engine::{ACCOUNTS, Account, Mutation, Plan, View},
+};
+
+struct Register {
+    access: AccessControl,
+    submission: Submission,
+    meta: Value,
+    invite: Option<Token>,
+}
+
+impl Accounts {
+    /// Makes an account from a body of `document`, `proof`, and optionally `meta` and `inviteToken`.
+    pub async fn register(&self, body: &[u8]) -> Result<()> {
+        let body = Submission::parse_body(body)?;
+        let submission = Submission::from_json(&body)?;
+        let meta = meta_in(&body)?;
+        let invite = body["inviteToken"].as_str().and_then(|token| token.trim().parse().ok());
+        self.database
+            .write(Register { access: self.access.clone(), submission, meta, invite })
+            .await
+            .map(drop)
+    }
+}
+
+impl Mutation for Register {
+    type Output = Remarks;
+
+    async fn decide(&self, view: View<'_>) -> Result<Plan<Remarks>> {
+        decide(&mut self.access.view(view), self).await.map(Decision::into_plan)
+    }
+}
+
+async fn decide(view: &mut AccessView<'_>, application: &Register) -> Result<Decision> {
+    let (settings, submission) = (&view.server.settings, &application.submission);
+    let Operation::Entity(entity) = &submission.operation else {
+        return Err(Error::invalid("kind", "register takes an Entity Document"));
+    };
+    if entity.domain != settings.domain.as_str() {
+        return Err(Error::invalid(
+            "value.domain",
+            format!("must be this server's domain, {}", settings.domain),
+        ));
+    }
+    let ccid = submission.document.author.as_str();
+    let redemption = match settings.registration {
+        Registration::Open => None,
+        Registration::Invite => Some(invites::redeem(view, application.invite.as_ref(), ccid).await?),
+        Registration::Close => return Err(Error::Refused("registration is closed on this server".into())),
+    };
+    if let Some(step) = finish_withdrawal_first(view, ccid).await? {
+        return Ok(step);
+    }
+    let mut effects = decide_entity(view, submission, entity, true).await?;
+
+    // An Entity Document is public, so sending one again must not touch its author's account.
+    let is_registered = view.is_registered(ccid).await?;
+    if effects.is_empty() && !view.manages(ccid).await? {
+        return Err(Error::Refused(
+            "a newer Entity Document of this author is held here; sign a fresh one".into(),
+        ));
+    }
+    if !is_registered {
+        let inviter = redemption.is_some().then(|| view.server.csid.clone());
+        effects.push(ACCOUNTS.put(ccid, &Account { inviter, meta: application.meta.clone() }));
+        effects.extend(redemption);
+    }
+    Ok(Decision::apply(effects))
+}

@@ -1,0 +1,123 @@
+//! Verifies everything that a store holds, as of one moment.
+
+use precast_protocol::{Address, Order, Proof, Subkey, Uri, key};
+use precast_store::{Audit, Entry, Listing, Name, Set, Snapshot};
+
+use crate::{
+    base::{Error, Result},
+    commit::{address_in, role_of},
+    engine::{Database, signed_document},
+};
+
+const ENTRIES_PER_READ: usize = 1000;
+
+/// How far a check has come.
+#[derive(Clone, Copy, Debug)]
+pub enum CheckStage {
+    /// This many entries of the log have been verified.
+    Documents(u64),
+    /// So many rows of the listings have been read, of so many.
+    Indexes(u64, u64),
+}
+
+/// What a check has found.
+#[derive(Debug, Default)]
+pub struct Findings {
+    /// The entries in the log.
+    pub entries: u64,
+    /// Those that were taken over with no signature, or whose subkey cannot be known here.
+    pub unverifiable: u64,
+    /// What is wrong with documents. Only a backup can mend that.
+    pub damaged_documents: Vec<String>,
+    /// What is wrong with indexes. Rebuilding them mends that.
+    pub damaged_indexes: Vec<String>,
+}
+
+/// Verifies the store.
+pub struct Checker(Database);
+
+impl Checker {
+    pub(crate) fn new(database: Database) -> Self {
+        Self(database)
+    }
+
+    /// Verifies each document, what is kept beside it, and every index. It calls no other host.
+    pub async fn check(&self, mut report: impl FnMut(CheckStage)) -> Result<Findings> {
+        let (mut snapshot, mut audit, mut findings) =
+            (self.0.raw_snapshot().await?, Audit::default(), Findings::default());
+        let mut next = Some(Listing::first(Set::Log(None), Order::Asc, ENTRIES_PER_READ));
+        while let Some(listing) = next {
+            let entries = match snapshot.list(&listing).await {
+                Err(precast_store::Error::Damaged(problem)) => {
+                    let place = findings.entries;
+                    findings
+                        .damaged_documents
+                        .push(format!("the log cannot be read past entry {place}: {problem}"));
+                    return Ok(findings);
+                }
+                entries => entries?,
+            };
+            for entry in entries.iter().filter(|entry| !entry.is_tombstone()) {
+                match Error::tolerate(verify_entry(&mut *snapshot, entry).await)? {
+                    Ok(is_verified) => findings.unverifiable += u64::from(!is_verified),
+                    Err(problem) => findings.damaged_documents.push(format!("{}: {problem}", entry.ccfs())),
+                }
+            }
+            audit.add(&mut *snapshot, &entries).await?;
+            next = listing.after(&entries);
+            findings.entries += entries.len() as u64;
+            report(CheckStage::Documents(findings.entries));
+        }
+        findings.damaged_indexes =
+            audit.finish(&mut *snapshot, |done, total| report(CheckStage::Indexes(done, total))).await?;
+        Ok(findings)
+    }
+}
+
+/// Whether its proof could be followed to the end.
+async fn verify_entry(snapshot: &mut dyn Snapshot, entry: &Entry) -> Result<bool> {
+    let signed = signed_document(entry).map_err(|_| Error::Invalid("it is no Signed Document".into()))?;
+    let document = signed.parse()?;
+    if document.cdid != entry.cdid {
+        return Err(Error::Invalid("its text has changed".into()));
+    }
+    let has_own_place = (entry.effective_at, &entry.schema) == (document.created_at, &document.schema);
+    if (entry.created_at, entry.author.as_str()) != (document.created_at, document.author.as_str())
+        || entry.role != role_of(&signed, &document)?
+        || !(has_own_place || document.is_reference())
+    {
+        return Err(Error::Invalid("what is kept beside it differs from its text".into()));
+    }
+    let signed = match &signed.proof {
+        Proof::Derived { .. } => signed.original_ack()?,
+        _ => signed,
+    };
+    match &signed.proof {
+        Proof::Direct { .. } => Ok(signed.verify_direct().map(|_| true)?),
+        Proof::Subkey { key, .. } => verify_subkey(snapshot, entry, &key.parse()?, signed.signer()?).await,
+        Proof::Reference { href } if document.href() == Some(href) => Ok(true),
+        Proof::Reference { .. } => Err(Error::invalid("proof.href", "differs from value.href")),
+        _ => Ok(false),
+    }
+}
+
+async fn verify_subkey(
+    snapshot: &mut dyn Snapshot,
+    entry: &Entry,
+    uri: &Uri,
+    signer: Address,
+) -> Result<bool> {
+    // That the subkey was in force was checked at the commit.
+    let uri = uri.without_hint().to_string();
+    if address_in(&uri) == Some(signer) {
+        return Ok(key::owner(&uri) == entry.author);
+    }
+    let enactment = snapshot.entry(Name::Record(&uri)).await.ok().flatten();
+    let subkey = enactment.as_ref().and_then(|it| Subkey::from_document(&signed_document(it).ok()?).ok());
+    // One that was enacted later may be another subkey at the same key.
+    match subkey.filter(|subkey| subkey.enacted_at <= entry.created_at) {
+        Some(subkey) if subkey.address == signer => Ok(true),
+        None if address_in(&uri).is_none() => Ok(false),
+        _ => Err(Error::invalid("proof.signature", "not made by the subkey at proof.key")),
+    }
+}

@@ -1,0 +1,5 @@
+//! Verifying a store.
+
+mod checker;
+
+pub use checker::{CheckStage, Checker, Findings};

@@ -1,0 +1,6 @@
+//! Garbage collection.
+
+mod collector;
+mod copies;
+
+pub use collector::GarbageCollector;

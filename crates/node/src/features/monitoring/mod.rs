@@ -1,0 +1,5 @@
+//! Figures for the operator.
+
+mod metrics;
+
+pub use metrics::{Monitoring, State};

@@ -1,0 +1,5 @@
+//! Deliveries as the operator sees them.
+
+mod report;
+
+pub use report::{GivenUp, PeerReport, Peers};

@@ -1,0 +1,7 @@
+//! An account's export and import.
+
+mod export;
+mod import;
+
+pub use export::Exporter;
+pub use import::{ImportFailure, Importer};

@@ -1,0 +1,21 @@
+//! Answering reads: query, resolve, associations, acks, timelines and replication. Each is a file of [`Reader`] methods.
+
+mod acks;
+mod associations;
+mod authors;
+mod chunkline;
+mod copies;
+mod listing;
+mod query;
+mod reader;
+mod recent;
+mod replication;
+mod resolve;
+
+pub use acks::Acks;
+pub use associations::{Associations, Counts};
+pub use chunkline::CHUNK_SECONDS;
+pub use listing::{Next, Page, Window};
+pub use query::{Query, Selection};
+pub use reader::Reader;
+pub use resolve::Resolved;

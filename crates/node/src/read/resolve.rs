@@ -1,0 +1,92 @@
+//! Resolve (CIP-0 §9.3).
+
+use std::sync::Arc;
+
+use precast_protocol::{Discovery, Owner, Resource, Uri};
+
+use super::reader::Reader;
+use crate::{
+    access::{AccessRead, AccessView, Gate, Requester},
+    base::{Error, Result},
+    engine::{FindHome, Home},
+    remote::Purpose,
+};
+
+/// What a URI turned out to name.
+#[derive(Debug)]
+pub enum Resolved {
+    /// A Signed Document, as JSON.
+    Document(Vec<u8>),
+    /// A Reference, which is answered with a redirect (CIP-6 §4).
+    Reference {
+        /// Its target.
+        href: String,
+        /// Its own Signed Document.
+        json: Vec<u8>,
+    },
+    /// The server that was asked.
+    ThisServer,
+    /// Another server.
+    Peer(Arc<Discovery>),
+}
+
+impl Reader {
+    /// What `uri` names, if `requester` may read it. An entity or a server that is not known here is looked up.
+    pub async fn resolve(&self, requester: &Requester, uri: &Uri) -> Result<Resolved> {
+        self.access.read(Resolve(requester, uri)).await
+    }
+
+    /// The URL at which another server answers for `href`, if that is its home and can be found (CIP-6 §4).
+    pub async fn address_elsewhere(&self, href: &str) -> Result<Option<String>> {
+        let Ok(uri) = href.parse::<Uri>() else { return Ok(None) };
+        let Home::Peer(peer) =
+            self.database.read(FindHome(&uri.owner.to_string(), uri.hint.as_ref())).await?
+        else {
+            return Ok(None);
+        };
+        let Ok(client) = self.database.remote.client_of(&peer, Purpose::Lookup).await else {
+            return Ok(None);
+        };
+        let url = client.address_of(&uri.without_hint().to_string()).await.ok();
+        Ok(url.filter(|url| url.starts_with("https://")))
+    }
+}
+
+struct Resolve<'a>(&'a Requester, &'a Uri);
+
+impl AccessRead for Resolve<'_> {
+    type Answer = Resolved;
+
+    async fn run(&self, view: &mut AccessView<'_>) -> Result<Resolved> {
+        let (requester, uri) = (self.0, view.lookups.without_alias(self.1)?);
+        if uri.resource == Resource::Owner {
+            match (view.home(&uri.owner.to_string(), uri.hint.as_ref()).await?, &uri.owner) {
+                (_, Owner::Entity(_)) | (Home::Unknown, _) => {}
+                (Home::Here, _) => return Ok(Resolved::ThisServer),
+                (Home::Peer(peer), _) => {
+                    return view
+                        .lookups
+                        .server(&peer)
+                        .map(Resolved::Peer)
+                        .map_err(|error| Error::NotFound(error.to_string()));
+                }
+            }
+        }
+        let Some(entry) = view.held(std::slice::from_ref(&uri)).await?.remove(0) else {
+            let advice = match view.home(&uri.owner.to_string(), None).await? {
+                Home::Peer(peer) => format!("; ask {peer}"),
+                _ => String::new(),
+            };
+            return Err(Error::NotFound(format!("this server holds nothing at {uri}{advice}")));
+        };
+        // The check comes before a Reference's redirect, which would give its target away.
+        let Some(document) = (Gate { view, requester }).admit_one(entry).await? else {
+            return Err(Error::Refused(format!("policy refuses record:read on {uri}")));
+        };
+        let json = document.to_json();
+        Ok(match document.entry().reference() {
+            Some(reference) => Resolved::Reference { href: reference.href.clone(), json },
+            None => Resolved::Document(json),
+        })
+    }
+}

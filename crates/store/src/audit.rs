@@ -76,7 +76,7 @@ impl Audit {
             let is_by_name = matches!(entry.role, Role::Delete { .. })
                 || is_itself(&found[1]) == (entry.status == Status::Current);
             if !(is_by_cdid && is_by_name) {
-                self.faults.push(format!("{} is not found as its standing has it", entry.ccfs()));
+                self.faults.push(format!("{} is not found as its status requires", entry.ccfs()));
             }
         }
         Ok(())

@@ -42,17 +42,29 @@ impl<'a> MaskedSnapshot<'a> {
         if let Some(removal) = self.pending.removal_of(entry) {
             return Ok(Some(removal.status()));
         }
-        // What is left is a Reference in a timeline, which goes with its target.
-        let Some(href) = entry.generated_href() else { return Ok(None) };
-        let mut removal = self.pending.by_namespace.get(key::owner(href));
-        if removal.is_none()
-            && !self.pending.by_target.is_empty()
-            && let Ok(Uri { resource: Resource::Document(cdid), .. }) = href.parse()
-        {
-            let target = self.inner.entry(Name::Cdid(cdid)).await?;
-            removal = target.filter(Entry::is_held).and_then(|target| self.pending.removal_of(&target));
-        }
-        Ok(removal.filter(|removal| removal.removes_references).map(PendingRemoval::status))
+        self.future_status_of_reference(entry).await
+    }
+
+    /// A Reference in a timeline goes with its target, if the requester may delete it. What is hidden must never show
+    /// again, so that counts only where the global policy says so. Any other shows until the job has reached it.
+    async fn future_status_of_reference(&mut self, row: &Entry) -> precast_store::Result<Option<Status>> {
+        let Some((href, record)) = row.generated_href().zip(row.record()) else { return Ok(None) };
+        let is_in_namespace = self.pending.covers_key(href);
+        let name = match href.parse() {
+            Ok(Uri { resource: Resource::Document(cdid), .. }) => Name::Cdid(cdid),
+            _ if is_in_namespace => Name::Record(href),
+            _ => return Ok(None),
+        };
+        let timeline = key::parent(&record.key).unwrap_or_default();
+        let is_sent_here = |target: &Entry| {
+            target.status == Status::Current && target.distributes().iter().any(|it| it == timeline)
+        };
+        let Some(target) = self.inner.entry(name).await?.filter(is_sent_here) else { return Ok(None) };
+        let removes_row = |removal: &&PendingRemoval| {
+            let requester = &removal.requester["ccid"];
+            removal.removes_references && (requester == &row.author || requester == row.owner())
+        };
+        Ok(self.pending.removal_of(&target).filter(removes_row).map(PendingRemoval::status))
     }
 
     /// The entry that a name will stand for.

@@ -38,6 +38,11 @@ impl Call {
         }
     }
 
+    pub(crate) fn delete(target: &str, token: &str) -> Self {
+        let get = Self::get(target, Some(token));
+        Self { request: [b"DELETE", &get.request["GET".len()..]].concat(), ..get }
+    }
+
     pub(crate) fn post(path: &str, content_type: &str, body: &[u8]) -> Self {
         let head = format!(
             "POST {path} HTTP/1.1\r\nHost: bench\r\nContent-Type: {content_type}\r\nContent-Length: {}\r\n\r\n",

@@ -49,7 +49,7 @@ pub(crate) async fn run(kills: usize) -> Result<()> {
             for ended in tokio::join!(join_all(clients), killing).0 {
                 ended?;
             }
-            site.restart()?;
+            site.restart_with("")?;
             site.check().with_context(|| format!("after kill {kill}"))?;
             present = site.list(&user.key("posts/")).await?;
             ensure!(

@@ -3,6 +3,7 @@
 //! `cargo test --bench endurance` runs a short form of each. A broken promise fails the run. Times and memory are
 //! only printed.
 
+mod cleanup;
 mod clients;
 mod disk;
 #[path = "../common/http.rs"]
@@ -34,6 +35,7 @@ struct Options {
 enum Trial {
     Kills,
     Disk,
+    Cleanup,
     Clients,
     Mixed,
 }
@@ -47,6 +49,7 @@ async fn main() -> Result<()> {
         let outcome = match trial {
             Trial::Kills => kills::run(if is_full { 500 } else { 6 }).await,
             Trial::Disk => disk::run().await,
+            Trial::Cleanup => cleanup::run(if is_full { &[3000, 30_000] } else { &[300] }).await,
             Trial::Clients => clients::run(is_full).await,
             Trial::Mixed => mixed::run(if is_full { &mixed::FULL } else { &mixed::SHORT }).await,
         };

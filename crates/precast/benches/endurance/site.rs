@@ -32,9 +32,9 @@ impl Site {
         Ok(Self { server: serve(&folder, flags)?, folder })
     }
 
-    pub(crate) fn restart(&mut self) -> Result<()> {
+    pub(crate) fn restart_with(&mut self, flags: &str) -> Result<()> {
         self.server.kill();
-        serve(&self.folder, "").map(|server| self.server = server)
+        serve(&self.folder, flags).map(|server| self.server = server)
     }
 
     pub(crate) async fn connect(&self) -> Result<Connection> {

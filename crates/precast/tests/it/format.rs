@@ -1,29 +1,35 @@
-//! Data folders of each format version, which every later release has to open whole.
+//! Stores of each format version, which every later release has to open whole.
 //!
-//! `fixtures/format-N` has a folder's store, compressed, and what a server answered from it when it was made. For a
-//! new version, add its number below: the first run makes its fixture.
+//! `fixtures/format-N` has a folder's store, the same data as a dump of PostgreSQL, and what a server answered from it
+//! when it was made. Each was written by a release of that format. For a new version, add its number below: the first
+//! run of each test makes its fixture.
 
 use std::{
     fs,
     io::{Read, Write},
-    path::Path,
+    path::{Path, PathBuf},
     time::Duration,
 };
 
 use flate2::{Compression, read::GzDecoder, write::GzEncoder};
 use precast_protocol::{Draft, SecretKey};
+use precast_store::Lmdb;
 use serde_json::{Value, json};
+use tempfile::TempDir;
 
-use crate::{harness::*, official_client::replay};
+use crate::{
+    harness::{cluster::Cluster, *},
+    official_client::replay,
+};
 
-const VERSIONS: [u32; 1] = [1];
+const VERSIONS: [u32; 2] = [1, 2];
 const NOW: &str = "2026-08-11T13:00:00Z";
 
 fn key(number: u8) -> SecretKey {
     format!("{number:064x}").parse().unwrap()
 }
 
-/// Something of every kind, standing and shelf that needs no peer.
+/// Something of every kind, status and table that needs no peer.
 async fn fill(server: &Server) {
     let ([alice, ..], _) = replay(server, usize::MAX).await;
     let dana = User::new(server, key(2));
@@ -81,29 +87,96 @@ async fn make(fixture: &Path) {
     fill(&server).await;
     server.node.flush().await.unwrap();
     fs::create_dir_all(fixture).unwrap();
-    let mut store = GzEncoder::new(Vec::new(), Compression::best());
-    store.write_all(&fs::read(server.folder.path().join("data.mdb")).unwrap()).unwrap();
-    fs::write(fixture.join("data.mdb.gz"), store.finish().unwrap()).unwrap();
+    pack(&fixture.join("data.mdb.gz"), &fs::read(server.folder.path().join("data.mdb")).unwrap());
     fs::write(fixture.join("answers.json"), format!("{:#}\n", answers(&server).await)).unwrap();
     panic!("{} is new; commit it", fixture.display());
+}
+
+fn pack(path: &Path, bytes: &[u8]) {
+    let mut packed = GzEncoder::new(Vec::new(), Compression::best());
+    packed.write_all(bytes).unwrap();
+    fs::write(path, packed.finish().unwrap()).unwrap();
+}
+
+fn unpack(path: &Path) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    GzDecoder::new(fs::File::open(path).unwrap()).read_to_end(&mut bytes).unwrap();
+    bytes
+}
+
+fn fixture(version: u32) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/fixtures/format-{version}"))
+}
+
+fn data_folder(version: u32) -> TempDir {
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("data.mdb"), unpack(&fixture(version).join("data.mdb.gz"))).unwrap();
+    fs::write(folder.path().join("server.key"), key(1).to_hex()).unwrap();
+    folder
+}
+
+async fn expect_whole(server: &Server, version: u32) {
+    let expected: Value =
+        serde_json::from_slice(&fs::read(fixture(version).join("answers.json")).unwrap()).unwrap();
+    assert_eq!(answers(server).await, expected);
+    let state = server.node.monitoring().state().await.unwrap();
+    assert_eq!(state.backlog + state.given_up, 1, "the rows have not been counted");
+    let dana = User::new(server, key(2));
+    dana.delete(&dana.key("b")).await.expect(200);
+    server.check().await;
 }
 
 #[tokio::test]
 async fn a_folder_of_each_format_opens_whole_and_takes_commits() {
     for version in VERSIONS {
-        let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/fixtures/format-{version}"));
-        if !fixture.exists() {
-            make(&fixture).await;
+        if !fixture(version).exists() {
+            make(&fixture(version)).await;
         }
-        let (folder, mut store) = (tempfile::tempdir().unwrap(), Vec::new());
-        GzDecoder::new(fs::File::open(fixture.join("data.mdb.gz")).unwrap()).read_to_end(&mut store).unwrap();
-        fs::write(folder.path().join("data.mdb"), store).unwrap();
-        let server = Server::in_folder(folder, key(1), time(NOW)).await;
-        let expected: Value =
-            serde_json::from_slice(&fs::read(fixture.join("answers.json")).unwrap()).unwrap();
-        assert_eq!(answers(&server).await, expected);
-        let dana = User::new(&server, key(2));
-        dana.delete(&dana.key("b")).await.expect(200);
-        server.check().await;
+        expect_whole(&Server::in_folder(data_folder(version), key(1), time(NOW)).await, version).await;
     }
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_database_of_each_format_opens_whole_and_takes_commits() {
+    for version in VERSIONS {
+        let (folder, cluster) = Cluster::throw_away().unwrap();
+        let (url, dump) = (cluster.url("postgres"), fixture(version).join("postgres.sql.gz"));
+        if !dump.exists() {
+            succeeds(&mut precast(
+                data_folder(version).path(),
+                &format!("migrate-store --from . --to {url}"),
+            ));
+            pack(&dump, cluster::dump(&url).as_bytes());
+            panic!("{} is new; commit it", dump.display());
+        }
+        fs::write(folder.path().join("dump.sql"), unpack(&dump)).unwrap();
+        cluster::psql(&url, &format!("\\include {}/dump.sql", folder.path().display()));
+        expect_whole(&Server::in_database(&url, key(1), time(NOW)).await, version).await;
+
+        // A replica of the first release begins every transaction by reading this column.
+        let columns = "SELECT count(*) FROM information_schema.columns WHERE column_name = 'last_bulletin'";
+        assert_eq!(cluster::psql(&url, columns), "0");
+    }
+}
+
+#[test]
+fn an_older_folder_is_only_read_until_no_other_process_has_it_open() {
+    let folder = data_folder(1);
+    let (folder, store) = (folder.path(), || fs::read(folder.path().join("data.mdb")).unwrap());
+    let before = store();
+    let older_process = Lmdb::open(folder).unwrap();
+    fails(&mut precast(folder, "invite --data ."), "stop the older precast first");
+    refuses_to_serve(
+        folder,
+        &format!("--data . --domain {DOMAIN} --layer {LAYER}"),
+        "stop the older precast first",
+    );
+    let elsewhere = tempfile::tempdir().unwrap();
+    succeeds(precast(folder, "backup --data .").arg(elsewhere.path().join("backup")));
+    succeeds(&mut precast(folder, "check --data ."));
+    assert!(store() == before);
+
+    drop(older_process);
+    succeeds(&mut precast(folder, "invite --data ."));
 }

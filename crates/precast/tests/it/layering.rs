@@ -6,12 +6,18 @@ mod examples;
 mod modules;
 mod rules;
 
-use std::{fs, path::Path};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
+
+use precast_store::TableId;
 
 use self::rules::Layout;
 
 /// Each crate's folder, its layers from the lowest up, and the folders whose children must not import each other.
 const CRATES: &[(&str, &[&str], &[&str])] = &[
+    ("node", &["base", "remote", "engine", "access", "fanout", "commit", "read", "features"], &["features"]),
     ("http", &["base", "limits", "server", "routing", "middleware", "api", "web"], &[]),
     ("precast", &["output", "files", "settings", "commands"], &["commands"]),
 ];
@@ -20,7 +26,7 @@ const CRATES: &[(&str, &[&str], &[&str])] = &[
 fn every_crate_keeps_to_its_layers() {
     let mut violations = Vec::new();
     for &(name, layers, independent) in CRATES {
-        let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(name).join("src");
+        let root = source_folder(name);
         for folder in layers.iter().chain(independent) {
             assert!(root.join(folder).is_dir(), "crates/{name}/src/{folder} is listed, but is no folder");
         }
@@ -28,6 +34,42 @@ fn every_crate_keeps_to_its_layers() {
         violations.extend(found.iter().map(|violation| format!("crates/{name}/src/{violation}")));
     }
     assert!(violations.is_empty(), "\n{}\n", violations.join("\n"));
+}
+
+/// Features declare their tables apart, and two with one number would read each other's rows.
+#[test]
+fn no_table_number_is_used_twice() {
+    let mut numbers = Vec::new();
+    for (path, text) in sources(&source_folder("node"), "") {
+        let declarations =
+            ["Table::json(", "Table::text("].into_iter().flat_map(|call| text.split(call).skip(1));
+        numbers.extend(
+            declarations.map(|rest| (table_number(rest.split(',').next().unwrap().trim()), path.clone())),
+        );
+    }
+    numbers.sort();
+    assert!(numbers.len() > 15, "the declarations were not found");
+    for pair in numbers.windows(2) {
+        assert!(
+            pair[0].0 != pair[1].0,
+            "{pair:?}; the numbers in use are {:?}",
+            Vec::from_iter(numbers.iter().map(|it| it.0))
+        );
+    }
+}
+
+fn table_number(argument: &str) -> u8 {
+    match argument {
+        "TableId::SETTINGS.0" => TableId::SETTINGS.0,
+        "TableId::TAGS.0" => TableId::TAGS.0,
+        "TableId::CHANGES.0" => TableId::CHANGES.0,
+        "TableId::PENDING_REMOVALS.0" => TableId::PENDING_REMOVALS.0,
+        number => number.parse().expect("a table's number is a literal"),
+    }
+}
+
+fn source_folder(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(name).join("src")
 }
 
 /// Every Rust file below `folder`, as its path after `prefix` and its text.

@@ -1,5 +1,6 @@
 //! The server as its clients and its operator meet it. Everything stays on loopback.
 
+mod background;
 mod client;
 mod command;
 mod explorer;

@@ -112,15 +112,15 @@ mod tests {
     use precast_protocol::Time;
 
     use super::*;
-    use crate::{Effect, Lmdb, Shelf, Store};
+    use crate::{Effect, Lmdb, Store, TableId};
 
-    fn notes(names: std::ops::Range<usize>, text: Option<&str>) -> Vec<Effect> {
-        let note = |name: usize| Effect::Note {
-            shelf: Shelf::Abuse,
-            name: format!("{name:06}"),
-            text: text.map(str::to_owned),
+    fn rows(keys: std::ops::Range<usize>, value: Option<&str>) -> Vec<Effect> {
+        let row = |key: usize| Effect::SetRow {
+            table: TableId(5),
+            key: format!("{key:06}"),
+            value: value.map(str::to_owned),
         };
-        names.map(note).collect()
+        keys.map(row).collect()
     }
 
     #[tokio::test]
@@ -130,8 +130,8 @@ mod tests {
         let file = File::options().read(true).write(true).open(folder.path().join(NAME)).unwrap();
         for count in (1..40).map(|round| round * 100) {
             let mut transaction = store.begin().await.unwrap();
-            transaction.apply(&notes(0..count, Some(&text)), Time::MIN).await.unwrap();
-            transaction.apply(&notes(count / 3..count, None), Time::MIN).await.unwrap();
+            transaction.apply(&rows(0..count, Some(&text)), Time::MIN).await.unwrap();
+            transaction.apply(&rows(count / 3..count, None), Time::MIN).await.unwrap();
             transaction.commit().await.unwrap();
             let (header, (bytes, _)) = (Header::read(&file).unwrap(), check(folder.path()).unwrap());
             were_short += usize::from(bytes / header.page_bytes <= header.last_page);

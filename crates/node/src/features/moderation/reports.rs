@@ -52,7 +52,7 @@ impl Reports {
             "target": text("target", MAX_TARGET_BYTES)?,
             "body": text("body", MAX_BODY_BYTES)?,
         });
-        // GenerationCache now, since the author may delete the document.
+        // Recorded now, since the author may delete the document.
         self.add_author(&mut report).await?;
         let id = Cdid::of(&report.to_string(), now).to_string();
         self.database.write(AddReport { id, reporter: reporter.to_owned(), report }).await.map(drop)

@@ -1,4 +1,4 @@
-//! `watch`. New records are read from the log, with the socket as the doorbell: that gives each once, in order,
+//! `watch`. New records are read from the log, and the socket only says when to read: that gives each once, in order,
 //! with the caller's own rights, and across any gap. The socket's other events are passed on as they come.
 
 use std::{

@@ -46,7 +46,16 @@ pub(crate) struct Invites {
 
 impl Invite {
     pub(crate) async fn run(self) -> Result<()> {
-        print_line(&self.location.storage()?.attach().await?.accounts().issue_invite(self.valid_for, self.note).await?)
+        print_line(
+            &self
+                .location
+                .storage()?
+                .attach()
+                .await?
+                .accounts()
+                .issue_invite(self.valid_for, self.note)
+                .await?,
+        )
     }
 }
 

@@ -216,3 +216,43 @@ async fn a_delivery_outlasts_an_outage_of_the_server_that_has_its_authors_subkey
     a.advance(Duration::from_secs(11));
     eventually(async || bob.timeline(&timeline).await.len() == 1).await;
 }
+
+#[tokio::test]
+async fn a_stored_delivery_that_does_not_parse_is_given_up_and_holds_up_no_other() {
+    let [a, b, _] = network().await;
+    let (alice, (bob, timeline)) = (a.user().await, b.resident().await);
+    a.meet(&bob).await;
+    const DELIVERIES: u8 = 6;
+    a.set_rows(DELIVERIES, [("b.test 0000000000000000001 damaged".into(), "{".into())]).await;
+    alice.write(record(&alice.key("post")).distribute(&timeline)).await;
+    a.delivered().await;
+    assert_eq!(bob.timeline(&timeline).await, [alice.key("post")]);
+    let given_up = json!(a.node.peers().given_up(None).await.unwrap());
+    assert_eq!(given_up[0]["error"], "the stored delivery does not parse");
+}
+
+#[tokio::test]
+async fn a_retry_during_an_attempt_is_not_undone_when_that_fails() {
+    let [a, b, _] = network().await;
+    let alice = a.user().await;
+    let (arrivals, mut arrived) = tokio::sync::mpsc::unbounded_channel();
+    let (answers, discovery) =
+        (Arc::new(tokio::sync::Notify::new()), b.guest().get("/.well-known/concrnt").await.text());
+    let may_answer = answers.clone();
+    let commit = async move || {
+        arrivals.send(()).unwrap();
+        may_answer.notified().await;
+        (StatusCode::SERVICE_UNAVAILABLE, [("retry-after", "7200")])
+    };
+    let router = Router::new()
+        .route("/api/v2/commit", axum::routing::post(commit))
+        .route("/.well-known/concrnt", axum::routing::get(async move || discovery));
+    b.wire.plug(&listen(router).await);
+
+    alice.write(record(&alice.key("post")).distribute("cckv://b.test/timeline")).await;
+    arrived.recv().await.unwrap();
+    a.node.peers().retry(Some("b.test")).await.unwrap();
+    answers.notify_one();
+    // The clock stands still, so only the retry can make it due.
+    eventually(async || arrived.try_recv().is_ok()).await;
+}

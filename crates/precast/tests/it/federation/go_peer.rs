@@ -159,3 +159,24 @@ async fn a_delete_that_never_came_here_cannot_be_used_on_a_later_post() {
         .expect(200);
     assert_eq!(alice.timeline(&timeline).await, [bob.key("posts/1")]);
 }
+
+#[tokio::test]
+async fn a_notice_whose_commit_has_failed_counts_as_new_when_it_comes_again() {
+    let [a, go, _] = network().await;
+    let ((_, timeline), (bob, _)) = (a.resident().await, go.resident().await);
+    a.meet(&bob).await;
+    let (target, mut socket) = (post(&bob, "post", &timeline), Socket::open(&a, &[&timeline]).await);
+    let like =
+        bundling(bob.sign(Draft::association(bob.key("post"), LIKE, json!({}))), &bob.key("post"), &target);
+    // Another notice first, so that all that they need has been fetched.
+    let other = bundling(bob.sign(Draft::association(bob.key("post"), LIKE, 1)), &bob.key("post"), &target);
+    a.commit(&other).await.expect(200);
+    a.guest().resolve(&like.parse().unwrap().ccfs()).await.expect(404);
+    assert_eq!(socket.events().await.len(), 1);
+
+    for (fails, status) in [(true, 507), (false, 200)] {
+        a.store.fails_commits.store(fails, std::sync::atomic::Ordering::SeqCst);
+        a.commit(&like).await.expect(status);
+    }
+    assert_eq!(socket.events().await.len(), 1);
+}

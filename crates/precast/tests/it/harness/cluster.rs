@@ -51,6 +51,16 @@ pub(crate) fn psql(url: &str, statement: &str) -> String {
     String::from_utf8_lossy(&output.stdout).trim().into()
 }
 
+/// A whole database as SQL.
+pub(crate) fn dump(url: &str) -> String {
+    let output =
+        Command::new(find("pg_dump")).args([url, "--no-owner"]).output().expect("pg_dump is installed");
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    // Older releases of psql do not know these two commands.
+    let is_portable = |line: &&str| !line.starts_with("\\restrict") && !line.starts_with("\\unrestrict");
+    String::from_utf8_lossy(&output.stdout).split_inclusive('\n').filter(is_portable).collect()
+}
+
 /// It stops when this is dropped.
 pub(crate) struct Cluster {
     folder: PathBuf,

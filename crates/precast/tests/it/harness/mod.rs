@@ -3,6 +3,7 @@
 mod batch;
 mod browser;
 pub(crate) mod cluster;
+mod faulty_store;
 mod mock;
 mod network;
 mod openapi;
@@ -25,7 +26,8 @@ use axum::{body::Body, extract::ConnectInfo, http::Request};
 use precast_http::{ConnectionLimiter, Options, Service, Services};
 use precast_node::{Clock, Node, Outbound, PeerLimits, Registration, Settings};
 use precast_protocol::{Draft, SecretKey, SignedDocument, Time};
-use precast_store::{Lmdb, Postgres, Store};
+pub(crate) use precast_store::Store;
+use precast_store::{Effect, Lmdb, Postgres, TableId};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use tower::ServiceExt;
@@ -33,6 +35,7 @@ use tower::ServiceExt;
 pub(crate) use self::{
     batch::*,
     browser::Browser,
+    faulty_store::FaultyStore,
     mock::{Mock, listen},
     network::*,
     process::*,
@@ -53,6 +56,8 @@ pub(crate) struct Config {
     pub(crate) registration: Registration,
     pub(crate) options: Options,
     pub(crate) routes: Vec<(&'static str, String)>,
+    /// Without them, a test can look at what is still to be done.
+    pub(crate) runs_jobs: bool,
 }
 
 impl Default for Config {
@@ -73,6 +78,7 @@ impl Default for Config {
             registration: Registration::Open,
             options,
             routes: Vec::new(),
+            runs_jobs: true,
         }
     }
 }
@@ -80,11 +86,12 @@ impl Default for Config {
 #[derive(Clone)]
 pub(crate) struct Server {
     pub(crate) service: Service,
+    admin: Service,
     connections: ConnectionLimiter,
     pub(crate) node: Node,
     pub(crate) key: SecretKey,
     nanos: Arc<AtomicI64>,
-    pub(crate) store: Arc<dyn Store>,
+    pub(crate) store: Arc<FaultyStore>,
     pub(crate) folder: Arc<TempDir>,
 }
 
@@ -121,6 +128,35 @@ impl Server {
         Self::on(Config::default(), key, Arc::new(now.unix_nanos().into()), store, folder.into()).await
     }
 
+    /// A server on a PostgreSQL database that may hold a store already.
+    pub(crate) async fn in_database(url: &str, key: SecretKey, now: Time) -> Self {
+        let store = Arc::new(Postgres::open(url.parse().unwrap()).await.unwrap());
+        let folder = tempfile::tempdir().unwrap();
+        Self::on(Config::default(), key, Arc::new(now.unix_nanos().into()), store, folder.into()).await
+    }
+
+    /// Writes rows behind the server's back.
+    pub(crate) async fn set_rows(&self, table: u8, rows: impl IntoIterator<Item = (String, String)>) {
+        let set = |(key, value)| Effect::SetRow { table: TableId(table), key, value: Some(value) };
+        let (effects, server) = (Vec::from_iter(rows.into_iter().map(set)), self.clone());
+        let write = async move || {
+            server.store.grow(64 << 20).await?;
+            let mut transaction = server.store.begin().await?;
+            transaction.apply(&effects, server.now()).await?;
+            transaction.commit().await
+        };
+        tokio::task::spawn_blocking(move || tokio::runtime::Handle::current().block_on(write()))
+            .await
+            .unwrap()
+            .unwrap();
+    }
+
+    /// A GET on the admin listener.
+    pub(crate) async fn admin(&self, path: &str) -> Reply {
+        let request = Request::get(path).body(Body::empty()).unwrap();
+        Reply::read(self.admin.clone().oneshot(request).await.unwrap()).await
+    }
+
     /// Fails unless `precast check` would pass.
     pub(crate) async fn check(&self) {
         let findings = self.node.checker().check(|_| ()).await.unwrap();
@@ -145,14 +181,16 @@ impl Server {
             layer: LAYER.into(),
             registration: config.registration,
         };
-        let shared = nanos.clone();
+        let (shared, store) = (nanos.clone(), Arc::new(FaultyStore::new(store)));
         let clock = Clock::new(move || Time::from_unix_nanos(shared.load(SeqCst)));
         let routes = config.routes.iter().map(|(host, url)| (host.parse().unwrap(), url.parse().unwrap()));
         let outbound = Outbound::new(routes.collect(), true).with_name_server(config.name_server);
         let node = Node::start(settings, key.clone(), store.clone(), clock, outbound).await.unwrap();
-        node.start_jobs();
-        let Services { public, connections, .. } = Services::new(node.clone(), config.options);
-        Self { service: public, connections, node, key, nanos, store, folder }
+        if config.runs_jobs {
+            node.start_jobs();
+        }
+        let Services { public, admin, connections, .. } = Services::new(node.clone(), config.options);
+        Self { service: public, admin, connections, node, key, nanos, store, folder }
     }
 
     pub(crate) fn domain(&self) -> &str {

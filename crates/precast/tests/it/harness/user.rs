@@ -104,6 +104,15 @@ impl User {
         serde_json::from_value(self.commit(draft).await.expect(200).json()).unwrap()
     }
 
+    /// Commits many drafts in one batch. All have to be accepted.
+    pub(crate) async fn write_all(&self, drafts: impl IntoIterator<Item = Draft>) {
+        let messages =
+            Vec::from_iter(drafts.into_iter().map(|draft| super::commit_message(&self.sign(draft))));
+        for reply in self.batch(&messages).await {
+            reply.expect(200);
+        }
+    }
+
     /// Writes a record at each path, in order.
     pub(crate) async fn put(&self, paths: &[&str]) {
         for path in paths {

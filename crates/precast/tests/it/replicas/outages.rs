@@ -95,7 +95,7 @@ async fn a_replica_that_is_killed_in_the_middle_of_a_delivery_loses_nothing() {
         listen(Router::new().route("/commit", post(commit)).fallback(async move || discovery.to_string()))
             .await;
     let mut pair = Pair::start(&format!("--route b.test={peer}"));
-    // So that it is known which replica has the lane, the second comes only once the first is stuck.
+    // So that it is known which replica has the queue, the second comes only once the first is stuck.
     pair.replicas[1] = Process::serve(pair.folder.path(), "");
 
     let alice = pair.user().await;
@@ -106,7 +106,7 @@ async fn a_replica_that_is_killed_in_the_middle_of_a_delivery_loses_nothing() {
     for number in 1..10 {
         pair.write(1, &alice, post(number)).await;
     }
-    assert_eq!(taken.lock().unwrap().len(), 1, "the lane is the first replica's");
+    assert_eq!(taken.lock().unwrap().len(), 1, "the queue is the first replica's");
 
     pair.replicas[0] = Process::serve(pair.folder.path(), &pair.flags);
     let peers = format!("peers --database {}", pair.cluster.url("postgres"));

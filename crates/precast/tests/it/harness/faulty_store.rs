@@ -1,0 +1,86 @@
+//! A real store that fails when a test says so.
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering::SeqCst},
+};
+
+use async_trait::async_trait;
+use futures_util::{future::LocalBoxFuture, stream::BoxStream};
+use precast_protocol::Time;
+use precast_store::{Begun, Effect, Error, Result, Snapshot, Store, Transaction};
+
+pub(crate) struct FaultyStore {
+    inner: Arc<dyn Store>,
+    pub(crate) panics_on_reads: AtomicBool,
+    /// Transactions do their work, and then find the disk full.
+    pub(crate) fails_commits: AtomicBool,
+}
+
+impl FaultyStore {
+    pub(super) fn new(inner: Arc<dyn Store>) -> Self {
+        Self { inner, panics_on_reads: false.into(), fails_commits: false.into() }
+    }
+}
+
+#[async_trait]
+impl Store for FaultyStore {
+    async fn snapshot(&self) -> Result<Box<dyn Snapshot + '_>> {
+        assert!(!self.panics_on_reads.load(SeqCst), "on purpose");
+        self.inner.snapshot().await
+    }
+
+    fn begin(&self) -> Begun<'_> {
+        if !self.fails_commits.load(SeqCst) {
+            return self.inner.begin();
+        }
+        Box::pin(async {
+            Ok(Box::new(FailingTransaction(self.inner.begin().await?)) as Box<dyn Transaction>)
+        })
+    }
+
+    async fn grow(&self, bytes: u64) -> Result<()> {
+        self.inner.grow(bytes).await
+    }
+
+    fn rebuild<'a>(&'a self, report: &'a mut dyn FnMut(u64)) -> LocalBoxFuture<'a, Result<()>> {
+        self.inner.rebuild(report)
+    }
+
+    async fn size_bytes(&self) -> Result<u64> {
+        self.inner.size_bytes().await
+    }
+
+    async fn watch_changes(&self) -> Result<Option<BoxStream<'static, ()>>> {
+        self.inner.watch_changes().await
+    }
+
+    async fn lease(&self, name: &str) -> Result<bool> {
+        self.inner.lease(name).await
+    }
+
+    async fn release(&self, name: &str) -> Result<()> {
+        self.inner.release(name).await
+    }
+}
+
+struct FailingTransaction<'a>(Box<dyn Transaction + 'a>);
+
+#[async_trait(?Send)]
+impl Transaction for FailingTransaction<'_> {
+    fn snapshot(&mut self) -> Result<Box<dyn Snapshot + '_>> {
+        self.0.snapshot()
+    }
+
+    async fn apply(&mut self, effects: &[Effect], now: Time) -> Result<()> {
+        self.0.apply(effects, now).await
+    }
+
+    async fn reindex(&mut self, report: &mut dyn FnMut(u64)) -> Result<()> {
+        self.0.reindex(report).await
+    }
+
+    async fn commit(self: Box<Self>) -> Result<()> {
+        Err(Error::Full("on purpose".into()))
+    }
+}

@@ -3,7 +3,7 @@
 //! Internal to precast. The modules below are layers, and each imports only those before it. This file builds their
 //! parts and hands each what it needs.
 
-// One blank line keeps each in its place.
+// The blank lines keep rustfmt from sorting them.
 mod base;
 
 mod remote;
@@ -48,7 +48,7 @@ use crate::{
     access::AccessControl,
     base::ThisServer,
     commit::CleanupWorker,
-    engine::{Database, start_jobs},
+    engine::{Database, start_scheduler},
     fanout::DeliverySender,
     remote::{Remote, RemoteStorage},
 };
@@ -157,8 +157,8 @@ impl Node {
     /// Starts working on every kind of job.
     pub fn start_jobs(&self) {
         let (tasks, database) = (self.tasks(), self.database());
-        start_jobs(tasks, &database, DeliverySender(database.clone()));
-        start_jobs(tasks, &database, CleanupWorker(self.access()));
+        start_scheduler(tasks, &database, DeliverySender(database.clone()));
+        start_scheduler(tasks, &database, CleanupWorker(self.access()));
     }
 
     /// Waits until the writes that are under way or queued are on disk.

@@ -27,7 +27,7 @@ pub enum Effect {
     },
     /// Adds a row to [`TableId::CHANGES`]. Its key is one more than the last row's, as 19 decimal digits.
     AppendChange(String),
-    /// Drops strings that [`Snapshot::unused_strings`](crate::Snapshot::unused_strings) has found, unless an entry has
+    /// Drops strings that [`Store::unused_strings`](crate::Store::unused_strings) has found, unless an entry has
     /// come to use one since.
     DropStrings(UnusedStrings),
 }

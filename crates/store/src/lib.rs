@@ -53,6 +53,12 @@ pub trait Store: Send + Sync {
         Err(io::Error::from(io::ErrorKind::Unsupported).into())
     }
 
+    /// The interned strings that no entry uses any more, in groups that are each quick to drop. It reads the whole
+    /// log. Only LMDB interns strings.
+    async fn unused_strings(&self) -> Result<Vec<UnusedStrings>> {
+        Ok(Vec::new())
+    }
+
     /// What it takes on disk.
     async fn size_bytes(&self) -> Result<u64>;
 
@@ -121,12 +127,6 @@ pub trait Snapshot: Send {
 
     /// How many rows a table has. The number is stored, so this scans nothing. The store must have been upgraded.
     async fn row_count(&mut self, table: TableId) -> Result<u64>;
-
-    /// The interned strings that no entry uses any more, in groups that are each quick to drop. It reads the whole
-    /// log. Only LMDB interns strings.
-    async fn unused_strings(&mut self) -> Result<Vec<UnusedStrings>> {
-        Ok(Vec::new())
-    }
 }
 
 /// Exclusive access to the store. Dropping it undoes everything it did.

@@ -209,7 +209,7 @@ fn rows_are_counted_and_changes_are_numbered_also_in_a_copy() {
 async fn lmdb_drops_the_strings_that_no_entry_uses_and_spares_one_that_has_come_back() {
     let folder = tempfile::tempdir().unwrap();
     let store = Lmdb::open(folder.path()).unwrap();
-    let unused = async || store.snapshot().await.unwrap().unused_strings().await.unwrap();
+    let unused = async || store.unused_strings().await.unwrap();
     for schema in ["gone", "returning"] {
         let entry = record("cckv://o/a/b", 1, schema, "me", schema.len());
         write(&store, &[log(&entry), Effect::Retire(entry.cdid, Status::Deleted)]).await;

@@ -57,10 +57,6 @@ pub(crate) async fn withdraw_if_moved(view: &mut AccessView<'_>, ccid: &str) -> 
     Ok(withdraw_namespace(view, ccid, &Requester::guest()).await?.effects)
 }
 
-pub(super) async fn is_being_withdrawn(view: &mut AccessView<'_>, ccid: &str) -> Result<bool> {
-    PENDING_REMOVALS.contains(&mut *view.snapshot, &RemovalScope::Namespace(ccid.to_owned()).row_key()).await
-}
-
 /// For a write into a namespace that may still be being withdrawn. See [`finish_first`].
 pub(crate) async fn finish_withdrawal_first(
     view: &mut AccessView<'_>,

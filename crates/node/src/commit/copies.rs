@@ -55,18 +55,27 @@ pub(super) async fn store_policies(view: &mut View<'_>, record: &Record) -> Resu
         }
         effects.extend(text.map(|text| POLICY_COPIES.put(url, &text.to_string())));
     }
-    for timeline in &record.distributes {
-        let is_foreign =
-            !view.server.is_named(key::owner(timeline)) && !view.names_us(key::owner(timeline)).await?;
-        if is_foreign
-            && !has_room(view, &TIMELINE_POLICY_COPIES, timeline, MAX_TIMELINE_POLICY_COPIES).await?
-        {
-            return Err(Error::Refused(format!(
-                "distributes: this server sends to {MAX_TIMELINE_POLICY_COPIES} timelines on other servers, and takes no new one"
-            )));
+    check_room_for_timelines(view, &record.distributes).await?;
+    Ok(effects)
+}
+
+async fn check_room_for_timelines(view: &mut View<'_>, timelines: &[String]) -> Result<()> {
+    let mut new_copies = 0;
+    for timeline in timelines {
+        let is_local =
+            view.server.is_named(key::owner(timeline)) || view.names_us(key::owner(timeline)).await?;
+        if !is_local && !TIMELINE_POLICY_COPIES.contains(&mut *view.snapshot, timeline).await? {
+            new_copies += 1;
         }
     }
-    Ok(effects)
+    if new_copies > 0
+        && TIMELINE_POLICY_COPIES.count(&mut *view.snapshot).await? + new_copies > MAX_TIMELINE_POLICY_COPIES
+    {
+        return Err(Error::Refused(format!(
+            "distributes: this server sends to {MAX_TIMELINE_POLICY_COPIES} timelines on other servers, and takes no new one"
+        )));
+    }
+    Ok(())
 }
 
 async fn has_room(view: &mut View<'_>, table: &Table<String>, key: &str, max_rows: u64) -> Result<bool> {

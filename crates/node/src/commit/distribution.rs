@@ -46,7 +46,7 @@ pub(super) async fn distribute(
     Ok(decision)
 }
 
-/// Sends to one destination. `introduction` is read once for all of them.
+/// Sends to one destination. `author_entity` is read once for all of them.
 async fn send(
     view: &mut AccessView<'_>,
     commit: Commit<'_>,

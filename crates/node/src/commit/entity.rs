@@ -5,7 +5,7 @@ use precast_store::{Effect, Entity, Entry, Name, Role, Status};
 
 use super::{
     checks::check_not_ahead,
-    cleanup::{is_being_withdrawn, withdraw_if_moved},
+    cleanup::withdraw_if_moved,
     copies::remember_server,
     submission::{Operation, Submission},
 };
@@ -50,7 +50,7 @@ pub(crate) async fn decide_entity(
         );
     } else if !is_registering && !view.is_registered(author.as_str()).await? {
         return Err(Error::Refused("the author is not registered here; send the entity to register".into()));
-    } else if is_being_withdrawn(view, author.as_str()).await? {
+    } else if view.is_being_withdrawn(author.as_str()).await? {
         return Err(Error::Unavailable("its documents are still being withdrawn; send it again soon".into()));
     }
     if let Some(alias) = &entity.alias {

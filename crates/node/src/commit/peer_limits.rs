@@ -44,7 +44,9 @@ impl PeerLimiter {
         decision: &Decision,
     ) -> Result<()> {
         let author = submission.document.author.as_str();
-        if decision.effects.is_empty() || view.is_waiting() || view.names_us(author).await? {
+        // Events are stored too, in the change feed.
+        let is_idle = decision.effects.is_empty() && decision.events.is_empty();
+        if is_idle || view.is_waiting() || view.names_us(author).await? {
             return Ok(());
         }
         let deliveries =

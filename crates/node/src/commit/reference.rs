@@ -23,7 +23,11 @@ pub(super) async fn find_target(
     reference: &Reference,
 ) -> Result<Option<ReferenceTarget>> {
     let Ok(uri) = reference.href.parse::<Uri>() else { return Ok(None) };
-    let held = view.held(std::slice::from_ref(&uri)).await?;
+    let mut held = view.held(std::slice::from_ref(&uri)).await?;
+    // The record that protected it may be gone already.
+    if held[0].is_some() && view.is_being_withdrawn(&uri.owner.to_string()).await? {
+        held[0] = None;
+    }
     if let Some(readable) = (Gate { view, requester: author }).admit(held).await?.remove(0) {
         let entry = readable.entry();
         if entry.reference().is_some() {

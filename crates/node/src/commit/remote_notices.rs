@@ -52,7 +52,7 @@ pub(super) async fn decide_repeated_delete(
 }
 
 /// The targets' proofs are not checked. They only say where to look: the author has signed what is to go, and
-/// each row's policy says whether it may. A post whose subkey has been deleted could never be swept otherwise.
+/// each row's policy says whether it may. A post whose subkey has been deleted could never leave its timelines otherwise.
 async fn remove_from_timelines(
     view: &mut AccessView<'_>,
     services: &CommitServices,
@@ -152,25 +152,19 @@ async fn announce_association(
     else {
         return Ok(None);
     };
-    let mut events = Vec::new();
+    let mut channels = Vec::new();
     for channel in &target.distributes {
         if view.manages(channel.owner()).await? {
-            events.push(Announcement::of_association(
-                kind,
-                channel.as_str(),
-                uri,
-                association.ccfs(),
-                view.now,
-            ));
+            channels.push(channel.to_string());
         }
     }
-    if events.is_empty() {
+    let Some(event) = Announcement::of_association(kind, &channels, uri, association.ccfs(), view.now) else {
         return Ok(None);
-    }
+    };
     let Some(claim) = services.seen_notices.claim(submission.document.cdid) else {
         return Ok(Some(Decision::default()));
     };
-    let mut notice = Decision { events, ..Decision::default() };
+    let mut notice = Decision { events: vec![event], ..Decision::default() };
     notice.remarks.notice = Some(claim);
     Ok(Some(notice))
 }

@@ -69,6 +69,8 @@ impl<'a> Removal<'a> {
         for entry in entries {
             if let Role::Association(association) = &entry.role
                 && !self.taken.contains(&entry.cdid)
+                // In a withdrawal its target goes too, and subscribers are told of that.
+                && self.withdrawn_namespace.is_none()
                 && let Some(target) = view.snapshot.entry(Name::Record(&association.target)).await?
             {
                 self.decision.events.extend(Announcement::unassociated(entry, &target, view.now));

@@ -1,7 +1,7 @@
 //! The rows of the change feed: what each transaction did to the log, and the events that it raised.
 //!
-//! The writer derives a row from the effects themselves, so no way of writing can leave the feed out. A change names
-//! its document and holds none of it, so whoever reads the feed still has to pass the gate.
+//! The writer derives a row from the effects themselves, so no way of writing can leave the feed out. A local document
+//! is only named, so whoever reads the feed still has to pass the gate.
 
 use precast_protocol::{Cdid, Time};
 use precast_store::{Effect, TableId};

@@ -55,6 +55,13 @@ impl Database {
         Ok(self.store.size_bytes().await?)
     }
 
+    pub(crate) async fn drop_unused_strings(&self) -> Result<()> {
+        for strings in self.store.unused_strings().await? {
+            self.write(vec![Effect::DropStrings(strings)]).await?;
+        }
+        Ok(())
+    }
+
     /// The store as readers are to see it. Never hold it while waiting for a write or on the network.
     pub(crate) async fn snapshot(&self) -> Result<Box<dyn Snapshot + '_>> {
         let mut snapshot = self.raw_snapshot().await?;

@@ -25,68 +25,50 @@ impl<'a> MaskedSnapshot<'a> {
         Self { inner, pending }
     }
 
-    /// Gives the entry its future status, and says whether that is another.
-    async fn mask(&mut self, entry: &mut Entry) -> precast_store::Result<bool> {
-        let Some(status) = self.future_status(entry).await? else { return Ok(false) };
-        if entry.status == Status::Current {
-            entry.removed_at = Some(entry.received_at);
-        }
-        entry.status = status;
-        Ok(true)
-    }
+    /// Gives each entry its future status, and says for which that is another.
+    async fn mask(&mut self, mut entries: Vec<&mut Entry>) -> precast_store::Result<Vec<bool>> {
+        let target_names = Vec::from_iter(entries.iter().map(|entry| self.pending.target_to_check(entry)));
+        let names = Vec::from_iter(target_names.iter().flatten().copied());
+        let mut targets =
+            if names.is_empty() { Vec::new() } else { self.inner.entries(&names).await? }.into_iter();
+        let targets =
+            Vec::from_iter(target_names.iter().map(|name| name.and_then(|_| targets.next().flatten())));
 
-    async fn future_status(&mut self, entry: &Entry) -> precast_store::Result<Option<Status>> {
-        if !is_withdrawable(entry) {
-            return Ok(None);
-        }
-        if let Some(removal) = self.pending.removal_of(entry) {
-            return Ok(Some(removal.status()));
-        }
-        self.future_status_of_reference(entry).await
-    }
-
-    /// A Reference in a timeline goes with its target, if the requester may delete it. What is hidden must never show
-    /// again, so that counts only where the global policy says so. Any other shows until the job has reached it.
-    async fn future_status_of_reference(&mut self, row: &Entry) -> precast_store::Result<Option<Status>> {
-        let Some((href, record)) = row.generated_href().zip(row.record()) else { return Ok(None) };
-        let is_in_namespace = self.pending.covers_key(href);
-        let name = match href.parse() {
-            Ok(Uri { resource: Resource::Document(cdid), .. }) => Name::Cdid(cdid),
-            _ if is_in_namespace => Name::Record(href),
-            _ => return Ok(None),
+        let mask = |(entry, target): (&mut &mut Entry, Option<Entry>)| {
+            let with_target = || self.pending.removal_of_reference(entry, &target?);
+            let removal = self.pending.removal_of(entry).or_else(with_target);
+            let Some(removal) = removal.filter(|_| is_withdrawable(entry)) else { return false };
+            if entry.status == Status::Current {
+                entry.removed_at = Some(entry.received_at);
+            }
+            entry.status = removal.status();
+            true
         };
-        let timeline = key::parent(&record.key).unwrap_or_default();
-        let is_sent_here = |target: &Entry| {
-            target.status == Status::Current && target.distributes().iter().any(|it| it == timeline)
-        };
-        let Some(target) = self.inner.entry(name).await?.filter(is_sent_here) else { return Ok(None) };
-        let removes_row = |removal: &&PendingRemoval| {
-            let requester = &removal.requester["ccid"];
-            removal.removes_references && (requester == &row.author || requester == row.owner())
-        };
-        Ok(self.pending.removal_of(&target).filter(removes_row).map(PendingRemoval::status))
-    }
-
-    /// The entry that a name will stand for.
-    async fn resolve(
-        &mut self,
-        name: Name<'_>,
-        mut found: Option<Entry>,
-    ) -> precast_store::Result<Option<Entry>> {
-        // A removed timeline goes on protecting what was sent to it, so it has to be found as removed.
-        if let Name::Deleted(key) = name
-            && let Some(mut current) = self.inner.entry(Name::Record(key)).await?
-            && self.mask(&mut current).await?
-        {
-            return Ok(Some(current));
-        }
-        let Some(entry) = &mut found else { return Ok(None) };
-        let is_hidden = self.mask(entry).await? && !matches!(name, Name::Cdid(_));
-        Ok(found.filter(|_| !is_hidden))
+        Ok(entries.iter_mut().zip(targets).map(mask).collect())
     }
 }
 
 impl PendingRemovals {
+    /// The target of a Reference in a timeline, if that may be about to go.
+    fn target_to_check<'e>(&self, row: &'e Entry) -> Option<Name<'e>> {
+        let href = row.generated_href()?;
+        match href.parse() {
+            Ok(Uri { resource: Resource::Document(cdid), .. }) => Some(Name::Cdid(cdid)),
+            _ => self.covers_key(href).then_some(Name::Record(href)),
+        }
+    }
+
+    /// A Reference goes with its target, if the requester may delete it. What is hidden must never show again, so that
+    /// counts only where the global policy says so. Any other shows until the job has reached it.
+    fn removal_of_reference(&self, row: &Entry, target: &Entry) -> Option<&PendingRemoval> {
+        let (removal, timeline) = (self.removal_of(target)?, key::parent(&row.record()?.key)?);
+        let is_sent_here =
+            target.status == Status::Current && target.distributes().iter().any(|it| it == timeline);
+        let requester = &removal.requester["ccid"];
+        let may_delete = requester == &row.author || requester == row.owner();
+        (removal.removes_references && is_sent_here && may_delete).then_some(removal)
+    }
+
     fn removal_of(&self, entry: &Entry) -> Option<&PendingRemoval> {
         let of_target = match &entry.role {
             Role::Association(association) => self.by_target.get(&association.target),
@@ -117,11 +99,26 @@ impl Snapshot for MaskedSnapshot<'_> {
     }
 
     async fn entries(&mut self, names: &[Name<'_>]) -> precast_store::Result<Vec<Option<Entry>>> {
-        let mut entries = Vec::with_capacity(names.len());
-        for (&name, found) in names.iter().zip(self.inner.entries(names).await?) {
-            entries.push(self.resolve(name, found).await?);
-        }
-        Ok(entries)
+        // A removed timeline goes on protecting what was sent to it, so it has to be found as removed.
+        let mut asked = names.to_vec();
+        asked.extend(
+            names.iter().filter_map(|&name| {
+                if let Name::Deleted(key) = name { Some(Name::Record(key)) } else { None }
+            }),
+        );
+        let mut found = self.inner.entries(&asked).await?;
+        let mut masked = self.mask(found.iter_mut().flatten().collect()).await?.into_iter();
+        let mut found = Vec::from_iter(
+            found.into_iter().map(|entry| entry.map(|entry| (entry, masked.next() == Some(true)))),
+        );
+        let mut current = found.split_off(names.len()).into_iter();
+
+        let resolve = |(name, found): (&Name<'_>, Option<(Entry, bool)>)| match name {
+            Name::Cdid(_) => found,
+            Name::Deleted(_) => current.next().flatten().filter(|(_, is_masked)| *is_masked).or(found),
+            _ => found.filter(|(_, is_masked)| !is_masked),
+        };
+        Ok(names.iter().zip(found).map(resolve).map(|found| found.map(|(entry, _)| entry)).collect())
     }
 
     async fn list(&mut self, listing: &Listing<'_>) -> precast_store::Result<Vec<Entry>> {
@@ -129,13 +126,11 @@ impl Snapshot for MaskedSnapshot<'_> {
         let (mut shown, mut next) =
             (Vec::new(), Some(*listing).filter(|_| !self.pending.covers_set(listing.set)));
         while let Some(page) = next.filter(|_| shown.len() < listing.limit) {
-            let entries = self.inner.list(&page).await?;
+            let mut entries = self.inner.list(&page).await?;
             next = page.after(&entries).map(|following| Listing { limit: ENTRIES_PER_READ, ..following });
-            for mut entry in entries {
-                if !self.mask(&mut entry).await? || lists_removed {
-                    shown.push(entry);
-                }
-            }
+            let mut masked = self.mask(entries.iter_mut().collect()).await?.into_iter();
+            entries.retain(|_| masked.next() == Some(false) || lists_removed);
+            shown.extend(entries);
             tokio::task::consume_budget().await;
         }
         shown.truncate(listing.limit);
@@ -157,13 +152,15 @@ impl Snapshot for MaskedSnapshot<'_> {
                 (since, Order::Asc) => KeyListing { since, limit: ENTRIES_PER_READ, ..*listing },
                 (until, Order::Desc) => KeyListing { until, limit: ENTRIES_PER_READ, ..*listing },
             };
-            let children = self.inner.list_keys(&page).await?;
+            let mut children = self.inner.list_keys(&page).await?;
             let is_last_page = children.len() < page.limit;
-            for mut child in children {
+            let entries = children.iter_mut().filter_map(|child| child.entry.as_mut());
+            let mut masked = self.mask(entries.collect()).await?.into_iter();
+            for child in children {
                 // Bounds are inclusive, so a page starts with the last child of the one before.
                 let is_repeat = last_key.replace(child.key.clone()).as_ref() == Some(&child.key);
-                let is_hidden = match &mut child.entry {
-                    Some(entry) => self.mask(entry).await?,
+                let is_hidden = match child.entry {
+                    Some(_) => masked.next() == Some(true),
                     None => self.pending.covers_key(&child.key),
                 };
                 if !is_repeat && !is_hidden {

@@ -26,7 +26,7 @@ pub use changes::{Change, ChangeSet};
 pub(crate) use database::Database;
 pub(crate) use deferred_checks::debug_assert_not_on_writer;
 pub(crate) use jobs::{
-    JOBS, Job, JobHandler, JobKey, JobKind, JobOutcome, JobTables, QueueState, start_jobs,
+    JOBS, Job, JobHandler, JobKey, JobKind, JobOutcome, JobTables, QueueState, start_scheduler,
 };
 pub(crate) use mutation::{Mutation, Outcome, Plan};
 pub(crate) use namespaces::{FindHome, Home};

@@ -24,7 +24,7 @@ pub(crate) struct Plan<T = ()> {
     /// What realtime subscribers are told.
     pub(crate) events: Vec<Announcement>,
     pub(crate) output: T,
-    /// The plan only clears the way. Other writes get a turn, and then the mutation is decided again.
+    /// The plan only clears the way, as a step of a pending removal does. Other writes get a turn, and then the mutation is decided again.
     pub(crate) is_preparatory: bool,
 }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use precast_protocol::{Host, Owner, SignedDocument, key};
 
 use super::{
+    pending_removals::{PENDING_REMOVALS, RemovalScope},
     shared_tables::{ACCOUNTS, SERVER_DOMAINS},
     view::{Read, View},
 };
@@ -39,6 +40,13 @@ impl View<'_> {
 
     pub(crate) async fn is_registered(&mut self, ccid: &str) -> Result<bool> {
         ACCOUNTS.contains(&mut *self.snapshot, ccid).await
+    }
+
+    /// Whether a job is still removing this namespace. Only a write sees what is left of it.
+    pub(crate) async fn is_being_withdrawn(&mut self, ccid: &str) -> Result<bool> {
+        PENDING_REMOVALS
+            .contains(&mut *self.snapshot, &RemovalScope::Namespace(ccid.to_owned()).row_key())
+            .await
     }
 
     /// The hint is waited for only if the owner is not known yet.

@@ -142,7 +142,7 @@ async fn a_database_of_each_format_opens_whole_and_takes_commits() {
     for version in VERSIONS {
         let (folder, cluster) = Cluster::throw_away().unwrap();
         let (url, dump) = (cluster.url("postgres"), fixture(version).join("postgres.sql.gz"));
-        if !dump.exists() {
+        if !dump.exists() && VERSIONS.last() == Some(&version) {
             succeeds(&mut precast(
                 data_folder(version).path(),
                 &format!("migrate-store --from . --to {url}"),
@@ -152,10 +152,12 @@ async fn a_database_of_each_format_opens_whole_and_takes_commits() {
         }
         fs::write(folder.path().join("dump.sql"), unpack(&dump)).unwrap();
         cluster::psql(&url, &format!("\\include {}/dump.sql", folder.path().display()));
+        assert_eq!(cluster::psql(&url, "SELECT max(number) FROM migrations"), version.to_string());
         expect_whole(&Server::in_database(&url, key(1), time(NOW)).await, version).await;
 
-        // A replica of the first release begins every transaction by reading this column.
-        let columns = "SELECT count(*) FROM information_schema.columns WHERE column_name = 'last_bulletin'";
+        // A replica of the first release begins every transaction by reading one of these columns.
+        let columns = "SELECT count(*) FROM information_schema.columns WHERE table_name = 'state' \
+            AND column_name IN ('last_bulletin', 'generation')";
         assert_eq!(cluster::psql(&url, columns), "0");
     }
 }

@@ -28,7 +28,7 @@ use self::{
     snapshot::LmdbSnapshot,
     writer::Writer,
 };
-use crate::{Begun, Error, Result, Snapshot, Store, Transaction};
+use crate::{Begun, Error, Result, Snapshot, Store, Transaction, UnusedStrings};
 
 /// A store in a folder of its own. Several processes may have it open at once.
 pub struct Lmdb {
@@ -65,6 +65,11 @@ impl Lmdb {
             lock_file: File::open(folder.join("lock.mdb"))?,
         })
     }
+
+    async fn read(&self) -> Result<LmdbSnapshot<'_>> {
+        let (txn, permit) = self.map.read().await?;
+        Ok(LmdbSnapshot { txn, tables: &self.tables, permit: Some(permit) })
+    }
 }
 
 fn open_tables(env: &Env<WithoutTls>) -> Result<Tables> {
@@ -85,8 +90,11 @@ fn open_tables(env: &Env<WithoutTls>) -> Result<Tables> {
 #[async_trait]
 impl Store for Lmdb {
     async fn snapshot(&self) -> Result<Box<dyn Snapshot + '_>> {
-        let (txn, permit) = self.map.read().await?;
-        Ok(Box::new(LmdbSnapshot { txn, tables: &self.tables, permit: Some(permit) }))
+        Ok(Box::new(self.read().await?))
+    }
+
+    async fn unused_strings(&self) -> Result<Vec<UnusedStrings>> {
+        strings::find_unused(self).await
     }
 
     async fn size_bytes(&self) -> Result<u64> {

@@ -7,11 +7,9 @@ use super::{
     layout::{Counted, Counter, END, Facet, List, Posting, StoredCount, Tables, cdid_in, decode, encode},
     map::Permit,
     reader::{ALL_TIME, Reader},
-    strings,
 };
 use crate::{
     Child, Count, Entry, KeyListing, Listing, Name, Position, Reach, Result, Set, Snapshot, TableId,
-    UnusedStrings,
 };
 
 /// Reads run on the caller's thread: a look-up in mapped memory costs less than handing it to another.
@@ -115,9 +113,5 @@ impl Snapshot for LmdbSnapshot<'_> {
 
     async fn row_count(&mut self, table: TableId) -> Result<u64> {
         self.reader().row_count(table)
-    }
-
-    async fn unused_strings(&mut self) -> Result<Vec<UnusedStrings>> {
-        strings::find_unused(self).await
     }
 }

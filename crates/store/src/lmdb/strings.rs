@@ -12,9 +12,9 @@ use std::{
 use precast_protocol::{Time, key};
 
 use super::{
+    Lmdb,
     layout::{Sequence, decode, decode_entry, encode},
     reader::Reader,
-    snapshot::LmdbSnapshot,
     writer::Writer,
 };
 use crate::{Entry, Result, Role, UnusedStrings};
@@ -36,11 +36,12 @@ fn strings_of(entry: &Entry) -> [&str; 5] {
     [&entry.schema, &entry.author, entry.owner(), first, second]
 }
 
-pub(super) async fn find_unused(snapshot: &mut LmdbSnapshot<'_>) -> Result<Vec<UnusedStrings>> {
+/// Each step has a snapshot of its own, since the map cannot grow while one is open.
+pub(super) async fn find_unused(store: &Lmdb) -> Result<Vec<UnusedStrings>> {
     // Hashes take less memory. A collision only keeps a string.
     let (hasher, mut used, mut checked_until) = (RandomState::new(), HashSet::new(), Time::MIN);
     loop {
-        let entries = snapshot.reader().entries_after(checked_until)?;
+        let entries = store.read().await?.reader().entries_after(checked_until)?;
         let Some(last) = entries.last() else { break };
         checked_until = last.received_at;
         used.extend(entries.iter().flat_map(strings_of).map(|string| hasher.hash_one(string)));
@@ -48,7 +49,7 @@ pub(super) async fn find_unused(snapshot: &mut LmdbSnapshot<'_>) -> Result<Vec<U
     }
     let (mut unused, mut after) = (Vec::new(), None);
     while unused.len() < ITEMS_PER_STEP * MAX_STEPS {
-        let strings = snapshot.reader().strings_after(after.as_deref())?;
+        let strings = store.read().await?.reader().strings_after(after.as_deref())?;
         let Some(last) = strings.last() else { break };
         after = Some(last.clone());
         unused.extend(strings.into_iter().filter(|string| !used.contains(&hasher.hash_one(string.as_str()))));

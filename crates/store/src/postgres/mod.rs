@@ -85,7 +85,8 @@ impl Postgres {
 #[async_trait]
 impl Store for Postgres {
     async fn snapshot(&self) -> Result<Box<dyn Snapshot + '_>> {
-        Ok(Box::new(PostgresSnapshot::open(Session::take(&self.readers, READ_TIMEOUT).await?).await?))
+        let session = Session::take(&self.readers, READ_TIMEOUT).await?;
+        Ok(Box::new(PostgresSnapshot::open(session, self.is_upgraded.load(Relaxed)).await?))
     }
 
     fn begin(&self) -> Begun<'_> {

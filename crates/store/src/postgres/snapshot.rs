@@ -4,12 +4,18 @@ use async_trait::async_trait;
 use precast_protocol::Cdid;
 
 use super::{
-    listings, names,
+    listings, migration, names,
     row::{ack_kind, read_cdid, read_text, using},
     session::{Parameters, Session, digest},
     tables,
 };
 use crate::{Child, Count, Entry, KeyListing, Listing, Name, Reach, Result, Set, Snapshot, TableId};
+
+const STATE: &str = "SELECT cache_generation, format FROM state";
+
+/// Another process may migrate the database at any time.
+const STATE_IN_ANY_FORMAT: &str = "SELECT coalesce(s->'cache_generation', s->'generation')::bigint, \
+    coalesce((s->'format')::bigint, 1) FROM state, to_jsonb(state) AS s";
 
 /// A read-only transaction with a session of its own, or a look into the writer's.
 pub(super) struct PostgresSnapshot<S> {
@@ -18,14 +24,13 @@ pub(super) struct PostgresSnapshot<S> {
 }
 
 impl PostgresSnapshot<Session> {
-    pub(super) async fn open(mut session: Session) -> Result<Self> {
+    pub(super) async fn open(mut session: Session, is_upgraded: bool) -> Result<Self> {
         session.is_in_transaction = true;
+        let text = if is_upgraded { STATE } else { STATE_IN_ANY_FORMAT };
         // The two share a round trip, and the second fixes what the transaction sees.
         let begin = session.run("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY");
-        let ((), state) = futures_util::try_join!(
-            begin,
-            session.query("SELECT generation FROM state", Parameters::default())
-        )?;
+        let ((), state) = futures_util::try_join!(begin, session.query(text, Parameters::default()))?;
+        migration::check(state[0].try_get(1)?)?;
         Ok(Self { generation: Some(state[0].try_get::<_, i64>(0)? as u64), session })
     }
 }

@@ -208,8 +208,9 @@ impl Transaction for Writer {
         // The generation follows the clock too, so that none comes again after the database has been restored.
         let mut parameters = Parameters::default();
         let text = format!(
-            "UPDATE state SET last_receipt = {}, generation = CASE WHEN {} \
-             THEN greatest(generation + 1, (extract(epoch FROM clock_timestamp()) * 1e6)::bigint) ELSE generation END",
+            "UPDATE state SET last_receipt = {}, cache_generation = CASE WHEN {} \
+             THEN greatest(cache_generation + 1, (extract(epoch FROM clock_timestamp()) * 1e6)::bigint) \
+             ELSE cache_generation END",
             parameters.bind(self.last_receipt),
             parameters.bind(self.raises_generation),
         );

@@ -24,6 +24,7 @@ pub(crate) struct Job<W> {
 }
 
 impl<W> Job<W> {
+    /// `id` only has to differ from that of a job that is due at the same time in the same queue.
     pub(crate) fn new(id: String, work: W, expires_at: Time) -> Self {
         Self { id, work, expires_at_nanos: expires_at.unix_nanos(), attempts: 0, error: None }
     }

@@ -15,4 +15,4 @@ mod worker;
 pub(crate) use handler::{JobHandler, JobOutcome};
 pub(crate) use job::{Job, JobKey, QueueState};
 pub(crate) use kind::{JOBS, JobKind, JobTables};
-pub(crate) use scheduler::start_jobs;
+pub(crate) use scheduler::start_scheduler;

@@ -28,7 +28,7 @@ const SCAN_INTERVAL: Duration = Duration::from_secs(3);
 const FORGET_INTERVAL: Duration = Duration::from_hours(1);
 
 /// Runs a handler's jobs in the background, for as long as the server lives.
-pub(crate) fn start_jobs<H: JobHandler>(tasks: &Tasks, database: &Database, handler: H) {
+pub(crate) fn start_scheduler<H: JobHandler>(tasks: &Tasks, database: &Database, handler: H) {
     let (database, handler) = (database.clone(), Arc::new(handler));
     tasks.spawn(H::KIND.name, move || {
         let (found, scans) = mpsc::channel(1);

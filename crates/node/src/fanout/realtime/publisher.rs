@@ -53,7 +53,11 @@ impl Publisher {
             let rows = self.feed.read(*position, ROWS_PER_READ).await?;
             let rows = rows.ok_or_else(|| Error::internal("some are no longer in the change feed"))?;
             for row in &rows {
-                for events in row.events.chunks(EVENTS_PER_TURN) {
+                let on_channels =
+                    row.events.iter().flat_map(|event| event.sources().map(move |source| (source, event)));
+                let heard =
+                    Vec::from_iter(on_channels.filter(|(source, _)| self.subscribers.has_any(source)));
+                for events in heard.chunks(EVENTS_PER_TURN) {
                     self.send(events).await?;
                 }
                 *position += 1;
@@ -65,15 +69,10 @@ impl Publisher {
         Ok(())
     }
 
-    async fn send(&self, events: &[Announcement]) -> Result<()> {
-        let heard: Vec<&Announcement> =
-            events.iter().filter(|it| self.subscribers.has_any(&it.event.source)).collect();
-        if heard.is_empty() {
-            return Ok(());
-        }
+    async fn send(&self, events: &[(&str, &Announcement)]) -> Result<()> {
         let texts = loop {
             let lookups = Lookups::within(&self.access.database.remote, MAX_LOOKUP_WAIT);
-            match self.access.read_with(lookups, Redaction(&heard)).await {
+            match self.access.read_with(lookups, Redaction(events)).await {
                 // Starting the row again would send its earlier events twice.
                 Err(Error::StoreAway(_)) => tokio::time::sleep(MAX_LOOKUP_WAIT).await,
                 texts => break texts?,

@@ -12,14 +12,16 @@ use crate::{
 };
 
 /// §3.2. A document that is no longer held is left out too: its policy may have gone with it.
-pub(super) struct Redaction<'a>(pub(super) &'a [&'a Announcement]);
+///
+/// Each announcement comes with the one of its channels that is meant.
+pub(super) struct Redaction<'a>(pub(super) &'a [(&'a str, &'a Announcement)]);
 
 impl<'a> AccessRead for Redaction<'a> {
     /// Each event's source and JSON.
     type Answer = Vec<(&'a str, Arc<str>)>;
 
     async fn run(&self, view: &mut AccessView<'_>) -> Result<Self::Answer> {
-        let cdids = self.0.iter().filter_map(|announcement| announcement.document).map(Cdid::from_bytes);
+        let cdids = self.0.iter().filter_map(|(_, announcement)| announcement.document).map(Cdid::from_bytes);
         let mut entries = view.snapshot.entries(&Vec::from_iter(cdids.map(Name::Cdid))).await?;
         entries.iter_mut().for_each(|entry| _ = entry.take_if(|entry| !entry.is_held()));
         let mut gate = Gate { view, requester: &Requester::guest() };
@@ -27,8 +29,9 @@ impl<'a> AccessRead for Redaction<'a> {
         gate.attach_targets(&mut documents).await?;
 
         let (mut documents, mut texts) = (documents.into_iter(), Vec::new());
-        for announcement in self.0 {
+        for &(source, announcement) in self.0 {
             let mut event = announcement.event.clone();
+            event.source = source.into();
             let foreign = announcement.foreign.clone();
             match announcement.document.map(|_| documents.next().flatten()) {
                 Some(Some(document)) => {
@@ -43,10 +46,7 @@ impl<'a> AccessRead for Redaction<'a> {
             // Another server's timeline gets the event from there, through the relay.
             if event.association.is_none() || view.home(key::owner(&event.source), None).await? == Home::Here
             {
-                texts.push((
-                    announcement.event.source.as_str(),
-                    serde_json::to_string(&event).map_err(Error::internal)?.into(),
-                ));
+                texts.push((source, serde_json::to_string(&event).map_err(Error::internal)?.into()));
             }
         }
         Ok(texts)

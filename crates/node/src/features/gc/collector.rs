@@ -5,7 +5,7 @@ use std::time::Duration;
 use precast_protocol::{Order, Time, key, schema};
 use precast_store::{Effect, Entry, Listing, Name, Position, Reach, Set, Status};
 
-use super::copies::remove_unused_copies;
+use super::{copies::remove_unused_copies, servers::forget_blocked_servers};
 use crate::{
     access::is_subkey_record,
     base::{BACKDATE_WINDOW, Result, Tasks},
@@ -59,12 +59,10 @@ impl GarbageCollector {
         self.feed.trim().await?;
         let documents = self.collect_documents().await?;
         remove_unused_copies(&self.database).await?;
+        forget_blocked_servers(&self.database).await?;
         // Only an entry that leaves the log can leave a string unused.
         if documents > 0 {
-            let unused = self.database.raw_snapshot().await?.unused_strings().await?;
-            for strings in unused {
-                self.database.write(vec![Effect::DropStrings(strings)]).await?;
-            }
+            self.database.drop_unused_strings().await?;
         }
         Ok(documents)
     }

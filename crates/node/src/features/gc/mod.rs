@@ -2,5 +2,6 @@
 
 mod collector;
 mod copies;
+mod servers;
 
 pub use collector::GarbageCollector;

@@ -15,7 +15,7 @@ pub(super) struct History {
     leavers: HashSet<String>,
     /// The keys whose latest record has a policy and cannot be taken, each with that line's number.
     lost_locks: HashMap<String, usize>,
-    /// By target, the rows that a delete's sweep cannot find: those for another server's documents, and those with a
+    /// By target, the rows that a delete would not find: those for another server's documents, and those with a
     /// URI of the older form.
     rows: BTreeMap<String, Vec<String>>,
     /// When each key was last deleted, and when what is below it was.

@@ -54,8 +54,10 @@ async fn a_new_policy_is_refused_until_unused_copies_are_collected_and_one_in_us
 #[tokio::test]
 async fn a_new_timeline_on_another_server_is_refused_until_unused_copies_are_collected() {
     let alice = Server::start().await.user().await;
-    fill(&alice.server, TIMELINE_POLICY_COPIES, 100_000, "").await;
-    let post = |timeline: &str| record(&alice.key("post")).distribute(timeline);
+    fill(&alice.server, TIMELINE_POLICY_COPIES, 99_999, "").await;
+    let post = |parent: &str| {
+        record(&alice.key("post")).distribute(format!("{parent}/1")).distribute(format!("{parent}/2"))
+    };
     alice.commit(post("cckv://far.test/cats")).await.expect_error(403, "100000 timelines");
     alice.write(post(&alice.key("home"))).await;
     alice.server.node.gc().collect().await.unwrap();
@@ -63,7 +65,7 @@ async fn a_new_timeline_on_another_server_is_refused_until_unused_copies_are_col
 }
 
 #[tokio::test]
-async fn a_new_server_is_refused_and_a_known_one_is_not() {
+async fn a_new_server_is_refused_until_a_blocked_one_is_collected() {
     let [a, b, c] = network().await;
     let (alice, [bob, beth], carol) = (a.user().await, b.users().await, c.user().await);
     alice.put(&["post"]).await;
@@ -71,7 +73,11 @@ async fn a_new_server_is_refused_and_a_known_one_is_not() {
     fill(&a, SERVERS, 16_383, "{}").await;
     let like = Draft::association(alice.key("post"), "like", json!({}));
     a.commit(&carol.introduce(like.clone()).await).await.expect_error(400, "16384 other servers");
-    a.commit(&beth.introduce(like).await).await.expect(200);
+    a.commit(&beth.introduce(like.clone()).await).await.expect(200);
+
+    a.node.tags().add("filler-0.test", &[precast_node::BLOCKED.into()]).await.unwrap();
+    a.node.gc().collect().await.unwrap();
+    a.commit(&carol.introduce(like).await).await.expect(200);
 }
 
 #[tokio::test]

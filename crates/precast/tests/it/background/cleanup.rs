@@ -170,3 +170,27 @@ async fn a_new_post_at_that_key_keeps_only_its_own_likes() {
         (json!({"like": 2}), 2)
     );
 }
+
+#[tokio::test]
+async fn a_reference_learns_nothing_of_a_private_post_whose_parent_has_gone_first() {
+    let server = without_jobs().await;
+    let [alice, bob] = server.users().await;
+    alice.write(record(&alice.key("diary")).policy(private())).await;
+    let entry = |number| record(&alice.key(&format!("diary/{number}"))).schema("secret");
+    alice.write_all((0..MANY).map(entry)).await;
+    close(&alice).await;
+
+    bob.write(Draft::reference(bob.key("guess"), &alice.key("diary/199"))).await;
+    assert_eq!(bob.query("prefix=cckv://&schema=secret").await.paths(), [""; 0]);
+}
+
+#[tokio::test]
+async fn closing_announces_only_deletes() {
+    let server = Server::start().await;
+    let [alice, bob] = server.users().await;
+    alice.put(&["post"]).await;
+    bob.write(Draft::association(alice.key("post"), "like", 1)).await;
+    let mut socket = Socket::open(&server, &[&alice.key("post")]).await;
+    close(&alice).await;
+    assert_eq!(Vec::from_iter(socket.events().await.iter().map(|event| &event["type"])), ["deleted"]);
+}

@@ -8,7 +8,7 @@ use std::sync::{
 use async_trait::async_trait;
 use futures_util::{future::LocalBoxFuture, stream::BoxStream};
 use precast_protocol::Time;
-use precast_store::{Begun, Effect, Error, Result, Snapshot, Store, Transaction};
+use precast_store::{Begun, Effect, Error, Result, Snapshot, Store, Transaction, UnusedStrings};
 
 pub(crate) struct FaultyStore {
     inner: Arc<dyn Store>,
@@ -45,6 +45,10 @@ impl Store for FaultyStore {
 
     fn rebuild<'a>(&'a self, report: &'a mut dyn FnMut(u64)) -> LocalBoxFuture<'a, Result<()>> {
         self.inner.rebuild(report)
+    }
+
+    async fn unused_strings(&self) -> Result<Vec<UnusedStrings>> {
+        self.inner.unused_strings().await
     }
 
     async fn size_bytes(&self) -> Result<u64> {

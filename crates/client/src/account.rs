@@ -48,6 +48,11 @@ impl Client {
     /// stall other clients' paging (CIP-5 §3.3). None is dated ahead of the clock, where it would beat a later
     /// write, so this waits when asked for more than a thousand a second.
     pub async fn sign(&self, draft: &Draft) -> Result<SignedDocument> {
+        self.sign_after(draft, Time::MIN).await
+    }
+
+    /// The document is dated after `earlier`, even if that is ahead of the clock.
+    pub(crate) async fn sign_after(&self, draft: &Draft, earlier: Time) -> Result<SignedDocument> {
         let account = self.account()?;
         let now = (self.0.clock)();
         let created_at = {
@@ -58,7 +63,7 @@ impl Client {
         if let Ok(ahead) = u64::try_from(created_at.unix_nanos() - now.unix_nanos()) {
             tokio::time::sleep(Duration::from_nanos(ahead)).await;
         }
-        let mut signed = account.signer.sign(draft, created_at);
+        let mut signed = account.signer.sign(draft, created_at.max(earlier + MILLISECOND));
         signed.parse().map_err(Error::invalid)?;
         signed.references.extend(
             account.entity.clone().map(|entity| (format!("cckv://{}", account.signer.ccid()), entity)),

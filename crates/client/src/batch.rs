@@ -15,13 +15,14 @@ use url::{Position, Url};
 
 use crate::{
     Client, Error, Request, Result,
+    json_batch::Links,
     request::{Message, Reader},
 };
 
 /// More than a part's delimiter and headers take.
 const PART_OVERHEAD_BYTES: usize = 256;
 
-/// Requests for [`Client::run`], which the server carries out in order. A batch is not atomic.
+/// Requests for [`Client::run`], which the server carries out in order. Only its [groups](Self::add_atomic) are atomic.
 ///
 /// ```no_run
 /// # async fn example(client: precast_client::Client) -> precast_client::Result<()> {
@@ -40,6 +41,7 @@ const PART_OVERHEAD_BYTES: usize = 256;
 pub struct Batch {
     id: u64,
     messages: Vec<Message>,
+    links: Vec<Links>,
 }
 
 /// The claim to one answer of a [`Batch`].
@@ -63,13 +65,32 @@ impl Batch {
     /// An empty batch.
     pub fn new() -> Self {
         static LAST_ID: AtomicU64 = AtomicU64::new(0);
-        Self { id: LAST_ID.fetch_add(1, Relaxed), messages: Vec::new() }
+        Self { id: LAST_ID.fetch_add(1, Relaxed), messages: Vec::new(), links: Vec::new() }
     }
 
     /// Appends a request. There is no ceiling: a long batch is sent in pieces.
     pub fn add<T>(&mut self, request: Request<T>) -> Ticket<T> {
         self.messages.push(request.message);
+        self.links.push(Links::default());
         Ticket { batch: self.id, index: self.messages.len() - 1, read: request.read }
+    }
+
+    /// Appends up to 256 commits that apply all or none. If one fails, the others fail with the status 424.
+    pub fn add_atomic<T>(&mut self, commits: impl IntoIterator<Item = Request<T>>) -> Vec<Ticket<T>> {
+        let first = self.messages.len();
+        let tickets = commits.into_iter().map(|commit| self.add(commit)).collect();
+        self.links[first..].iter_mut().for_each(|links| links.group = Some(first));
+        tickets
+    }
+
+    /// Lets a request run only if an earlier one has succeeded. If not, it fails with the status 424.
+    ///
+    /// # Panics
+    ///
+    /// If a ticket is from another batch.
+    pub fn add_dependency<T, U>(&mut self, later: &Ticket<T>, earlier: &Ticket<U>) {
+        assert!(later.batch == self.id && earlier.batch == self.id, "the ticket is from another batch");
+        self.links[later.index].depends_on.push(earlier.index);
     }
 }
 
@@ -105,7 +126,11 @@ impl Client {
     /// If a piece fails as a whole, the answers before it are kept and the requests after it are not sent.
     pub async fn run(&self, batch: Batch) -> Answers {
         let mut responses = vec![None; batch.messages.len()];
-        if let Err(error) = self.run_into(&batch.messages, &mut responses).await {
+        let sent = match batch.links.iter().any(|links| *links != Links::default()) {
+            true => self.run_linked(&batch.messages, &batch.links, &mut responses).await,
+            false => self.run_into(&batch.messages, &mut responses).await,
+        };
+        if let Err(error) = sent {
             let unanswered = responses.iter_mut().filter(|response| response.is_none());
             unanswered.for_each(|response| *response = Some(Err(Error::NotSent(Box::new(error.clone())))));
         }
@@ -203,8 +228,7 @@ impl Client {
 fn fitting(queue: &[Addressed<'_>], batch_url: &Url, max_parts: usize) -> usize {
     let mut bytes = PART_OVERHEAD_BYTES;
     let fits = |part: &&Addressed<'_>| {
-        bytes +=
-            PART_OVERHEAD_BYTES + part.url.as_str().len() + part.message.body.as_ref().map_or(0, Bytes::len);
+        bytes += PART_OVERHEAD_BYTES + part.url.as_str().len() + part.message.size_bytes();
         bytes <= MAX_BYTES && part.url.origin() == batch_url.origin()
     };
     queue.iter().take(max_parts).take_while(fits).count()

@@ -42,7 +42,8 @@ impl Request<Manifest> {
                 .ok_or_else(|| Error::malformed("a template of the manifest is too long"))
         };
         let mut request = Self::new(Method::GET, Target::Resolve(timeline.into()), None, read);
-        request.message.accept = Some("application/chunkline+json");
+        request = request
+            .header(http::header::ACCEPT, http::HeaderValue::from_static("application/chunkline+json"));
         request
     }
 }

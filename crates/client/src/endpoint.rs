@@ -30,6 +30,16 @@ impl Client {
         self.expand(template, &context).await
     }
 
+    /// Fails, and says what follows from that, unless the server offers an endpoint.
+    pub(crate) async fn require(&self, name: &str, consequence: &str) -> Result<()> {
+        match self.template(name).await {
+            Err(Error::Unsupported(problem)) => {
+                Err(Error::Unsupported(format!("{problem}, so {consequence}")))
+            }
+            other => other.map(drop),
+        }
+    }
+
     pub(crate) async fn takes(&self, name: &str, variable: &str) -> Result<bool> {
         Ok(has_variable(self.template(name).await?, variable))
     }

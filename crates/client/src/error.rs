@@ -59,6 +59,11 @@ impl Error {
         if let Self::Status { status, .. } = self { Some(*status) } else { None }
     }
 
+    /// The server's code for the error, such as `resync` or `outdated`, if it refused and gave one.
+    pub fn code(&self) -> Option<&str> {
+        if let Self::Status { code, .. } = self { code.as_deref() } else { None }
+    }
+
     pub(crate) fn from_response(response: &Response<Bytes>) -> Self {
         let json: Value = serde_json::from_slice(response.body()).unwrap_or_default();
         let text = String::from_utf8_lossy(response.body());

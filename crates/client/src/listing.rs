@@ -11,7 +11,7 @@ use url::Url;
 use crate::{Client, Error, Result, endpoint::Variables, transport::json};
 
 /// The ceiling of precast and of the Go reference server. Others lower it to their own.
-const FULL_PAGE: u32 = 100;
+pub(crate) const FULL_PAGE: u32 = 100;
 
 /// Anything that a server gives in pages, such as a [`Query`](crate::Query).
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -31,7 +31,7 @@ impl Listing {
         self
     }
 
-    fn get(&self, name: &str) -> Option<&str> {
+    pub(crate) fn get(&self, name: &str) -> Option<&str> {
         self.variables.iter().find(|(other, _)| *other == name).map(|(_, value)| value.as_str())
     }
 

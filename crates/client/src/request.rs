@@ -1,11 +1,21 @@
+use std::time::Duration;
+
 use bytes::Bytes;
-use http::{HeaderValue, Method, Response, header::ACCEPT};
+use http::{
+    HeaderMap, HeaderName, HeaderValue, Method, Response,
+    header::{IF_MATCH, IF_NONE_MATCH},
+};
 use precast_protocol::{Page, SignedDocument, Uri, Warning, endpoint};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use url::Url;
 
-use crate::{Client, Error, Listing, Result, client::request, endpoint::Variables, transport::json};
+use crate::{
+    Client, Error, Listing, Result,
+    client::request,
+    endpoint::Variables,
+    transport::{ExtraTime, json},
+};
 
 pub(crate) type Reader<T> = fn(Response<Bytes>) -> Result<T>;
 
@@ -23,8 +33,10 @@ pub struct Request<T> {
 pub(crate) struct Message {
     pub(crate) method: Method,
     target: Target,
-    pub(crate) body: Option<Bytes>,
-    pub(crate) accept: Option<&'static str>,
+    body: Option<Bytes>,
+    headers: HeaderMap,
+    /// How long the server may hold its answer on purpose.
+    pub(crate) wait: Duration,
 }
 
 #[derive(Clone, Debug)]
@@ -96,8 +108,17 @@ impl Request<Response<Bytes>> {
 }
 
 impl<T> Request<T> {
+    /// Sets a header. A write with `If-Match` or `If-None-Match` is sent only to a server that obeys those.
+    pub fn header(mut self, name: HeaderName, value: HeaderValue) -> Self {
+        self.message.headers.insert(name, value);
+        self
+    }
+
     pub(crate) fn new(method: Method, target: Target, body: Option<Bytes>, read: Reader<T>) -> Self {
-        Self { message: Message { method, target, body, accept: None }, read }
+        Self {
+            message: Message { method, target, body, headers: HeaderMap::new(), wait: Duration::ZERO },
+            read,
+        }
     }
 
     pub(crate) fn get(endpoint: &'static str, variables: Variables, read: Reader<T>) -> Self {
@@ -127,7 +148,18 @@ impl Message {
         self.method.is_idempotent() || matches!(self.target, Target::Endpoint(endpoint::COMMIT, _))
     }
 
+    pub(crate) fn size_bytes(&self) -> usize {
+        let headers =
+            self.headers.iter().map(|(name, value)| name.as_str().len() + value.len() + ": \r\n".len());
+        headers.sum::<usize>() + self.body.as_ref().map_or(0, Bytes::len)
+    }
+
     pub(crate) async fn url(&self, client: &Client) -> Result<Url> {
+        if !self.method.is_safe()
+            && [IF_MATCH, IF_NONE_MATCH].iter().any(|name| self.headers.contains_key(name))
+        {
+            client.require(endpoint::JSON_BATCH, "it would ignore the condition of this write").await?;
+        }
         match &self.target {
             Target::Endpoint(name, variables) => client.endpoint(name, variables).await,
             Target::Resolve(uri) => client.resolve_url(&uri.parse::<Uri>().map_err(Error::invalid)?).await,
@@ -148,7 +180,8 @@ impl Message {
         let content_type = self.body.as_ref().map(|_| "application/json");
         let mut request =
             request(self.method.clone(), target, content_type, self.body.clone().unwrap_or_default())?;
-        request.headers_mut().extend(self.accept.map(|accept| (ACCEPT, HeaderValue::from_static(accept))));
+        request.headers_mut().extend(self.headers.clone());
+        request.extensions_mut().insert(ExtraTime(self.wait));
         Ok(request)
     }
 

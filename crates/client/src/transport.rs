@@ -24,6 +24,10 @@ const MAX_WAIT: Duration = Duration::from_secs(60);
 #[doc(hidden)]
 pub type Egress = Arc<dyn Fn(Url) -> Result<(reqwest::Client, Url)> + Send + Sync>;
 
+/// As an extension of a request, it is added to the time limit.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct ExtraTime(pub(crate) Duration);
+
 #[derive(Clone)]
 pub(crate) struct Transport {
     pub(crate) egress: Egress,
@@ -62,7 +66,9 @@ impl Transport {
 
     async fn attempt(&self, request: Request<Bytes>) -> Result<Response<Bytes>> {
         let host = host_of(request.uri());
-        self.in_time(&host, async { self.read(self.open(request).await?).await }).await
+        let ExtraTime(extra) = request.extensions().get().copied().unwrap_or_default();
+        let patient = Self { timeout: self.timeout.saturating_add(extra), ..self.clone() };
+        patient.in_time(&host, async { patient.read(patient.open(request).await?).await }).await
     }
 
     /// Sends a request once, and waits only for the head of its answer.

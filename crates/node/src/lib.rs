@@ -27,19 +27,21 @@ pub use base::{
     Clock, Cursor, Error, PEER_UNAVAILABLE, PeerLimits, Rate, RateLimiter, Registration, Result, Settings,
     Tasks,
 };
-pub use commit::Committer;
+pub use commit::{CommitRequest, Committer, ExpectedVersion, Precondition};
 pub use engine::{Change, ChangeFeed, ChangeSet};
 pub use fanout::{Realtime, Subscription};
 pub use features::{
-    Accounts, CheckStage, Checker, Exporter, Findings, GarbageCollector, GivenUp, ImportFailure, Importer,
-    Invite, Monitoring, Pass, PeerReport, Peers, Reports, State, StoredSettings, Tags, Takeover,
-    TakeoverSummary, User, invite,
+    Accounts, Changes, ChangesPage, ChangesRequest, CheckStage, Checker, Exporter, Findings,
+    GarbageCollector, GivenUp, ImportFailure, Importer, Invite, Monitoring, Pass, PeerReport, Peers, Reports,
+    Search, SearchOutput, Searcher, State, StoredSettings, Tags, Takeover, TakeoverSummary, User, Waiter,
+    invite,
 };
 use precast_protocol::{Host, SecretKey};
 pub use precast_store::Side;
 use precast_store::Store;
 pub use read::{
-    Acks, Associations, CHUNK_SECONDS, Counts, Next, Page, Query, Reader, Resolved, Selection, Window,
+    Acks, Associations, CHUNK_SECONDS, Counts, KeyRange, Next, Page, Query, Reader, Resolved, Selection,
+    Window,
 };
 pub use remote::{FAILURE_KNOWN_FOR, Outbound, SERVER_AGENT};
 use tokio_util::sync::DropGuard;
@@ -61,10 +63,12 @@ pub struct Node(Arc<Parts>);
 struct Parts {
     access: AccessControl,
     authenticator: Authenticator,
-    changes: ChangeFeed,
+    changes: Changes,
+    change_feed: ChangeFeed,
     committer: Committer,
     reader: Reader,
     realtime: Realtime,
+    searcher: Searcher,
     tasks: Tasks,
     _remote_storage: Arc<dyn RemoteStorage>,
     _stop_tasks: DropGuard,
@@ -135,19 +139,21 @@ impl Node {
         let notifications = store.watch_changes().await?;
         let has_other_servers = is_offline || notifications.is_some();
         let database = Database::start(store, has_other_servers, server, clock, remote.clone())?;
-        let changes = ChangeFeed::start(database.clone(), notifications, &tasks);
+        let change_feed = ChangeFeed::start(database.clone(), notifications, &tasks);
         let access = AccessControl::new(database);
-        let realtime = Realtime::start(access.clone(), changes.clone(), &tasks);
+        let realtime = Realtime::start(access.clone(), change_feed.clone(), &tasks);
         let committer = Committer::new(access.clone(), realtime.clone());
         let remote_storage: Arc<dyn RemoteStorage> = Arc::new(committer.clone());
         remote.set_storage(&remote_storage);
         Ok(Self(Arc::new(Parts {
             authenticator: Authenticator::new(access.clone()),
+            changes: Changes::start(access.clone(), change_feed.clone(), &tasks),
             reader: Reader::new(access.clone()),
+            searcher: Searcher::new(access.clone()),
             _remote_storage: remote_storage,
             _stop_tasks: tasks.stop_on_drop(),
             access,
-            changes,
+            change_feed,
             committer,
             realtime,
             tasks,
@@ -197,7 +203,11 @@ impl Node {
         &self.0.authenticator
     }
 
-    pub fn changes(&self) -> &ChangeFeed {
+    pub fn change_feed(&self) -> &ChangeFeed {
+        &self.0.change_feed
+    }
+
+    pub fn changes(&self) -> &Changes {
         &self.0.changes
     }
 
@@ -211,6 +221,10 @@ impl Node {
 
     pub fn realtime(&self) -> &Realtime {
         &self.0.realtime
+    }
+
+    pub fn searcher(&self) -> &Searcher {
+        &self.0.searcher
     }
 
     pub fn tasks(&self) -> &Tasks {
@@ -230,7 +244,7 @@ impl Node {
     }
 
     pub fn gc(&self) -> GarbageCollector {
-        GarbageCollector::new(self.database(), self.changes().clone(), self.tasks().clone())
+        GarbageCollector::new(self.database(), self.change_feed().clone(), self.tasks().clone())
     }
 
     pub fn importer(&self) -> Importer {

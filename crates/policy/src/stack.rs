@@ -24,6 +24,14 @@ pub struct Unit {
     pub policy: Option<Arc<Policy>>,
 }
 
+impl Unit {
+    /// False if it is certain that this has no say in who may read a record.
+    pub fn may_govern_reads(&self) -> bool {
+        self.attachment.defaults[Action::RecordRead as usize] != Fallback::Absent
+            || self.policy.as_ref().is_none_or(|policy| policy.governs_reads())
+    }
+}
+
 /// The outcome of an [`Evaluation`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Verdict {

@@ -27,6 +27,12 @@ impl Cdid {
         format!("x{}", BASE32.encode_display(&keccak(text)[..15]))
     }
 
+    /// The document's `createdAt`, cut to milliseconds.
+    pub fn created_at(self) -> Time {
+        let millis = (u128::from_be_bytes(self.0) >> 80) as i64;
+        Time::from_unix_nanos(millis.saturating_mul(1_000_000))
+    }
+
     /// Takes the 16 bytes of a CDID.
     pub const fn from_bytes(bytes: [u8; 16]) -> Self {
         Self(bytes)

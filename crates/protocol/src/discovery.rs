@@ -37,6 +37,12 @@ pub mod endpoint {
     pub const REGISTER: &str = "net.concrnt.world.register";
     /// The Policy Document that a server has for a URL, which is precast's own.
     pub const POLICY: &str = "precast.policy";
+    /// Records that match a filter or words, which is precast's own.
+    pub const SEARCH: &str = "precast.search";
+    /// What has changed in a range of keys, which is precast's own.
+    pub const CHANGES: &str = "precast.changes";
+    /// The JSON batch of OData 4.01, which is precast's own. A server that has it also obeys `If-Match` on a commit.
+    pub const JSON_BATCH: &str = "precast.batch";
 }
 
 /// What a server says of itself at [`Discovery::PATH`] (CIP-0 §9.1). It is unsigned.

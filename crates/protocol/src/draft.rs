@@ -26,6 +26,8 @@ pub struct Draft {
     association_variant: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     policy: Option<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    nonce: Option<String>,
 }
 
 impl Draft {
@@ -40,6 +42,7 @@ impl Draft {
             associate: None,
             association_variant: None,
             policy: None,
+            nonce: None,
         }
     }
 
@@ -113,6 +116,13 @@ impl Draft {
     /// Sets the `policy` member, `{"entries": [{"url", "params", "defaults"}]}` (CIP-12 §5.1).
     pub fn policy(self, policy: Value) -> Self {
         Self { policy: Some(policy), ..self }
+    }
+
+    /// Adds a random `nonce` member, which servers ignore. Without it, two writers that sign the same draft in the same
+    /// millisecond make one document, and each takes its commit for its own.
+    pub fn unique(self) -> Self {
+        let nonce = getrandom::u64().expect("the system has a source of randomness");
+        Self { nonce: Some(format!("{nonce:016x}")), ..self }
     }
 
     pub(crate) fn to_text(&self, author: &Ccid, created_at: Time) -> String {

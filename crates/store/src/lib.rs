@@ -119,6 +119,15 @@ pub trait Snapshot: Send {
     /// The value of one row.
     async fn row(&mut self, table: TableId, key: &str) -> Result<Option<String>>;
 
+    /// The values of several rows, in the same order.
+    async fn rows_at(&mut self, table: TableId, keys: &[String]) -> Result<Vec<Option<String>>> {
+        let mut values = Vec::with_capacity(keys.len());
+        for key in keys {
+            values.push(self.row(table, key).await?);
+        }
+        Ok(values)
+    }
+
     /// The first `limit` rows whose keys sort after `after`, as keys and values.
     async fn rows(&mut self, table: TableId, after: &str, limit: usize) -> Result<Vec<(String, String)>>;
 

@@ -29,7 +29,7 @@ pub(super) fn endpoint() -> Endpoint {
 
 async fn post(
     State(node): State<Arc<Node>>,
-    Caller { requester, client }: Caller,
+    Caller { requester, client, .. }: Caller,
     BufferedBody(bytes): BufferedBody,
 ) -> ApiResult {
     node.reports().add(&requester, client.0, &bytes).await?;

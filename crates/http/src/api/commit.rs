@@ -3,15 +3,16 @@
 use std::sync::Arc;
 
 use axum::{
-    body::Bytes,
     extract::State,
+    http::HeaderMap,
     response::{IntoResponse, Response},
 };
-use precast_node::Node;
+use precast_node::{CommitRequest, Node};
 use precast_protocol::{SignedDocument, endpoint};
 use serde_json::json;
 use tracing::Span;
 
+use super::common::precondition::precondition;
 use crate::{
     base::{body, error::ApiError, logging},
     routing::{
@@ -26,30 +27,41 @@ pub(super) const PATH: &str = "/api/v2/commit";
 pub(super) fn endpoint() -> Endpoint {
     let warnings = object(&[], json!({ "warnings": list_of(named("Warning")) }));
     let operation = Operation::new("commit", "Apply a signed document, durably (CIP-3)")
+        .header(
+            "If-Match",
+            "Apply it only if the key holds the version with this CDID, or with * any version.",
+        )
+        .header("If-None-Match", "With *, apply it only if the key holds no record.")
         .takes(as_json(named("SignedDocument")))
         .answers(json!({ "allOf": [named("SignedDocument"), warnings] }))
-        .fails_with(&[400, 404, 413, 421]);
+        .fails_with(&[400, 404, 409, 412, 413, 421]);
     Endpoint::new(PATH).advertised_as(endpoint::COMMIT, "").post(post, operation)
 }
 
-async fn post(State(node): State<Arc<Node>>, BufferedBody(bytes): BufferedBody) -> Response {
-    answer_run(&node, &[bytes], |_| Span::current()).await.remove(0)
+async fn post(
+    State(node): State<Arc<Node>>,
+    headers: HeaderMap,
+    BufferedBody(bytes): BufferedBody,
+) -> Response {
+    let requests = [request(&headers, &bytes)];
+    respond(&requests, node.committer().commit(&requests).await, |_| Span::current()).remove(0)
 }
 
-/// Answers consecutive commits just as if each had come alone, with one fsync for all.
-///
+pub(super) fn request<'a>(headers: &HeaderMap, body: &'a [u8]) -> CommitRequest<'a> {
+    CommitRequest { body, precondition: precondition(headers) }
+}
+
 /// `span_of` gives the span in which the refusal of the commit at an index is logged.
-pub(super) async fn answer_run(
-    node: &Node,
-    bodies: &[Bytes],
+pub(super) fn respond(
+    requests: &[CommitRequest<'_>],
+    outcomes: Vec<precast_node::Result<Vec<u8>>>,
     span_of: impl Fn(usize) -> Span,
 ) -> Vec<Response> {
-    let outcomes = node.committer().commit(bodies).await;
     let respond = |(index, outcome)| match outcome {
         Ok(json) => body::json(json),
         Err(error) => {
             let span = span_of(index);
-            record_document(&span, &bodies[index]);
+            record_document(&span, requests[index].body);
             span.in_scope(|| ApiError::from(error).into_response())
         }
     };

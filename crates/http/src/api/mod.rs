@@ -8,6 +8,7 @@ mod acknowledges;
 mod association_counts;
 mod associations;
 mod batch;
+mod changes;
 mod chunkline;
 mod commit;
 pub(crate) mod common;
@@ -22,6 +23,7 @@ mod register;
 mod replication;
 mod repository;
 pub(crate) mod resolve;
+mod search;
 
 pub(crate) use self::{batch::BatchService, discovery::discovery_document, openapi::openapi_document};
 use crate::routing::endpoint::Endpoint;
@@ -34,7 +36,9 @@ pub(crate) fn endpoints() -> Vec<Endpoint> {
         acknowledges::endpoint(),
         association_counts::endpoint(),
         associations::endpoint(),
-        batch::endpoint(),
+        batch::json::endpoint(),
+        batch::multipart::endpoint(),
+        changes::endpoint(),
         chunkline::body::endpoint(),
         chunkline::iterator::endpoint(),
         chunkline::removed::endpoint(),
@@ -50,6 +54,7 @@ pub(crate) fn endpoints() -> Vec<Endpoint> {
         replication::endpoint(),
         repository::endpoint(),
         resolve::endpoint(),
+        search::endpoint(),
     ]
 }
 

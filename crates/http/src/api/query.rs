@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use axum::{extract::State, http};
-use precast_node::{Node, Query, Selection};
-use precast_protocol::{Uri, endpoint, key::SCHEME};
+use precast_node::{KeyRange, Node, Query, Selection};
+use precast_protocol::{endpoint, key::SCHEME};
 use serde_json::json;
 
 use super::common::{
-    identifiers::parse_ccid,
+    identifiers::{key_range, parse_ccid},
     paging::{self, parse_time, window},
 };
 use crate::{
@@ -25,8 +25,7 @@ pub(crate) const PATH: &str = "/api/v2/query";
 pub(super) fn endpoint() -> Endpoint {
     let sort_keys = json!({ "enum": ["createdAt", "key"], "default": "createdAt" });
     let operation = Operation::new("query", "One page of records (CIP-5)")
-        .parameter("prefix", "Records whose URI starts with these bytes. Give this or parent.")
-        .parameter("parent", "Records one level below this cckv URI. Give this or prefix.")
+        .of_key_range()
         .parameter("schema", "Only this schema. A Reference has its target's.")
         .parameter("author", "Only this CCID.")
         .typed_parameter("orderby", "The sort key. key needs parent.", sort_keys)
@@ -59,30 +58,19 @@ pub(crate) fn parse(parameters: Parameters<'_>) -> ApiResult<Query> {
         "key" => Ok(true),
         _ => Err("must be createdAt or key"),
     });
-    let selectors = (parameters.text("prefix")?, parameters.parse_with("parent", parse_parent)?);
-    let selection = match (selectors, is_by_key?.unwrap_or(false)) {
-        ((Some(prefix), None), false) => Selection::Prefix(prefix, window(parameters, parse_time)?),
-        ((None, Some(parent)), false) => Selection::Children(parent, window(parameters, parse_time)?),
-        ((None, Some(parent)), true) => Selection::Keys(parent, window(parameters, parse_key_bound)?),
-        ((Some(_), None), true) => {
+    let selection = match (key_range(parameters)?, is_by_key?.unwrap_or(false)) {
+        (KeyRange::Prefix(prefix), false) => Selection::Prefix(prefix, window(parameters, parse_time)?),
+        (KeyRange::Children(parent), false) => Selection::Children(parent, window(parameters, parse_time)?),
+        (KeyRange::Children(parent), true) => Selection::Keys(parent, window(parameters, parse_key_bound)?),
+        (KeyRange::Prefix(_), true) => {
             return Err(ApiError::invalid("orderby", "key works with parent, not with prefix"));
         }
-        _ => return Err(ApiError::Invalid("give exactly one of prefix and parent".into())),
     };
     Ok(Query {
         selection,
         schema: parameters.text("schema")?,
         author: parameters.parse_with("author", parse_ccid)?,
     })
-}
-
-/// Neither a hint nor a final `/` changes which key is meant.
-fn parse_parent(text: &str) -> Result<String, String> {
-    if !text.starts_with(SCHEME) {
-        return Err(format!("must be a URI that starts with {SCHEME}"));
-    }
-    let uri = text.parse::<Uri>().map_err(|error| error.to_string())?.without_hint().to_string();
-    Ok(uri.strip_suffix('/').map(str::to_owned).unwrap_or(uri))
 }
 
 pub(crate) fn parse_key_bound(text: &str) -> Result<String, String> {

@@ -5,7 +5,10 @@ use std::sync::Arc;
 use axum::{
     Json,
     extract::State,
-    http::{self, HeaderMap, StatusCode, header::LOCATION},
+    http::{
+        self, HeaderMap, StatusCode,
+        header::{ETAG, LOCATION},
+    },
     response::{IntoResponse, Response},
 };
 use precast_node::{Node, Resolved};
@@ -56,7 +59,11 @@ async fn get(
         return Box::pin(manifest::answer(&node, &uri.without_hint().to_string())).await;
     }
     Ok(match node.reader().resolve(&requester, &uri).await? {
-        Resolved::Document(json) => body::json(json),
+        Resolved::Document { json, version } => {
+            // A commit's `If-Match` compares this. It is weak, since the compressed answer has the same tag.
+            let tag = version.map(|cdid| [(ETAG, format!("W/\"{cdid}\""))]);
+            (tag, body::json(json)).into_response()
+        }
         Resolved::Reference { href, json } => {
             let elsewhere = Box::pin(node.reader().address_elsewhere(&href)).await?;
             let location = elsewhere.unwrap_or_else(|| location(&public_url, &href));

@@ -12,6 +12,7 @@ use super::client_address::ClientAddress;
 pub(crate) struct Caller {
     pub(crate) requester: Requester,
     pub(crate) client: ClientAddress,
+    pub(crate) is_in_batch: bool,
 }
 
 impl<S: Sync> FromRequestParts<S> for Caller {

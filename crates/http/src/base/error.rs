@@ -28,6 +28,10 @@ pub(crate) enum ApiError {
     NotFound(String),
     NotRegistered,
     MethodNotAllowed,
+    PreconditionFailed(String),
+    Outdated(String),
+    FailedDependency(String),
+    Resync(String),
     TooLarge(String),
     TooSlow(String),
     Misdirected(String),
@@ -46,6 +50,10 @@ impl ApiError {
     /// Blames one parameter.
     pub(crate) fn invalid(name: &str, problem: impl Display) -> Self {
         Self::Invalid(format!("{name}: {problem}"))
+    }
+
+    pub(crate) fn into_message(self) -> String {
+        self.describe().2
     }
 
     /// Logs the error, and gives the status, the stable code and the message for the client.
@@ -88,6 +96,12 @@ impl ApiError {
                 "method-not-allowed",
                 "use a method in the Allow header".into(),
             ),
+            Self::PreconditionFailed(message) => {
+                (StatusCode::PRECONDITION_FAILED, "precondition-failed", message)
+            }
+            Self::Outdated(message) => (StatusCode::CONFLICT, "outdated", message),
+            Self::FailedDependency(message) => (StatusCode::FAILED_DEPENDENCY, "failed-dependency", message),
+            Self::Resync(message) => (StatusCode::GONE, "resync", message),
             Self::TooLarge(message) => (StatusCode::PAYLOAD_TOO_LARGE, "too-large", message),
             Self::TooSlow(message) => (StatusCode::REQUEST_TIMEOUT, "too-slow", message),
             Self::Misdirected(message) => (StatusCode::MISDIRECTED_REQUEST, "misdirected", message),
@@ -122,6 +136,10 @@ impl From<precast_node::Error> for ApiError {
             Error::Refused(message) => Self::Forbidden(message),
             Error::NotFound(message) => Self::NotFound(message),
             Error::NotRegistered => Self::NotRegistered,
+            Error::PreconditionFailed(message) => Self::PreconditionFailed(message),
+            Error::Outdated(message) => Self::Outdated(message),
+            Error::FailedDependency => Self::FailedDependency(error.to_string()),
+            Error::Resync(_) => Self::Resync(error.to_string()),
             Error::Misdirected(message) => Self::Misdirected(message),
             Error::StoreAway(cause) => Self::StoreAway(cause.to_string()),
             Error::StoreFull(cause) => Self::StoreFull(cause.to_string()),

@@ -3,12 +3,20 @@
 use std::borrow::Cow;
 
 use axum::http::{HeaderMap, HeaderValue, header::AUTHORIZATION};
+use precast_node::{Node, Requester};
 
 /// Proxies have small buffers for headers.
 const MAX_DESCRIPTION_CHARS: usize = 400;
 
+pub(crate) async fn authenticate(node: &Node, headers: &HeaderMap) -> precast_node::Result<Requester> {
+    match token(headers) {
+        Some(token) => node.authenticator().authenticate(&token).await,
+        None => Ok(Requester::guest()),
+    }
+}
+
 /// An empty or garbled one is a token too, so that its sender is told.
-pub(super) fn token(headers: &HeaderMap) -> Option<Cow<'_, str>> {
+fn token(headers: &HeaderMap) -> Option<Cow<'_, str>> {
     let (scheme, token) = headers.get(AUTHORIZATION)?.as_bytes().split_at_checked("bearer".len())?;
     let is_bearer =
         scheme.eq_ignore_ascii_case(b"bearer") && token.first().is_none_or(u8::is_ascii_whitespace);

@@ -1,6 +1,6 @@
 //! What happens once for each HTTP request, and so not again for the parts of a batch.
 
-mod bearer;
+pub(crate) mod bearer;
 mod compression;
 mod cors;
 pub(crate) mod pipeline;

@@ -11,7 +11,7 @@ use axum::{
 };
 use futures_util::FutureExt;
 use ipnet::IpNet;
-use precast_node::{Node, Requester};
+use precast_node::Node;
 use tower::ServiceBuilder;
 use tracing::{Instrument, Span};
 
@@ -76,13 +76,13 @@ impl RequestPipeline {
             self.rate_limiter.charge(client, 1)?;
         }
         self.memory.check_room(client)?;
-        let requester = match bearer::token(request.headers()) {
-            Some(token) => self.node.authenticator().authenticate(&token).await?,
-            None => Requester::guest(),
-        };
+        let requester = bearer::authenticate(&self.node, request.headers()).await?;
         logging::record_user(span, &requester);
         let challenge = requester.token_problem().map(bearer::invalid_token_challenge);
-        let mut response = self.dispatch(rules, Caller { requester, client }, request).await.into_response();
+        let mut response = self
+            .dispatch(rules, Caller { requester, client, is_in_batch: false }, request)
+            .await
+            .into_response();
         if let Some(challenge) = challenge {
             response.headers_mut().insert(WWW_AUTHENTICATE, challenge);
         }

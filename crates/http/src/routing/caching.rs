@@ -22,9 +22,9 @@ use crate::base::{body, error::ApiResult};
 /// What an endpoint's answers to GET and HEAD tell caches.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum CacheRule {
-    /// `no-cache` with an `ETag`, and 304 for a client that has the same answer.
+    /// `no-cache` with an `ETag`, and 304 for a client that has the same answer. A handler may set the tag itself.
     Revalidate,
-    /// `no-cache` without an `ETag`, since a stream cannot be hashed before it is sent.
+    /// `no-cache` without an `ETag`, for a stream, or an answer that is never asked for twice.
     Streamed,
     /// Nothing is added to what the handler answers.
     NoHeaders,
@@ -68,7 +68,7 @@ impl Caching {
         headers.insert(VARY, const { HeaderValue::from_static("authorization, accept, accept-encoding") });
         if self.has_etag && response.status() == StatusCode::OK {
             let bytes = body::read(std::mem::take(response.body_mut()), usize::MAX).await?;
-            response.headers_mut().insert(ETAG, tag_of(&bytes));
+            response.headers_mut().entry(ETAG).or_insert_with(|| tag_of(&bytes));
             if self.client_has(&response) {
                 *response.status_mut() = StatusCode::NOT_MODIFIED;
                 response.headers_mut().remove(CONTENT_TYPE);

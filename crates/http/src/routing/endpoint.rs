@@ -23,6 +23,8 @@ pub(crate) const OTHER_LABEL: &str = "other";
 /// One path of the API, with all that the server has to know about it.
 pub(crate) struct Endpoint {
     pub(super) path: &'static str,
+    /// Another spelling of a batch's path.
+    pub(super) alias: Option<&'static str>,
     pub(super) rules: Rules,
     pub(super) handlers: MethodRouter<HandlerState>,
     operations: Map<String, Value>,
@@ -68,7 +70,14 @@ impl Endpoint {
     /// limited, may be a part of a batch, and is counted in the metrics under its path.
     pub(crate) fn new(path: &'static str) -> Self {
         let rules = Rules::new(path, CacheRule::Revalidate);
-        Self { path, rules, handlers: MethodRouter::new(), operations: Map::new(), discovery: None }
+        Self {
+            path,
+            alias: None,
+            rules,
+            handlers: MethodRouter::new(),
+            operations: Map::new(),
+            discovery: None,
+        }
     }
 
     pub(crate) fn get<T: 'static>(
@@ -107,6 +116,12 @@ impl Endpoint {
     pub(crate) fn post_batch(mut self, operation: Operation) -> Self {
         self.rules.batch = BatchRule::Container;
         self.operations.insert("post".into(), operation.finish());
+        self
+    }
+
+    /// For a batch whose path has a character that some clients escape.
+    pub(crate) fn also_at(mut self, path: &'static str) -> Self {
+        self.alias = Some(path);
         self
     }
 

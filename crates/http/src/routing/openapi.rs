@@ -28,9 +28,17 @@ impl Operation {
         self
     }
 
-    pub(crate) fn paged(self, default_order: &str) -> Self {
-        let mut paged = self
-            .parameter("since", "The lowest sort key, itself included.")
+    pub(crate) fn header(self, name: &str, description: &str) -> Self {
+        self.with(json!({ "name": name, "in": "header", "description": description, "schema": text() }))
+    }
+
+    pub(crate) fn of_key_range(self) -> Self {
+        self.parameter("prefix", "Records whose URI starts with these bytes. Give this or parent.")
+            .parameter("parent", "Records one level below this cckv URI. Give this or prefix.")
+    }
+
+    pub(crate) fn with_window(self, default_order: &str) -> Self {
+        self.parameter("since", "The lowest sort key, itself included.")
             .parameter("until", "The highest sort key, itself included.")
             .typed_parameter(
                 "limit",
@@ -42,6 +50,11 @@ impl Operation {
                 "Which end comes first.",
                 json!({ "enum": ["asc", "desc"], "default": default_order }),
             )
+    }
+
+    pub(crate) fn paged(self, default_order: &str) -> Self {
+        let mut paged = self
+            .with_window(default_order)
             .parameter("cursor", "Opaque. It comes only from a Link header.")
             .answers(named("Page"));
         let link = json!({ "description": "rel=\"next\": the following page, unless next is null.", "schema": text() });

@@ -93,7 +93,8 @@ struct RuleTable {
 impl RuleTable {
     fn new(endpoints: &[Endpoint], page_prefix: &'static str) -> Self {
         let mut table = Self { by_path: HashMap::default(), by_prefix: Vec::new() };
-        for &Endpoint { path, rules, .. } in endpoints {
+        for &Endpoint { path, alias, rules, .. } in endpoints {
+            table.by_path.extend(alias.map(|alias| (alias, rules)));
             match path.split_once('{') {
                 Some((prefix, _)) => table.by_prefix.push((prefix, rules)),
                 None => _ = table.by_path.insert(path, rules),

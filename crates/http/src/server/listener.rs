@@ -5,7 +5,7 @@ use std::{convert::Infallible, net::SocketAddr, pin::pin, time::Duration};
 use axum::{
     body::Body,
     extract::ConnectInfo,
-    http::{Request, Response, header::UPGRADE},
+    http::{Request, Response},
 };
 use futures_util::TryFutureExt;
 use hyper::{body::Incoming, service::service_fn};
@@ -38,7 +38,7 @@ const MAX_STREAMS: u32 = 128;
 /// What answers a listener's requests. They need the `ConnectInfo<SocketAddr>` that [`serve`] gives them.
 pub type Service = BoxCloneSyncService<Request<Body>, Response<Body>, Infallible>;
 
-/// Tells a WebSocket that the server is stopping. The server waits for the socket until this is dropped.
+/// Tells a WebSocket or a waiting request that the server is stopping. The server waits until this is dropped.
 #[derive(Clone)]
 pub(crate) struct Shutdown(watch::Receiver<bool>);
 
@@ -113,9 +113,7 @@ impl Connection {
         let stream = ExplainOversize::new(stream, activity.clone());
         let answer = service_fn(|mut request: Request<Incoming>| {
             request.extensions_mut().insert(ConnectInfo(self.peer));
-            if request.headers().contains_key(UPGRADE) {
-                request.extensions_mut().insert(shutdown.clone());
-            }
+            request.extensions_mut().insert(shutdown.clone());
             let in_progress = activity.begin_request();
             self.service
                 .clone()

@@ -11,6 +11,8 @@ use serde_json::Value;
 pub(crate) struct CallAnswers {
     pub(super) known: HashMap<Call, Option<Value>>,
     pub(super) missed: Cell<Option<Call>>,
+    /// Whether there has been any.
+    pub(super) is_used: bool,
 }
 
 impl Calls for CallAnswers {

@@ -30,6 +30,7 @@ impl AccessView<'_> {
             }
             return Ok(Progress::Complete);
         };
+        self.answers.is_used = true;
         let Some(has_any) = Box::pin(self.acknowledges(&call)).await? else { return Ok(Progress::Waiting) };
         // No operator can look inside an item, so only whether there is one matters.
         self.answers.known.insert(call, has_any.map(|has_any| if has_any { json!([{}]) } else { json!([]) }));

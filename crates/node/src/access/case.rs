@@ -32,6 +32,8 @@ pub(crate) enum ActedOn<'a> {
     BareKey,
     /// No document in particular. The flag is set if a policy looks at it.
     Probe(&'a AtomicBool),
+    /// A record of which only the author is still known. The flag is set if a policy looks at more.
+    Collected(&'a str, &'a AtomicBool),
 }
 
 impl<'a> Case<'a> {
@@ -61,6 +63,7 @@ impl<'a> Case<'a> {
             }
             ActedOn::BareKey => (Some(self.uri), None),
             ActedOn::Probe(_) => (None, None),
+            ActedOn::Collected(author, _) => (Some(self.uri), Some(author)),
         }
     }
 
@@ -72,7 +75,7 @@ impl<'a> Case<'a> {
                 signed_document(entry).map(|signed| parse(&signed.document)).unwrap_or_default()
             }
             ActedOn::Submitted(signed, _) => parse(&signed.document),
-            ActedOn::Probe(is_seen) => {
+            ActedOn::Probe(is_seen) | ActedOn::Collected(_, is_seen) => {
                 is_seen.store(true, Relaxed);
                 Value::Null
             }

@@ -1,9 +1,6 @@
 //! Decides actions by their stacks (CIP-12 §5.3 and §6).
 
-use std::{
-    sync::atomic::Ordering::Relaxed,
-    time::{Duration, Instant},
-};
+use std::sync::atomic::Ordering::Relaxed;
 
 use foldhash::HashMap;
 use precast_policy::{Action, Context, Evaluation, Subject, Unit, Verdict};
@@ -16,10 +13,7 @@ use super::{
     stacks::{Stacks, Units},
     view::AccessView,
 };
-use crate::base::{Error, Result};
-
-/// Costly policies give other requests a turn this often.
-const TIME_SLICE: Duration = Duration::from_millis(1);
+use crate::base::{Error, Result, TimeSlice};
 
 /// A decision takes this many without touching [`AccessView::spare_steps`]. The published policies take some dozens.
 const ORDINARY_STEPS: usize = 1000;
@@ -93,7 +87,7 @@ impl AccessView<'_> {
         let targets: Vec<&Case<'_>> = open.map(|(case, _)| *case).collect();
         let are_loaded = targets.is_empty() || self.load_stacks(&targets).await?;
 
-        let mut slice_start = Instant::now();
+        let mut time_slice = TimeSlice::start();
         for (case, ruling) in cases.iter().zip(&mut rulings).filter(|(_, ruling)| ruling.is_none()) {
             // One row with an outsize stack must not hide the others on its page, so each gets a try alone.
             let may_retry =
@@ -104,10 +98,7 @@ impl AccessView<'_> {
             if !are_loaded {
                 self.stacks = Stacks::default();
             }
-            if slice_start.elapsed() > TIME_SLICE {
-                tokio::task::yield_now().await;
-                slice_start = Instant::now();
-            }
+            time_slice.yield_if_spent().await;
         }
         let unloaded = || Ruling {
             verdict: Verdict::Refused(vec![

@@ -107,6 +107,11 @@ impl Readable {
         &self.entry
     }
 
+    /// The target that goes into its `references`.
+    pub(crate) fn target(&self) -> Option<&Self> {
+        self.target.as_deref()
+    }
+
     /// Roughly how much [`Self::write`] appends.
     pub(crate) fn size(&self) -> usize {
         self.entry.signed.len() + 256 + self.target.as_ref().map_or(0, |target| target.size() + 128)

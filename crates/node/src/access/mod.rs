@@ -8,6 +8,7 @@ mod case;
 mod control;
 mod evaluation;
 mod gate;
+mod read_rules;
 mod requester;
 mod stack_loader;
 mod stacks;

@@ -187,11 +187,11 @@ impl AccessView<'_> {
     }
 
     /// The policies that a record carries.
-    pub(crate) fn units(&mut self, record: &Record) -> Result<Units> {
+    pub(super) fn units(&mut self, record: &Record) -> Result<Units> {
         Ok(self.resolve_units(&parse_attachments(&record.key, record.policy.as_deref())?))
     }
 
-    fn resolve_units(&mut self, attachments: &[Arc<Attachment>]) -> Units {
+    pub(super) fn resolve_units(&mut self, attachments: &[Arc<Attachment>]) -> Units {
         // Every URL is asked for before any is found missing, so that one round fetches them all.
         let unit = |attachment: &Arc<Attachment>| {
             Some(Unit { policy: self.lookups.policy(attachment.url())?, attachment: attachment.clone() })

@@ -20,6 +20,18 @@ pub enum Error {
     /// The requester has no account here.
     #[error("this entity is not registered here")]
     NotRegistered,
+    /// The key does not hold what the commit expects.
+    #[error("{0}")]
+    PreconditionFailed(String),
+    /// A commit that has to take effect is older than what it would replace.
+    #[error("{0}")]
+    Outdated(String),
+    /// Another write of its atomic group has failed.
+    #[error("not applied, since another commit of its group has failed")]
+    FailedDependency,
+    /// A reader of changes cannot go on from its token, for this reason.
+    #[error("{0}; drop your copy, and start again without a token")]
+    Resync(&'static str),
     /// It belongs to another server (CIP-3 §3.1).
     #[error("{0}")]
     Misdirected(String),

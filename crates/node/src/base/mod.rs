@@ -5,9 +5,11 @@ mod cursor;
 mod error;
 mod generation_cache;
 mod rate_limiter;
+mod sealer;
 mod settings;
 mod tasks;
 mod this_server;
+mod time_slice;
 
 pub use clock::Clock;
 pub(crate) use clock::{BACKDATE_WINDOW, CLOCK_LEEWAY};
@@ -19,3 +21,4 @@ pub use rate_limiter::RateLimiter;
 pub use settings::{PeerLimits, Rate, Registration, Settings};
 pub use tasks::Tasks;
 pub(crate) use this_server::ThisServer;
+pub(crate) use time_slice::TimeSlice;

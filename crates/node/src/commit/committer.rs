@@ -11,13 +11,14 @@ use super::{
     decision::{Decision, Remarks},
     dispatch,
     peer_limits::PeerLimiter,
+    precondition::Precondition,
     route::Route,
     seen_notices::SeenNotices,
     submission::Submission,
 };
 use crate::{
     access::AccessControl,
-    base::Result,
+    base::{Error, Result},
     engine::{Database, Mutation, Outcome, Plan, View},
     fanout::Realtime,
 };
@@ -28,6 +29,23 @@ const SIGNATURES_PER_TURN: usize = 16;
 /// Accepts documents. Clones share it.
 #[derive(Clone)]
 pub struct Committer(Arc<CommitServices>);
+
+/// One commit as a client has sent it.
+pub struct CommitRequest<'a> {
+    /// The JSON of a Signed Document.
+    pub body: &'a [u8],
+    /// An error here refuses the commit.
+    pub precondition: Result<Precondition>,
+}
+
+impl<'a> CommitRequest<'a> {
+    /// One with no precondition.
+    pub fn new(body: &'a [u8]) -> Self {
+        Self { body, precondition: Ok(Precondition::default()) }
+    }
+}
+
+type Outcomes = Vec<Result<(Arc<Submission>, Outcome<Remarks>)>>;
 
 struct CommitDocument {
     services: Arc<CommitServices>,
@@ -54,9 +72,23 @@ impl Committer {
     /// Commits each body in turn, and gives the JSON that answers it (§3.3).
     ///
     /// Each sees those before it and fails alone. They share an fsync, and all are on disk when this returns.
-    pub async fn commit(&self, bodies: &[impl AsRef<[u8]>]) -> Vec<Result<Vec<u8>>> {
-        let outcomes = self.submit(bodies, &Route::Commit).await.into_iter();
-        outcomes.map(|outcome| outcome.map(|(submission, outcome)| answer_to(&submission, outcome))).collect()
+    pub async fn commit(&self, requests: &[CommitRequest<'_>]) -> Vec<Result<Vec<u8>>> {
+        answers(self.submit(requests, &Route::Commit).await)
+    }
+
+    /// As [`Self::commit`], but all apply or none. If one fails, the others get [`Error::FailedDependency`].
+    pub async fn commit_atomically(&self, requests: &[CommitRequest<'_>]) -> Vec<Result<Vec<u8>>> {
+        let parsed = parse_all(requests).await;
+        if parsed.iter().any(Result::is_err) {
+            return parsed
+                .into_iter()
+                .map(|submission| submission.and(Err(Error::FailedDependency)))
+                .collect();
+        }
+        let strict = |submission| Arc::new(Submission { must_take_effect: true, ..submission });
+        let submissions = Vec::from_iter(parsed.into_iter().map(|submission| submission.map(strict)));
+        let outcomes = self.database().write_atomically(self.mutations(&submissions, &Route::Commit)).await;
+        answers(pair_up(submissions, outcomes))
     }
 
     /// Fails with [`Error::Invalid`] unless a document's signature can be verified now.
@@ -64,33 +96,11 @@ impl Committer {
         self.0.access.read(signed).await
     }
 
-    pub(crate) async fn submit(
-        &self,
-        bodies: &[impl AsRef<[u8]>],
-        route: &Route,
-    ) -> Vec<Result<(Arc<Submission>, Outcome<Remarks>)>> {
-        let mut submissions = Vec::with_capacity(bodies.len());
-        for body in bodies {
-            submissions.push(Submission::parse(body.as_ref()).map(Arc::new));
-            if submissions.len() % SIGNATURES_PER_TURN == 0 {
-                tokio::task::yield_now().await;
-            }
-        }
-        let mutations =
-            submissions.iter().flatten().map(|submission| self.mutation(submission.clone(), route));
-        let mut outcomes = self.database().write_all(mutations.collect()).await.into_iter();
-        let finish = |submission: Result<Arc<Submission>>| {
-            let submission = submission?;
-            let mut outcome = outcomes.next().expect("each write has an outcome").inspect_err(|error| {
-                span_of(&submission)
-                    .in_scope(|| tracing::debug!(reason = ?error.to_string(), "commit refused"));
-            })?;
-            if let Some(notice) = outcome.output.notice.take() {
-                notice.confirm();
-            }
-            Ok((submission, outcome))
-        };
-        submissions.into_iter().map(finish).collect()
+    pub(crate) async fn submit(&self, requests: &[CommitRequest<'_>], route: &Route) -> Outcomes {
+        let submissions =
+            Vec::from_iter(parse_all(requests).await.into_iter().map(|parsed| parsed.map(Arc::new)));
+        let outcomes = self.database().write_all(self.mutations(&submissions, route)).await;
+        pair_up(submissions, outcomes)
     }
 
     pub(super) async fn commit_one(&self, submission: Submission) -> Result<()> {
@@ -101,9 +111,50 @@ impl Committer {
         &self.0.access.database
     }
 
+    fn mutations(&self, submissions: &[Result<Arc<Submission>>], route: &Route) -> Vec<CommitDocument> {
+        submissions.iter().flatten().map(|submission| self.mutation(submission.clone(), route)).collect()
+    }
+
     fn mutation(&self, submission: Arc<Submission>, route: &Route) -> CommitDocument {
         CommitDocument { services: self.0.clone(), submission, route: route.clone() }
     }
+}
+
+async fn parse_all(requests: &[CommitRequest<'_>]) -> Vec<Result<Submission>> {
+    let parse = |request: &CommitRequest<'_>| {
+        Submission::parse(request.body)?.expecting(request.precondition.clone()?)
+    };
+    let mut submissions = Vec::with_capacity(requests.len());
+    for request in requests {
+        submissions.push(parse(request));
+        if submissions.len() % SIGNATURES_PER_TURN == 0 {
+            tokio::task::yield_now().await;
+        }
+    }
+    submissions
+}
+
+/// There is an outcome for each submission that could be parsed.
+fn pair_up(submissions: Vec<Result<Arc<Submission>>>, outcomes: Vec<Result<Outcome<Remarks>>>) -> Outcomes {
+    let mut outcomes = outcomes.into_iter();
+    let finish = |submission: Result<Arc<Submission>>| {
+        let submission = submission?;
+        let mut outcome = outcomes.next().expect("each write has an outcome").inspect_err(|error| {
+            span_of(&submission).in_scope(|| tracing::debug!(reason = ?error.to_string(), "commit refused"));
+        })?;
+        if let Some(notice) = outcome.output.notice.take() {
+            notice.confirm();
+        }
+        Ok((submission, outcome))
+    };
+    submissions.into_iter().map(finish).collect()
+}
+
+fn answers(outcomes: Outcomes) -> Vec<Result<Vec<u8>>> {
+    outcomes
+        .into_iter()
+        .map(|outcome| outcome.map(|(submission, outcome)| answer_to(&submission, outcome)))
+        .collect()
 }
 
 fn span_of(Submission { document, .. }: &Submission) -> Span {

@@ -11,7 +11,7 @@ use crate::{
     base::{Error, Result},
     engine::{
         MAX_POLICY_COPIES, MAX_SERVERS, MAX_TIMELINE_POLICY_COPIES, Mutation, POLICY_COPIES, Plan,
-        SERVER_DOMAINS, SERVERS, TIMELINE_POLICY_COPIES, Table, View,
+        SERVER_DOMAINS, SERVERS, TIMELINE_POLICY_COPIES, Table, View, policy_changed,
     },
     remote::{CopyKind, stored_discovery},
 };
@@ -105,6 +105,12 @@ impl Mutation for StoreCopy {
         if !has_room(&mut view, &table, &self.key, max_rows).await? {
             return Err(Error::Refused(format!("there are {max_rows} such copies already")));
         }
-        Ok(Plan::apply(vec![table.put(&self.key, &self.text)]))
+        let mut effects = vec![table.put(&self.key, &self.text)];
+        if matches!(self.kind, CopyKind::TimelinePolicy)
+            && table.get(&mut *view.snapshot, &self.key).await?.is_some_and(|before| before != self.text)
+        {
+            effects.extend(policy_changed(&self.key, view.now.to_string()));
+        }
+        Ok(Plan::apply(effects))
     }
 }

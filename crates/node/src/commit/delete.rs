@@ -3,8 +3,16 @@
 use precast_store::{Effect, Entry, Name, Role, Status};
 
 use super::{
-    checks::check_not_blocked, context::Commit, decision::Decision, delete_target::DeleteTarget,
-    key_slot::version_time, proof, propagation::Propagation, remote_notices, removal::Removal, subkey,
+    checks::{check_managed, check_not_blocked},
+    context::Commit,
+    decision::Decision,
+    delete_target::DeleteTarget,
+    key_slot::version_time,
+    proof,
+    propagation::Propagation,
+    remote_notices,
+    removal::Removal,
+    subkey,
 };
 use crate::{
     access::{AccessView, Gate, Permission, refusal},
@@ -23,6 +31,9 @@ pub(super) async fn decide(
     proof::verify(view, submission).await?;
     let owner = submission.document.owner();
     if !view.manages(owner).await? {
+        if submission.precondition.is_given() {
+            check_managed(view, owner).await?;
+        }
         return remote_notices::decide_delete(view, commit, target).await;
     }
     let mut propagation = Propagation::new(commit, target);
@@ -39,6 +50,9 @@ pub(super) async fn decide(
         propagation.add(view, &entries).await?;
         first =
             first.into_iter().chain(entries).min_by(|left, right| answer_rank(left).cmp(&answer_rank(right)));
+    }
+    if let Some(key) = target.single_key().filter(|_| submission.precondition.is_given()) {
+        submission.precondition.check(key, view.snapshot.entry(Name::Record(key)).await?.as_ref())?;
     }
     let entry = submission.entry(Role::Delete { owner: owner.to_owned() });
     let Some(first) = first else {

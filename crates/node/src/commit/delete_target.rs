@@ -34,6 +34,11 @@ impl DeleteTarget {
         key.parse().map(|key| Self::Keys(key, reach)).map_err(|error| invalid(&error))
     }
 
+    /// `None` for a range or a version.
+    pub(super) fn single_key(&self) -> Option<&str> {
+        if let Self::Keys(key, [Reach::Key]) = self { Some(key.as_str()) } else { None }
+    }
+
     /// §4.1 and §6.1.
     pub(super) fn covers(&self, document: &Document) -> bool {
         match (self, &document.key) {

@@ -65,6 +65,10 @@ pub(super) async fn decide(
     if decision.is_preparatory {
         return Ok(decision);
     }
+    let has_versions = !matches!(submission.operation, Operation::Delete(_) | Operation::Association(_));
+    if submission.must_take_effect && has_versions && decision.effects.is_empty() {
+        return Err(Error::Outdated("createdAt: not later than that of the version that it would replace; sign it again with a later time".into()));
+    }
     if route.is_live() {
         services.peer_limiter.charge(view, submission, &decision).await?;
     } else {

@@ -173,6 +173,6 @@ async fn put(view: &mut AccessView<'_>, mut entry: Entry, author: &Requester) ->
         return Ok(Decision::default());
     }
     let mut decision = remove_stale_references(view, author, &entry, slot.stored.as_ref()).await?;
-    decision.absorb(slot.fill(entry));
+    decision.absorb(slot.fill(entry, view.now));
     Ok(decision)
 }

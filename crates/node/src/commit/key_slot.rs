@@ -8,7 +8,7 @@ use super::{checks::check_not_blocked, context::Commit, decision::Decision, subk
 use crate::{
     access::{AccessView, ActedOn, Case, is_revocation},
     base::{Error, Result},
-    engine::Announcement,
+    engine::{Announcement, history_effects},
 };
 
 /// The keys in the server's own namespace that every community lies below.
@@ -98,14 +98,15 @@ impl KeySlot {
     }
 
     /// Puts an admitted entry here.
-    pub(super) fn fill(self, entry: Entry) -> Decision {
+    pub(super) fn fill(self, entry: Entry, now: Time) -> Decision {
+        let history = history_effects(&entry, self.stored.as_ref(), self.deleted.as_ref(), now);
         let retired = self.stored.map(|stored| {
             let retains = stored.record().is_some_and(|record| record.retain);
             Effect::Retire(stored.cdid, if retains { Status::Retained } else { Status::Forgotten })
         });
         let events = vec![Announcement::created(&entry)];
         Decision {
-            effects: [Effect::Log(Box::new(entry))].into_iter().chain(retired).collect(),
+            effects: [Effect::Log(Box::new(entry))].into_iter().chain(retired).chain(history).collect(),
             events,
             ..Decision::default()
         }

@@ -1,6 +1,5 @@
 //! Records (CIP-3 §3.4 and §4).
 
-use precast_policy::Unit;
 use precast_protocol::{Warning, key};
 use precast_store::{Entry, Record, Status};
 
@@ -43,14 +42,14 @@ pub(super) async fn decide(
     if !commit.route.is_live() && slot.deleted.as_ref().is_some_and(is_outdated) {
         return Ok(Decision::default());
     }
-    let Some(entry) = slot.admit(view, commit, record, target).await? else {
-        return Ok(Decision::default());
-    };
+    let admitted = slot.admit(view, commit, record, target).await?;
+    commit.submission.precondition.check(&record.key, slot.stored.as_ref())?;
+    let Some(entry) = admitted else { return Ok(Decision::default()) };
     let copies = store_policies(view, record).await?;
     let distribution = distribute(view, commit, &entry, slot.stored.as_ref()).await?;
     let target = remote_notices::target_for_subscribers(view, commit, &entry).await?;
     let warning = replaced_policy_warning(view, &slot, record)?;
-    let mut decision = slot.fill(entry);
+    let mut decision = slot.fill(entry, view.now);
     decision.remarks.warnings.extend(warning);
     decision.events[0].foreign = target;
     decision.effects.extend(copies);
@@ -66,8 +65,7 @@ fn replaced_policy_warning(
 ) -> Result<Option<Warning>> {
     let deleted = slot.deleted.as_ref().filter(|_| slot.stored.is_none()).and_then(Entry::record);
     let Some(deleted) = deleted.filter(|deleted| deleted.policy != record.policy) else { return Ok(None) };
-    let may_hide = |unit: &Unit| unit.policy.as_ref().is_none_or(|policy| policy.governs_reads());
-    if view.units(deleted)?.is_some_and(|units| !units.iter().any(may_hide)) {
+    if !view.policy_governs_reads(deleted.policy.as_deref())? {
         return Ok(None);
     }
     let message = "the deleted record at this key had a policy about reading. That no longer applies, also to any \

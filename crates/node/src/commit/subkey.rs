@@ -63,6 +63,7 @@ pub(super) async fn revoke_in_closed_account(
         return Err(Error::NotFound(format!("the closed account had no subkey at {}", record.key)));
     };
     check_replacement(submission, None, Some(&last))?;
+    submission.precondition.check(&record.key, None)?;
     if last.created_at >= document.created_at {
         return Ok(Some(Decision::default()));
     }

@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::{
     delete_target::DeleteTarget,
+    precondition::Precondition,
     roles::{parse_ack, parse_association, parse_entity, parse_record},
 };
 use crate::{
@@ -27,6 +28,9 @@ pub(crate) struct Submission {
     pub(super) signer: Option<Address>,
     /// The bundled target of a generated Reference, with the key that signed that.
     pub(super) target: Option<Result<(Document, Address)>>,
+    pub(super) precondition: Precondition,
+    /// Whether losing to a newer document is an error, and not the no-op of CIP-3 §3.4.
+    pub(super) must_take_effect: bool,
 }
 
 /// What a commit asks for.
@@ -87,7 +91,30 @@ impl Submission {
             Proof::Reference { href } => signed.references.get(href).map(parse_and_recover),
             _ => None,
         };
-        Ok(Self { signed, document, operation, signer, target })
+        Ok(Self {
+            signed,
+            document,
+            operation,
+            signer,
+            target,
+            precondition: Precondition::default(),
+            must_take_effect: false,
+        })
+    }
+
+    /// Fails unless it is of a kind that can have the precondition.
+    pub(super) fn expecting(self, precondition: Precondition) -> Result<Self> {
+        let has_one_key = match &self.operation {
+            Operation::Record(_) => true,
+            Operation::Delete(target) => target.single_key().is_some(),
+            _ => false,
+        };
+        if precondition.is_given() && !has_one_key {
+            return Err(Error::Invalid(
+                "If-Match and If-None-Match work only with a record, or with a delete of one key".into(),
+            ));
+        }
+        Ok(Self { must_take_effect: precondition.is_given(), precondition, ..self })
     }
 
     /// The entry that logs it.

@@ -7,13 +7,15 @@ use futures_util::{StreamExt, stream::BoxStream};
 use tokio::sync::watch;
 
 use super::{
-    changes::{CHANGES, ChangeSet},
+    changes::{CHANGES, ChangeSet, last_position},
     database::Database,
+    record_history::EDITS,
+    retirements::{RETIREMENTS, Retirement},
 };
 use crate::base::{Error, Result, Tasks};
 
 /// A reader may be away for this long. Every document that a row names is in the log for longer.
-const RETENTION: Duration = Duration::from_hours(7 * 24);
+pub(crate) const RETENTION: Duration = Duration::from_hours(7 * 24);
 
 const ROWS_PER_TRIM: usize = 256;
 
@@ -51,8 +53,7 @@ impl ChangeFeed {
 
     /// The position of the newest row, or 0.
     pub async fn last_position(&self) -> Result<u64> {
-        let last = self.database.raw_snapshot().await?.last_key(CHANGES.id).await?;
-        last.as_deref().map_or(Ok(0), parse_position)
+        Ok(last_position(&mut *self.database.raw_snapshot().await?).await?)
     }
 
     /// Up to `limit` rows, the first of which has the position `after + 1`. `None` if the reader cannot go on from
@@ -72,8 +73,20 @@ impl ChangeFeed {
         ChangeWatcher(self.database.wakeups.changes.subscribe())
     }
 
-    /// Removes the rows that are past their retention. The newest stays, since the next position follows from it.
+    /// Removes what is past its retention, in the feed and in the tables beside it.
     pub(crate) async fn trim(&self) -> Result<()> {
+        // Replicas' clocks may differ, so these have a day to spare.
+        let oldest = (self.database.now() - RETENTION - Duration::from_hours(24)).unix_nanos();
+        let old_retirement =
+            |key: &str, row: Retirement| Vec::from_iter((row.at < oldest).then(|| RETIREMENTS.remove(key)));
+        self.database.update_rows(&RETIREMENTS, "", old_retirement).await?;
+        let old_edit = |key: &str, at: i64| Vec::from_iter((at < oldest).then(|| EDITS.remove(key)));
+        self.database.update_rows(&EDITS, "", old_edit).await?;
+        self.trim_rows().await
+    }
+
+    /// The newest stays, since the next position follows from it.
+    async fn trim_rows(&self) -> Result<()> {
         let (oldest_kept, mut after) = ((self.database.now() - RETENTION).unix_nanos(), String::new());
         loop {
             let mut rows =

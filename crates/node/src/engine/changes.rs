@@ -3,9 +3,12 @@
 //! The writer derives a row from the effects themselves, so no way of writing can leave the feed out. A local document
 //! is only named, so whoever reads the feed still has to pass the gate.
 
+use std::collections::BTreeSet;
+
 use precast_protocol::{Cdid, Time};
-use precast_store::{Effect, TableId};
+use precast_store::{Effect, Snapshot, TableId};
 use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::{announcement::Announcement, table::Table};
 use crate::base::{Error, Result};
@@ -24,6 +27,9 @@ pub struct ChangeSet {
     /// Each is a CDID after `+` or `-`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     documents: Vec<String>,
+    /// The [`namespace_id`] of each namespace that the transaction has changed. Only its first row has them.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub(crate) namespaces: BTreeSet<u32>,
     /// Left out while nobody can be listening.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) events: Vec<Announcement>,
@@ -70,13 +76,37 @@ impl ChangeSet {
     }
 }
 
+/// A short hash of an owner. Two owners may share one.
+pub(crate) fn namespace_id(owner: &str) -> u32 {
+    xxh3_64(owner.as_bytes()) as u32
+}
+
+/// The position of the newest row, or 0.
+pub(crate) async fn last_position(snapshot: &mut dyn Snapshot) -> precast_store::Result<u64> {
+    let last = snapshot.last_key(CHANGES.id).await?;
+    last.map_or(Ok(0), |key| key.parse()).map_err(|_| precast_store::Error::Damaged("a change has no number"))
+}
+
+/// Tells the row at a position from one that has got the same position after a restore. `None` if there is no such row.
+pub(crate) async fn row_fingerprint(snapshot: &mut dyn Snapshot, position: u64) -> Result<Option<u64>> {
+    let text = snapshot.row(CHANGES.id, &format!("{position:019}")).await?;
+    // A row starts with its time and its first CDID.
+    Ok(text.map(|text| xxh3_64(&text.as_bytes()[..text.len().min(128)])))
+}
+
 /// The effects that add one transaction to the feed.
-pub(super) fn feed_effects(changes: &[Change], events: Vec<Announcement>, now: Time) -> Vec<Effect> {
+pub(super) fn feed_effects(
+    changes: &[Change],
+    mut namespaces: BTreeSet<u32>,
+    events: Vec<Announcement>,
+    now: Time,
+) -> Vec<Effect> {
     let (mut changes, mut events, mut effects) = (changes.iter(), events.into_iter(), Vec::new());
     while changes.len() + events.len() > 0 {
         let row = ChangeSet {
             at: now.unix_nanos(),
             documents: changes.by_ref().take(ITEMS_PER_ROW).map(Change::encode).collect(),
+            namespaces: std::mem::take(&mut namespaces),
             events: events.by_ref().take(ITEMS_PER_ROW).collect(),
         };
         effects.push(Effect::AppendChange(serde_json::to_string(&row).expect("it has text keys")));
@@ -99,8 +129,8 @@ mod tests {
             Effect::AppendChange(text) => serde_json::from_str::<ChangeSet>(text).unwrap().changes().unwrap(),
             other => panic!("{other:?}"),
         };
-        let effects = feed_effects(&changes, Vec::new(), Time::MIN);
+        let effects = feed_effects(&changes, BTreeSet::new(), Vec::new(), Time::MIN);
         assert_eq!((effects.len(), Vec::from_iter(effects.iter().flat_map(read))), (3, changes));
-        assert!(feed_effects(&[], Vec::new(), Time::MIN).is_empty());
+        assert!(feed_effects(&[], BTreeSet::new(), Vec::new(), Time::MIN).is_empty());
     }
 }

@@ -9,6 +9,7 @@ use super::{
     masked_snapshot::MaskedSnapshot,
     mutation::{Mutation, Outcome, Plan},
     pending_removals::PendingRemovalsCache,
+    run::Run,
     table::Table,
     view::{Read, View},
     wakeups::Wakeups,
@@ -97,7 +98,17 @@ impl Database {
 
     /// Each sees those before it and fails alone. They share an fsync where they can.
     pub(crate) async fn write_all<M: Mutation>(&self, mutations: Vec<M>) -> Vec<Result<Outcome<M::Output>>> {
-        self.writer.write(mutations, Lookups::new(&self.remote)).await
+        self.writer.write(Run::new(mutations, Lookups::new(&self.remote))).await
+    }
+
+    /// Each sees those before it, and all apply or none. If one fails, the others get [`Error::FailedDependency`].
+    ///
+    /// [`Error::FailedDependency`]: crate::Error::FailedDependency
+    pub(crate) async fn write_atomically<M: Mutation>(
+        &self,
+        mutations: Vec<M>,
+    ) -> Vec<Result<Outcome<M::Output>>> {
+        self.writer.write(Run::atomic(mutations, Lookups::new(&self.remote))).await
     }
 
     /// One row, from a snapshot of its own.

@@ -200,6 +200,14 @@ impl Snapshot for MaskedSnapshot<'_> {
         self.inner.rows(table, after, limit).await
     }
 
+    async fn rows_at(
+        &mut self,
+        table: TableId,
+        keys: &[String],
+    ) -> precast_store::Result<Vec<Option<String>>> {
+        self.inner.rows_at(table, keys).await
+    }
+
     async fn last_key(&mut self, table: TableId) -> precast_store::Result<Option<String>> {
         self.inner.last_key(table).await
     }

@@ -13,16 +13,21 @@ mod masked_snapshot;
 mod mutation;
 mod namespaces;
 mod pending_removals;
+mod record_history;
+mod retirements;
 mod run;
 mod shared_tables;
 mod table;
+mod transaction;
 mod view;
 mod wakeups;
 mod writer;
 
 pub(crate) use announcement::Announcement;
 pub use change_feed::ChangeFeed;
+pub(crate) use change_feed::RETENTION as FEED_RETENTION;
 pub use changes::{Change, ChangeSet};
+pub(crate) use changes::{last_position, namespace_id, row_fingerprint};
 pub(crate) use database::Database;
 pub(crate) use deferred_checks::debug_assert_not_on_writer;
 pub(crate) use jobs::{
@@ -31,6 +36,10 @@ pub(crate) use jobs::{
 pub(crate) use mutation::{Mutation, Outcome, Plan};
 pub(crate) use namespaces::{FindHome, Home};
 pub(crate) use pending_removals::{PENDING_REMOVALS, PendingRemoval, RemovalScope, is_withdrawable};
+pub(crate) use record_history::{
+    EDITS, TimelineId, history_effects, policies_fingerprint, policy_changed, timeline_id,
+};
+pub(crate) use retirements::{Retirement, RetirementNumber, retirements_after};
 pub(crate) use shared_tables::{
     ACCOUNTS, Account, MAX_POLICY_COPIES, MAX_SERVERS, MAX_TIMELINE_POLICY_COPIES, POLICY_COPIES,
     SERVER_DOMAINS, SERVERS, SETTINGS, TIMELINE_POLICY_COPIES,

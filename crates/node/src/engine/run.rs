@@ -1,44 +1,35 @@
-//! A run: some mutations of one caller, which are decided in order and each fail alone.
+//! A run: some mutations of one caller, which are decided in order. Each fails alone, unless the run is atomic.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use futures_util::future::LocalBoxFuture;
-use precast_protocol::Time;
-use precast_store::{Effect, TableId, Transaction};
 use tokio::sync::oneshot;
 use tracing::{Instrument, Span};
 
 use super::{
-    announcement::Announcement,
-    changes::Change,
     deferred_checks::DeferredChecks,
     mutation::{Mutation, Outcome, Plan},
+    transaction::OpenTransaction,
     view::View,
 };
 use crate::{
-    base::{Clock, Error, Result, ThisServer},
+    base::{Error, Result},
     remote::Lookups,
 };
 
+/// Other writes wait for a whole atomic run, so past either of these its next mutation is refused.
+const MAX_CHANGES_OF_ATOMIC_RUN: usize = 20_000;
+const MAX_TIME_OF_ATOMIC_RUN: Duration = Duration::from_secs(5);
+
 pub(super) struct Run<M: Mutation> {
     mutations: Vec<M>,
+    /// It then begins a transaction, which is rolled back unless all of the run succeeds.
+    is_atomic: bool,
     pub(super) outcomes: Vec<Result<Outcome<M::Output>>>,
     lookups: Lookups,
     checks: DeferredChecks,
     /// The caller's, so that what the writer logs belongs to the request.
     span: Span,
-}
-
-/// The open transaction, with what has been applied to it.
-pub(super) struct OpenTransaction<'a> {
-    pub(super) transaction: Box<dyn Transaction + 'a>,
-    pub(super) server: &'a ThisServer,
-    pub(super) clock: &'a Clock,
-    /// No further mutation is begun after this.
-    pub(super) deadline: Instant,
-    pub(super) changes: Vec<Change>,
-    pub(super) events: Vec<Announcement>,
-    pub(super) written_rows: Vec<(TableId, String)>,
 }
 
 /// Why a whole transaction has failed.
@@ -48,11 +39,15 @@ pub(super) enum TransactionError {
     Store(#[from] precast_store::Error),
     #[error(transparent)]
     Decision(Error),
+    #[error("an atomic run has failed, or lacks something")]
+    RolledBack,
 }
 
 /// How a transaction has ended.
 pub(super) enum Ending {
     Committed,
+    /// Its one run was atomic, and knows why.
+    RolledBack,
     /// Nothing was written, and its runs are to queue again.
     Undone,
     Failed(Error),
@@ -61,7 +56,22 @@ pub(super) enum Ending {
 impl<M: Mutation> Run<M> {
     pub(super) fn new(mutations: Vec<M>, lookups: Lookups) -> Self {
         let outcomes = Vec::with_capacity(mutations.len());
-        Self { mutations, outcomes, lookups, checks: DeferredChecks::default(), span: Span::current() }
+        Self {
+            mutations,
+            is_atomic: false,
+            outcomes,
+            lookups,
+            checks: DeferredChecks::default(),
+            span: Span::current(),
+        }
+    }
+
+    pub(super) fn atomic(mutations: Vec<M>, lookups: Lookups) -> Self {
+        Self { is_atomic: true, ..Self::new(mutations, lookups) }
+    }
+
+    pub(super) fn mutation_count(&self) -> usize {
+        self.mutations.len()
     }
 
     pub(super) fn is_finished(&self) -> bool {
@@ -76,26 +86,17 @@ impl<M: Mutation> Run<M> {
 
     /// Decides and applies mutations, up to the deadline or the first that cannot be finished now.
     async fn advance(&mut self, open: &mut OpenTransaction<'_>) -> std::result::Result<(), TransactionError> {
-        while let Some(mutation) = self.mutations.get(self.outcomes.len()) {
-            let now = open.clock.now();
-            let mut view = View::new(open.server, open.transaction.snapshot()?, now, &mut self.lookups);
-            view.deferred_checks = Some(&mut self.checks);
-            let decided = Error::catch_panic(mutation.decide(view)).instrument(self.span.clone()).await;
-            if let Err(error @ Error::StoreAway(_)) = decided {
-                return Err(TransactionError::Decision(error));
-            }
-            if self.lookups.is_missing_any() || self.checks.is_missing_any() {
+        while !self.is_finished() {
+            let decided = self.decide(self.outcomes.len(), open).await?;
+            if self.is_missing_any() {
                 break;
             }
             self.lookups.reset_limits();
             self.checks = DeferredChecks::default();
             match decided {
-                Ok(Plan { effects, events, output, is_preparatory }) => {
-                    open.apply(&effects, events, now).await?;
-                    if is_preparatory {
-                        break;
-                    }
-                    self.outcomes.push(Ok(Outcome { is_applied: !effects.is_empty(), output }));
+                Ok(plan) => {
+                    let Some(outcome) = open.apply(plan).await? else { break };
+                    self.outcomes.push(Ok(outcome));
                 }
                 Err(error) => self.outcomes.push(Err(error)),
             }
@@ -105,30 +106,67 @@ impl<M: Mutation> Run<M> {
         }
         Ok(())
     }
-}
 
-impl OpenTransaction<'_> {
-    async fn apply(
+    /// Decides and applies all mutations, or has the transaction rolled back.
+    async fn advance_atomically(
         &mut self,
-        effects: &[Effect],
-        events: Vec<Announcement>,
-        now: Time,
-    ) -> precast_store::Result<()> {
-        self.transaction.apply(effects, now).await?;
-        self.events.extend(events);
-        for effect in effects {
-            self.changes.extend(Change::made_by(effect));
-            if let Effect::SetRow { table, key, value: Some(_) } = effect {
-                self.written_rows.push((*table, key.clone()));
+        open: &mut OpenTransaction<'_>,
+    ) -> std::result::Result<(), TransactionError> {
+        let (deadline, mut index, mut outcomes) = (Instant::now() + MAX_TIME_OF_ATOMIC_RUN, 0, Vec::new());
+        while index < self.mutations.len() {
+            let is_too_large = open.change_count() > MAX_CHANGES_OF_ATOMIC_RUN || Instant::now() > deadline;
+            let decided = if is_too_large { Err(too_large()) } else { self.decide(index, open).await? };
+            match decided {
+                // The rest is still decided, so that one round fetches what all of them lack.
+                _ if self.is_missing_any() => index += 1,
+                Ok(plan) => {
+                    outcomes.extend(open.apply(plan).await?.map(Ok));
+                    index = outcomes.len();
+                }
+                Err(error) => {
+                    self.outcomes.resize_with(self.mutations.len(), || Err(Error::FailedDependency));
+                    self.outcomes[index] = Err(error);
+                    return Err(TransactionError::RolledBack);
+                }
             }
         }
+        if self.is_missing_any() {
+            return Err(TransactionError::RolledBack);
+        }
+        self.outcomes = outcomes;
         Ok(())
     }
+
+    async fn decide(
+        &mut self,
+        index: usize,
+        open: &mut OpenTransaction<'_>,
+    ) -> std::result::Result<Result<Plan<M::Output>>, TransactionError> {
+        open.now = open.clock.now();
+        let mut view = View::new(open.server, open.transaction.snapshot()?, open.now, &mut self.lookups);
+        view.deferred_checks = Some(&mut self.checks);
+        match Error::catch_panic(self.mutations[index].decide(view)).instrument(self.span.clone()).await {
+            Err(error @ Error::StoreAway(_)) => Err(TransactionError::Decision(error)),
+            decided => Ok(decided),
+        }
+    }
+
+    fn is_missing_any(&self) -> bool {
+        self.lookups.is_missing_any() || self.checks.is_missing_any()
+    }
+}
+
+fn too_large() -> Error {
+    Error::Invalid(format!(
+        "the group has changed over {MAX_CHANGES_OF_ATOMIC_RUN} documents, or taken over {MAX_TIME_OF_ATOMIC_RUN:?}; split it"
+    ))
 }
 
 /// A run in the writer's queue, whatever its type of mutation.
 pub(super) trait QueuedRun: Send {
     fn mutation_count(&self) -> usize;
+
+    fn is_atomic(&self) -> bool;
 
     fn advance<'a>(
         &'a mut self,
@@ -154,19 +192,27 @@ impl<M: Mutation> Queued<M> {
 
 impl<M: Mutation> QueuedRun for Queued<M> {
     fn mutation_count(&self) -> usize {
-        self.run.mutations.len()
+        self.run.mutation_count()
+    }
+
+    fn is_atomic(&self) -> bool {
+        self.run.is_atomic
     }
 
     fn advance<'a>(
         &'a mut self,
         open: &'a mut OpenTransaction<'_>,
     ) -> LocalBoxFuture<'a, std::result::Result<(), TransactionError>> {
-        Box::pin(self.run.advance(open))
+        if self.run.is_atomic {
+            Box::pin(self.run.advance_atomically(open))
+        } else {
+            Box::pin(self.run.advance(open))
+        }
     }
 
     fn hand_back(self: Box<Self>, ending: &Ending) {
         let Self { mut run, durable, caller } = *self;
-        if !matches!(ending, Ending::Committed) {
+        if !matches!(ending, Ending::Committed | Ending::RolledBack) {
             run.outcomes.truncate(durable);
         }
         if let Ending::Failed(error) = ending {

@@ -35,6 +35,19 @@ impl<V> Table<V> {
         snapshot.row(self.id, key).await?.map(|text| self.decode(key, text)).transpose()
     }
 
+    /// The value at each key, in one round trip.
+    pub(crate) async fn get_all(
+        &self,
+        snapshot: &mut dyn Snapshot,
+        keys: &[String],
+    ) -> Result<Vec<Option<V>>> {
+        let texts = if keys.is_empty() { Vec::new() } else { snapshot.rows_at(self.id, keys).await? };
+        keys.iter()
+            .zip(texts)
+            .map(|(key, text)| text.map(|text| self.decode(key, text)).transpose())
+            .collect()
+    }
+
     pub(crate) async fn contains(&self, snapshot: &mut dyn Snapshot, key: &str) -> Result<bool> {
         Ok(snapshot.row(self.id, key).await?.is_some())
     }

@@ -19,16 +19,13 @@ use tokio::{
 };
 
 use super::{
-    changes::feed_effects,
     deferred_checks::WRITER_THREAD,
     mutation::{Mutation, Outcome},
-    run::{Ending, OpenTransaction, Queued, QueuedRun, Run, TransactionError},
+    run::{Ending, Queued, QueuedRun, Run, TransactionError},
+    transaction::OpenTransaction,
     wakeups::Wakeups,
 };
-use crate::{
-    base::{Clock, Error, Result, ThisServer},
-    remote::Lookups,
-};
+use crate::base::{Clock, Error, Result, ThisServer};
 
 /// Past this many mutations a transaction takes no further runs, so that its first one is answered soon.
 const MAX_MUTATIONS_PER_TRANSACTION: usize = 256;
@@ -48,6 +45,8 @@ struct WriterThread {
     clock: Clock,
     wakeups: Arc<Wakeups>,
     queue: mpsc::Receiver<Box<dyn QueuedRun>>,
+    /// An atomic run that has left the queue, and is to begin the next transaction.
+    next_run: Option<Box<dyn QueuedRun>>,
 }
 
 impl Writer {
@@ -58,19 +57,16 @@ impl Writer {
         wakeups: Arc<Wakeups>,
     ) -> Result<Self> {
         let (sender, queue) = mpsc::channel(MAX_QUEUED_RUNS);
-        let (writer, runtime) = (WriterThread { store, server, clock, wakeups, queue }, Handle::current());
+        let (writer, runtime) =
+            (WriterThread { store, server, clock, wakeups, queue, next_run: None }, Handle::current());
         let thread = std::thread::Builder::new().name(WRITER_THREAD.into());
         thread.spawn(move || runtime.block_on(writer.serve())).map_err(Error::internal)?;
         Ok(Self(sender))
     }
 
     /// Gives the outcome of each mutation, once all are on disk.
-    pub(super) async fn write<M: Mutation>(
-        &self,
-        mutations: Vec<M>,
-        lookups: Lookups,
-    ) -> Vec<Result<Outcome<M::Output>>> {
-        let (count, mut run) = (mutations.len(), Run::new(mutations, lookups));
+    pub(super) async fn write<M: Mutation>(&self, mut run: Run<M>) -> Vec<Result<Outcome<M::Output>>> {
+        let count = run.mutation_count();
         while !run.is_finished() {
             let (caller, handed_back) = oneshot::channel();
             // A failed send drops `caller`, which the next line notices.
@@ -87,7 +83,7 @@ impl Writer {
 
 impl WriterThread {
     async fn serve(mut self) {
-        while let Some(first) = self.queue.recv().await {
+        while let Some(first) = self.first_run().await {
             let mut runs = vec![first];
             // A bug in one write must not end the thread that all writes need.
             let ending =
@@ -102,6 +98,10 @@ impl WriterThread {
         }
     }
 
+    async fn first_run(&mut self) -> Option<Box<dyn QueuedRun>> {
+        if self.next_run.is_some() { self.next_run.take() } else { self.queue.recv().await }
+    }
+
     async fn transact_or_grow(&mut self, runs: &mut Vec<Box<dyn QueuedRun>>) -> Result<Ending> {
         match self.transact(runs).await {
             Ok(()) => Ok(Ending::Committed),
@@ -111,6 +111,7 @@ impl WriterThread {
             }
             Err(TransactionError::Store(error)) => Err(error.into()),
             Err(TransactionError::Decision(error)) => Err(error),
+            Err(TransactionError::RolledBack) => Ok(Ending::RolledBack),
         }
     }
 
@@ -119,15 +120,13 @@ impl WriterThread {
         &mut self,
         runs: &mut Vec<Box<dyn QueuedRun>>,
     ) -> std::result::Result<(), TransactionError> {
-        let mut open = OpenTransaction {
-            transaction: self.store.begin().await?,
-            server: &self.server,
-            clock: &self.clock,
-            deadline: Instant::now() + TIME_PER_TRANSACTION,
-            changes: Vec::new(),
-            events: Vec::new(),
-            written_rows: Vec::new(),
-        };
+        let transaction = self.store.begin().await?;
+        let mut open = OpenTransaction::new(
+            transaction,
+            &self.server,
+            &self.clock,
+            Instant::now() + TIME_PER_TRANSACTION,
+        );
         let mut mutations = 0;
         while let Some(run) = runs.last_mut() {
             mutations += run.mutation_count();
@@ -136,22 +135,13 @@ impl WriterThread {
                 break;
             }
             let Ok(next) = self.queue.try_recv() else { break };
+            // Rolling it back must undo nobody else's work.
+            if next.is_atomic() {
+                self.next_run = Some(next);
+                break;
+            }
             runs.push(next);
         }
-
-        let OpenTransaction { mut transaction, changes, mut events, written_rows, .. } = open;
-        if !self.wakeups.may_have_listeners() {
-            events.clear();
-        }
-        let now = self.clock.now();
-        let feed = feed_effects(&changes, events, now);
-        transaction.apply(&feed, now).await?;
-        transaction.commit().await?;
-
-        self.wakeups.rows_written(&written_rows);
-        if !feed.is_empty() {
-            self.wakeups.changes.send_replace(());
-        }
-        Ok(())
+        Ok(open.commit(&self.wakeups).await?)
     }
 }

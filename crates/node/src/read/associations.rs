@@ -63,9 +63,32 @@ impl Reader {
         target: &str,
         schema: Option<&str>,
     ) -> Result<Counts> {
+        self.access.read(Counting { requester, target, schema }).await
+    }
+}
+
+/// What [`Reader::association_counts`] gives with no schema, within a read that is under way.
+pub(crate) async fn count_associations(
+    view: &mut AccessView<'_>,
+    requester: &Requester,
+    target: &str,
+) -> Result<Counts> {
+    Counting { requester, target, schema: None }.run(view).await
+}
+
+struct Counting<'a> {
+    requester: &'a Requester,
+    target: &'a str,
+    schema: Option<&'a str>,
+}
+
+impl AccessRead for Counting<'_> {
+    type Answer = Counts;
+
+    async fn run(&self, view: &mut AccessView<'_>) -> Result<Counts> {
         let mut counts = Counts::new();
-        for group in self.access.read(Counting { requester, target, schema }).await? {
-            match schema {
+        for group in self.readable_groups(view).await? {
+            match self.schema {
                 None => *counts.entry(group.schema).or_default() += group.count,
                 Some(schema) if schema == group.schema => {
                     *counts.entry(group.variant).or_default() += group.count
@@ -77,16 +100,8 @@ impl Reader {
     }
 }
 
-struct Counting<'a> {
-    requester: &'a Requester,
-    target: &'a str,
-    schema: Option<&'a str>,
-}
-
-impl AccessRead for Counting<'_> {
-    type Answer = Vec<Count>;
-
-    async fn run(&self, view: &mut AccessView<'_>) -> Result<Vec<Count>> {
+impl Counting<'_> {
+    async fn readable_groups(&self, view: &mut AccessView<'_>) -> Result<Vec<Count>> {
         let groups = view.snapshot.counts(Set::Associations(self.target, None)).await?;
         if groups.is_empty() {
             return Ok(groups);
@@ -107,9 +122,7 @@ impl AccessRead for Counting<'_> {
             Verdict::Refused(_) => Ok(Vec::new()),
         }
     }
-}
 
-impl Counting<'_> {
     async fn count_one_by_one(&self, view: &mut AccessView<'_>) -> Result<Vec<Count>> {
         let mut groups: BTreeMap<(String, String), u64> = BTreeMap::new();
         let first = Listing::first(Set::Associations(self.target, None), Order::Asc, ASSOCIATIONS_PER_READ);

@@ -5,6 +5,7 @@ mod associations;
 mod authors;
 mod chunkline;
 mod copies;
+mod key_range;
 mod listing;
 mod query;
 mod reader;
@@ -13,8 +14,10 @@ mod replication;
 mod resolve;
 
 pub use acks::Acks;
+pub(crate) use associations::count_associations;
 pub use associations::{Associations, Counts};
 pub use chunkline::CHUNK_SECONDS;
+pub use key_range::KeyRange;
 pub use listing::{Next, Page, Window};
 pub use query::{Query, Selection};
 pub use reader::Reader;

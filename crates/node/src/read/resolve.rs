@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use precast_protocol::{Discovery, Owner, Resource, Uri};
+use precast_protocol::{Cdid, Discovery, Owner, Resource, Uri};
+use precast_store::Status;
 
 use super::reader::Reader;
 use crate::{
@@ -15,8 +16,13 @@ use crate::{
 /// What a URI turned out to name.
 #[derive(Debug)]
 pub enum Resolved {
-    /// A Signed Document, as JSON.
-    Document(Vec<u8>),
+    /// A Signed Document.
+    Document {
+        /// Its JSON.
+        json: Vec<u8>,
+        /// Its CDID, if it is the current record at its key.
+        version: Option<Cdid>,
+    },
     /// A Reference, which is answered with a redirect (CIP-6 §4).
     Reference {
         /// Its target.
@@ -84,9 +90,11 @@ impl AccessRead for Resolve<'_> {
             return Err(Error::Refused(format!("policy refuses record:read on {uri}")));
         };
         let json = document.to_json();
-        Ok(match document.entry().reference() {
+        let entry = document.entry();
+        let version = (entry.record().is_some() && entry.status == Status::Current).then_some(entry.cdid);
+        Ok(match entry.reference() {
             Some(reference) => Resolved::Reference { href: reference.href.clone(), json },
-            None => Resolved::Document(json),
+            None => Resolved::Document { json, version },
         })
     }
 }

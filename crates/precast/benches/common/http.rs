@@ -8,7 +8,8 @@ use anyhow::{Context, Result, ensure};
 use bytes::{Buf, Bytes, BytesMut};
 use httparse::Status;
 use memchr::memmem::Finder;
-use precast_protocol::{Page, batch::Boundary};
+use precast_protocol::{Page, SignedDocument, batch::Boundary};
+use serde_json::json;
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::{TcpSocket, TcpStream},
@@ -71,6 +72,14 @@ impl Call {
         boundary.write_end(&mut body);
         Ok(Self { part_marks, ..Self::post("/api/v2/batch", &boundary.content_type(), &body) }
             .holding("\r\nHTTP/1.1 200 OK\r\n", parts))
+    }
+
+    /// The commits apply all or none, and have to succeed.
+    pub(crate) fn atomic(commits: &[SignedDocument]) -> Self {
+        let request = |(id, signed): (usize, _)| json!({ "id": id.to_string(), "atomicityGroup": "g", "method": "POST", "url": "commit", "body": signed });
+        let body = json!({ "requests": Vec::from_iter(commits.iter().enumerate().map(request)) });
+        Self::post("/api/v2/$batch", "application/json", body.to_string().as_bytes())
+            .holding("\"status\":200", commits.len())
     }
 
     /// The answer has `mark` at least `count` times.

@@ -67,6 +67,13 @@ pub(crate) async fn run(is_full: bool) -> Result<()> {
         flood(site, 2 * scale).await
     })
     .await?;
+    let searchers = if is_full { 64 } else { 2 };
+    observe(
+        &format!("{searchers} that search with an expression built to be costly"),
+        "",
+        async |site, user| search_costly(site, user, searchers, scale).await,
+    )
+    .await?;
     let host = serve_costly_policy().await?;
     let (flags, clients) = (format!("--route costly.test=http://{host}"), if is_full { 16 } else { 1 });
     observe(&format!("{clients} that read under a policy built to be costly"), &flags, async |site, user| {
@@ -236,4 +243,22 @@ async fn read_costly(site: &Site, user: &User, clients: usize, rows: usize) -> R
     };
     let mut times = try_join_all((0..clients).map(read)).await?;
     Ok(format!("Every row was refused; {:.1} s a page", percentile_ms(&mut times, 50) / 1000.0))
+}
+
+/// Each row takes nearly all the steps that one may.
+async fn search_costly(site: &Site, user: &User, clients: usize, rows: usize) -> Result<String> {
+    let text = || String::from_iter((0..30_000).map(|_| fastrand::char('a'..='b')));
+    site.commit_all(
+        (0..rows).map(|number| user.commit(&Draft::record(user.key(&format!("long/{number}")), text()))),
+    )
+    .await?;
+    let filter = "search(@.value,'[ab]*a[ab]%7B240%7Dc')";
+    let call = Call::get(&format!("/api/v2/search?parent={}&where={filter}", user.key("long")), None)
+        .holding("\"items\":[]", 1);
+    let began = Instant::now();
+    try_join_all(
+        (0..clients).map(async |number| from_anywhere(number, site.server.address).await?.send(&call).await),
+    )
+    .await?;
+    Ok(format!("Answered in turn, {:.2} s each", began.elapsed().as_secs_f64() / clients as f64))
 }

@@ -1,4 +1,4 @@
-//! SIGKILL at random moments, under commits, batches and range deletes.
+//! SIGKILL at random moments, under commits, batches, atomic groups and range deletes.
 
 use std::{cell::RefCell, collections::BTreeSet, time::Duration};
 
@@ -19,6 +19,7 @@ const POSTS_PER_GROUP: usize = 20;
 enum Work {
     Commit,
     Batch,
+    Atomic,
     /// A batch, and then a delete of its range.
     Range,
 }
@@ -26,6 +27,7 @@ enum Work {
 /// Posts under one key, and how far their client has come with them.
 struct Group {
     keys: Vec<String>,
+    is_atomic: bool,
     is_written: bool,
     is_delete_sent: bool,
     is_deleted: bool,
@@ -39,7 +41,15 @@ pub(crate) async fn run(kills: usize) -> Result<()> {
         let mut present = BTreeSet::new();
         for kill in first..kills.min(first + KILLS_PER_FOLDER) {
             let (address, mut clients) = (site.server.address, Vec::new());
-            for work in [Work::Commit, Work::Commit, Work::Commit, Work::Batch, Work::Range, Work::Range] {
+            for work in [
+                Work::Commit,
+                Work::Commit,
+                Work::Atomic,
+                Work::Atomic,
+                Work::Batch,
+                Work::Range,
+                Work::Range,
+            ] {
                 clients.push(write(Connection::open(address).await?, &user, work, &groups));
             }
             let killing = async {
@@ -97,11 +107,20 @@ async fn write(
         let (parent, size) =
             (user.key(&format!("posts/{number}")), if work == Work::Commit { 1 } else { POSTS_PER_GROUP });
         let keys = Vec::from_iter((0..size).map(|post| format!("{parent}/{post}")));
-        let mut posts = Vec::from_iter(
-            keys.iter().map(|key| user.commit(&Draft::record(key, "post").distribute(user.key("home")))),
-        );
-        groups.borrow_mut().push(Group { keys, is_written: false, is_delete_sent: false, is_deleted: false });
-        if !is_answered(if work == Work::Commit { posts.remove(0) } else { Call::batch(posts)? }).await? {
+        let posts = keys.iter().map(|key| Draft::record(key, "post").distribute(user.key("home")));
+        let call = match work {
+            Work::Commit => posts.map(|post| user.commit(&post)).next().context("it has one key")?,
+            Work::Atomic => Call::atomic(&Vec::from_iter(posts.map(|post| user.sign(&post)))),
+            Work::Batch | Work::Range => Call::batch(posts.map(|post| user.commit(&post)))?,
+        };
+        groups.borrow_mut().push(Group {
+            keys,
+            is_atomic: work == Work::Atomic,
+            is_written: false,
+            is_delete_sent: false,
+            is_deleted: false,
+        });
+        if !is_answered(call).await? {
             return Ok(());
         }
         groups.borrow_mut()[number].is_written = true;
@@ -122,6 +141,7 @@ impl Group {
             Self { is_deleted: true, .. } => kept == 0,
             Self { is_delete_sent: true, .. } => kept == 0 || kept == all,
             Self { is_written: true, .. } => kept == all,
+            Self { is_atomic: true, .. } => kept == 0 || kept == all,
             // A batch runs in order.
             _ => self.keys[..kept].iter().all(|key| present.contains(key)),
         };

@@ -89,6 +89,14 @@ impl User {
         format!("{}/{}", self.posts(), Cdid::of(&number.to_string(), time))
     }
 
+    /// One task in 1,000 is open, is urgent and has a rare word.
+    pub(crate) fn task(&self, list: &str, number: usize) -> SignedDocument {
+        let (status, priority, word) =
+            if number % 1000 == 500 { ("open", 9, "Kingfisher") } else { ("done", number % 5, "") };
+        let value = json!({ "body": format!("{}{word}", BODIES[number % BODIES.len()]), "status": status, "priority": priority });
+        self.sign(&Draft::record(format!("{list}/{number}"), value).schema(schema("m/markdown")), now())
+    }
+
     /// A post of this moment.
     pub(crate) fn new_post(&self, destinations: &[String]) -> SignedDocument {
         let draft = post(self.post_key(fastrand::usize(..), now()), fastrand::usize(..));

@@ -14,6 +14,7 @@ mod load;
 mod memory;
 mod postgres;
 mod reads;
+mod search;
 #[path = "../common/server.rs"]
 mod server;
 mod stage;
@@ -57,6 +58,7 @@ enum Group {
     Scale,
     Social,
     Batch,
+    Search,
     Postgres,
     Commits,
     Memory,
@@ -81,6 +83,10 @@ async fn main() -> Result<()> {
             Group::Scale => reads::scale(&stage, &mut table).await?,
             Group::Social => reads::social(&stage, &mut table).await?,
             Group::Batch => reads::batch(&stage, &mut table).await?,
+            Group::Search => {
+                search::scans(&stage, &mut table).await?;
+                search::empty_polls(&stage, &mut table).await?;
+            }
             Group::Postgres => postgres::pages(&stage, &mut table).await?,
             Group::Commits => writes::commits(&stage, &mut table).await?,
             Group::Memory => memory::footprint(&mut stage, &mut table).await?,

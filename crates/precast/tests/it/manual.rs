@@ -193,6 +193,17 @@ async fn the_python_client_does_what_its_page_shows() {
     assert_eq!(actual, expected.replace('\n', "\r\n"));
 }
 
+#[test]
+#[ignore = "needs Python with examples/requirements.txt"]
+fn the_shared_list_does_what_its_page_shows() {
+    let data = tempfile::tempdir().unwrap();
+    let server = Process::serve(data.path(), "--registration open");
+    assert_eq!(
+        succeeds(python().args(["todo.py", &server.url])),
+        code_blocks(&read("docs/conditional-writes.md"), "text")[0]
+    );
+}
+
 #[tokio::test]
 async fn the_rust_client_example_runs() -> precast_client::Result<()> {
     let data = tempfile::tempdir().unwrap();

@@ -20,12 +20,16 @@ async fn everything_shown_to(reader: &User, post: &str, names: &[String], timeli
         format!("/api/v2/chunkline/body/{chunk}?uri={timeline}"),
         format!("/api/v2/chunkline/removed?uri={timeline}"),
         "/explore".into(),
+        "/api/v2/search?prefix=cckv://&limit=100&include=counts".into(),
+        format!("/api/v2/changes?prefix=cckv://{owner}/"),
     ];
     for parent in [timeline, precast_protocol::key::parent(post).unwrap()] {
         targets.extend([
             format!("/api/v2/query?parent={parent}"),
             format!("/api/v2/query?parent={parent}&orderby=key"),
             format!("/explore?uri={parent}"),
+            format!("/api/v2/search?parent={parent}&q={MARKER}"),
+            format!("/api/v2/changes?parent={parent}"),
         ]);
     }
     for route in [
@@ -46,6 +50,19 @@ async fn everything_shown_to(reader: &User, post: &str, names: &[String], timeli
         assert_eq!((part.status, &part.body), (alone.status, &alone.body), "{target}");
         shown += &alone.text();
     }
+    let requests = targets
+        .iter()
+        .enumerate()
+        .map(|(id, url)| json!({"id": id.to_string(), "method": "GET", "url": url}));
+    shown += &reader.json_batch(Vec::from_iter(requests)).await.expect(200).text();
+    // That something matches would tell of its text too.
+    for criterion in
+        [format!("q={MARKER}"), format!("where={}", encode(&format!("search(@.value.body, '{MARKER}')")))]
+    {
+        let count =
+            reader.search(&format!("prefix=cckv://&count=true&{criterion}")).await.json()["count"].as_u64();
+        shown += &MARKER.repeat(count.unwrap() as usize);
+    }
     shown
 }
 
@@ -60,6 +77,7 @@ async fn no_route_gives_a_protected_post_to_a_stranger() {
         |number: u32| Draft::record(&post, json!({"body": format!("{MARKER} {number}")})).distribute(&lobby);
     let mut names = vec![post.clone(), format!("{lobby}/{}", Cdid::hash_based(&post)), mallory.key("bait")];
 
+    let mut mirror = Mirror::caught_up(&mallory, format!("prefix={}/", alice.root())).await;
     for step in 0..4 {
         match step {
             0 => names.extend(alice.write(version(0).retain()).await.ccfs),
@@ -73,6 +91,8 @@ async fn no_route_gives_a_protected_post_to_a_stranger() {
             .await
             .text();
         shown += &mallory.delete(&post).await.text();
+        shown += &mirror.ask("").await.text();
+        mirror.catch_up(10).await;
         for stranger in [&mallory, &server.guest()] {
             shown += &everything_shown_to(stranger, &post, &names, &lobby).await;
         }

@@ -18,6 +18,7 @@
 //! ```
 
 mod boundary;
+pub mod json;
 mod media_type;
 mod message;
 mod parts;

@@ -132,6 +132,10 @@ impl<S: Borrow<Session> + Send> Snapshot for PostgresSnapshot<S> {
         tables::rows(self.session.borrow(), table, after, limit).await
     }
 
+    async fn rows_at(&mut self, table: TableId, keys: &[String]) -> Result<Vec<Option<String>>> {
+        tables::rows_at(self.session.borrow(), table, keys).await
+    }
+
     async fn last_key(&mut self, table: TableId) -> Result<Option<String>> {
         tables::last_key(self.session.borrow(), table).await
     }

@@ -1,5 +1,7 @@
 //! The tables of text rows. They share the SQL table `notes`, in which `shelf` is a table's number.
 
+use std::collections::HashMap;
+
 use super::{
     row::read_text,
     session::{Parameters, Session},
@@ -13,6 +15,22 @@ pub(super) async fn row(session: &Session, table: TableId, key: &str) -> Result<
     let (table, key) = (parameters.bind(i16::from(table.0)), parameters.bytes(key));
     let text = format!("SELECT text FROM notes WHERE shelf = {table} AND name = {key}");
     session.query(&text, parameters).await?.first().map(|row| read_text(row, 0)).transpose()
+}
+
+pub(super) async fn rows_at(
+    session: &Session,
+    table: TableId,
+    keys: &[String],
+) -> Result<Vec<Option<String>>> {
+    let mut parameters = Parameters::default();
+    let table = parameters.bind(i16::from(table.0));
+    let names = parameters.array("bytea", keys.iter().map(|key| Vec::from(key.as_str())));
+    let text = format!("SELECT name, text FROM notes WHERE shelf = {table} AND name = ANY ({names})");
+    let mut found = HashMap::new();
+    for row in session.query(&text, parameters).await? {
+        found.insert(read_text(&row, 0)?, read_text(&row, 1)?);
+    }
+    Ok(keys.iter().map(|key| found.get(key).cloned()).collect())
 }
 
 pub(super) async fn rows(

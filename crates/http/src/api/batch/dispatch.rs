@@ -9,15 +9,18 @@ use std::{
 
 use axum::{
     body::{Body, Bytes},
-    http::{Method, Response},
+    http::Response,
     response::IntoResponse,
 };
 use futures_util::{Stream, StreamExt, stream};
-use precast_node::Node;
-use precast_protocol::batch::{Boundary, MAX_BYTES, Part};
+use precast_node::{CommitRequest, Node};
+use precast_protocol::batch::MAX_BYTES;
 use tracing::{Instrument, Span};
 
-use super::inner_request::{self, InnerRequest};
+use super::{
+    inner_request::InnerRequest,
+    step::{Framing, Label, Step},
+};
 use crate::{
     api::commit,
     base::{
@@ -37,68 +40,115 @@ const MAX_CHUNK_BYTES: usize = 128 << 10;
 const TIME_SLICE: Duration = Duration::from_millis(1);
 
 pub(super) struct Dispatcher {
-    pub(super) routes: Arc<Routes>,
-    pub(super) node: Arc<Node>,
-    pub(super) caller: Caller,
-    /// The response's boundary.
-    pub(super) boundary: Boundary,
+    routes: Arc<Routes>,
+    node: Arc<Node>,
+    caller: Caller,
     /// The batch's span. The parts run after its handler has returned, so it is not the current one by then.
-    pub(super) span: Span,
+    span: Span,
+    /// The steps that have not run yet.
+    queue: VecDeque<Step>,
+    /// Whether each of the others has succeeded.
+    successes: Vec<bool>,
+    framing: Box<dyn Framing>,
 }
 
-/// The parts that have not run yet, each with its request or with why it has none.
-type Queue = VecDeque<(Part, ApiResult<InnerRequest>)>;
-
 impl Dispatcher {
+    pub(super) fn new(
+        routes: Arc<Routes>,
+        node: Arc<Node>,
+        caller: Caller,
+        span: Span,
+        steps: Vec<Step>,
+        framing: Box<dyn Framing>,
+    ) -> Self {
+        Self {
+            routes,
+            node,
+            caller,
+            span,
+            successes: Vec::with_capacity(steps.len()),
+            queue: steps.into(),
+            framing,
+        }
+    }
+
     /// A part runs only when the connection asks for more. So memory does not grow with the answers, and the
     /// parts after a client has left never run.
-    pub(super) fn stream(self, parts: Vec<Part>) -> impl Stream<Item = Result<Vec<u8>, Infallible>> {
-        let prepare = |part: Part| {
-            let request = inner_request::prepare(&part, &self.node.settings().domain, &self.routes);
-            (part, request)
-        };
-        let queue: Queue = parts.into_iter().map(prepare).collect();
-        stream::unfold(Some((self, queue)), async |unfinished| {
-            let (dispatcher, mut queue) = unfinished?;
-            let (mut chunk, start) =
-                (Vec::with_capacity((queue.len() << 11).min(MAX_CHUNK_BYTES)), Instant::now());
-            while !queue.is_empty() && chunk.len() < MAX_CHUNK_BYTES && start.elapsed() < TIME_SLICE {
-                dispatcher.run_next(&mut queue, &mut chunk).await;
+    pub(super) fn stream(self) -> impl Stream<Item = Result<Vec<u8>, Infallible>> {
+        stream::unfold(Some(self), async |unfinished| {
+            let mut dispatcher = unfinished?;
+            let mut chunk = Vec::with_capacity((dispatcher.queue.len() << 11).min(MAX_CHUNK_BYTES));
+            let start = Instant::now();
+            while !dispatcher.queue.is_empty()
+                && chunk.len() < MAX_CHUNK_BYTES
+                && start.elapsed() < TIME_SLICE
+            {
+                dispatcher.run_next(&mut chunk).await;
             }
-            if queue.is_empty() {
-                dispatcher.boundary.write_end(&mut chunk);
+            if dispatcher.queue.is_empty() {
+                dispatcher.framing.write_end(&mut chunk);
                 return Some((Ok(chunk), None));
             }
             tokio::task::yield_now().await;
-            Some((Ok(chunk), Some((dispatcher, queue))))
+            Some((Ok(chunk), Some(dispatcher)))
         })
         // Compression polls a body again after its end.
         .fuse()
     }
 
-    /// Runs one part, or one run of commits.
-    async fn run_next(&self, queue: &mut Queue, out: &mut Vec<u8>) {
-        let commits = queue.iter().map_while(|(_, inner)| self.commit_body(inner.as_ref().ok()?));
-        let commits: Vec<Bytes> = commits.take(MAX_COMMITS_PER_RUN).collect();
-        if !commits.is_empty() {
-            Box::pin(self.run_commits(&commits, queue, out)).await;
-        } else if let Some((part, inner)) = queue.pop_front() {
-            let span = self.span_of(&part, &inner);
-            let response = self.answer(inner).instrument(span).await;
-            self.boundary.write_response(out, part.id(), &response);
+    /// Runs one part, one run of commits, or one group.
+    async fn run_next(&mut self, out: &mut Vec<u8>) {
+        let responses = if self.queue[0].label.group.is_some() {
+            Box::pin(self.run_group()).await
+        } else {
+            let can_join = |step: &&Step| {
+                step.label.group.is_none() && self.commit_of(step).is_some_and(|it| it.is_ok())
+            };
+            match self.queue.iter().take(MAX_COMMITS_PER_RUN).take_while(can_join).count() {
+                0 => return self.run_one(out).await,
+                count => Box::pin(self.run_commits(count)).await,
+            }
+        };
+        for response in responses {
+            let step = self.queue.pop_front().expect("each response has its step");
+            self.finish(&step.label, &buffered(response, usize::MAX).await, out);
         }
     }
 
-    /// `commits` are the bodies of the first parts in `queue`.
-    async fn run_commits(&self, commits: &[Bytes], queue: &mut Queue, out: &mut Vec<u8>) {
-        let span_of = |index: usize| {
-            let (part, inner) = &queue[index];
-            self.span_of(part, inner)
-        };
-        let responses = commit::answer_run(&self.node, commits, span_of).instrument(self.span.clone()).await;
-        for ((part, _), response) in queue.drain(..commits.len()).zip(responses) {
-            self.boundary.write_response(out, part.id(), &buffered(response, usize::MAX).await);
+    async fn run_one(&mut self, out: &mut Vec<u8>) {
+        let step = self.queue.pop_front().expect("it is called while there is one");
+        let (span, dependencies) = (self.span_of(&step), self.check_dependencies(&step));
+        let response = self.answer(dependencies.and(step.inner)).instrument(span).await;
+        self.finish(&step.label, &response, out);
+    }
+
+    /// Answers the first commits just as if each had come alone, with one fsync for all.
+    async fn run_commits(&self, count: usize) -> Vec<Response<Body>> {
+        let requests =
+            Vec::from_iter(self.queue.iter().take(count).filter_map(|step| self.commit_of(step)?.ok()));
+        let outcomes = self.node.committer().commit(&requests).instrument(self.span.clone()).await;
+        commit::respond(&requests, outcomes, |index| self.span_of(&self.queue[index]))
+    }
+
+    async fn run_group(&self) -> Vec<Response<Body>> {
+        let members = self.queue.iter().take_while(|step| step.label.group == self.queue[0].label.group);
+        let commits =
+            Vec::from_iter(members.map(|step| self.commit_of(step).expect("a group has only commits")));
+        if commits.iter().any(Result::is_err) {
+            let refuse = |(commit, step): (ApiResult<_>, &Step)| {
+                let error = commit.err().unwrap_or_else(|| precast_node::Error::FailedDependency.into());
+                self.span_of(step).in_scope(|| error.into_response())
+            };
+            return commits.into_iter().zip(&self.queue).map(refuse).collect();
         }
+        let requests = Vec::from_iter(commits.into_iter().flatten());
+        let outcomes = self.node.committer().commit_atomically(&requests).instrument(self.span.clone()).await;
+        commit::respond(&requests, outcomes, |index| self.span_of(&self.queue[index]))
+    }
+
+    fn finish(&mut self, label: &Label, response: &Response<Bytes>, out: &mut Vec<u8>) {
+        self.successes.push(response.status().is_success());
+        self.framing.write_response(out, label, response);
     }
 
     async fn answer(&self, inner: ApiResult<InnerRequest>) -> Response<Bytes> {
@@ -114,17 +164,25 @@ impl Dispatcher {
         buffered(response, max_bytes).await
     }
 
-    /// The body of a part that can join a run of commits. One that is too large is left for its route to refuse.
-    fn commit_body(&self, InnerRequest { request, rules }: &InnerRequest) -> Option<Bytes> {
-        if request.method() != Method::POST || request.uri().path() != commit::PATH {
-            return None;
-        }
-        let max_bytes = rules.body.max_bytes(&self.caller.requester).ok()?;
-        (request.body().len() <= max_bytes).then(|| request.body().clone())
+    /// `None` if the step is no commit, and an error if it cannot run now.
+    fn commit_of<'a>(&self, step: &'a Step) -> Option<ApiResult<CommitRequest<'a>>> {
+        let InnerRequest { request, rules } = step.inner.as_ref().ok().filter(|inner| inner.is_commit())?;
+        let max_bytes =
+            self.check_dependencies(step).and_then(|()| rules.body.max_bytes(&self.caller.requester));
+        let fits = max_bytes.and_then(|max_bytes| body::check_size(request.body().len(), max_bytes));
+        Some(fits.map(|()| commit::request(request.headers(), request.body())))
     }
 
-    fn span_of(&self, part: &Part, inner: &ApiResult<InnerRequest>) -> Span {
-        logging::part_span(&self.span, part.id(), inner.as_ref().ok().map(|inner| &inner.request))
+    /// Also fails if one has not run yet.
+    fn check_dependencies(&self, step: &Step) -> ApiResult<()> {
+        if step.depends_on.iter().all(|&index| self.successes.get(index) == Some(&true)) {
+            return Ok(());
+        }
+        Err(ApiError::FailedDependency("not run, since a request in its dependsOn has failed".into()))
+    }
+
+    fn span_of(&self, step: &Step) -> Span {
+        logging::part_span(&self.span, &step.label.id, step.inner.as_ref().ok().map(|inner| &inner.request))
     }
 }
 

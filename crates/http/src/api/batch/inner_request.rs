@@ -2,11 +2,12 @@
 
 use axum::{
     body::Bytes,
-    http::{HeaderName, Request, Uri, header::UPGRADE},
+    http::{HeaderName, Method, Request, Uri, header::UPGRADE},
 };
-use precast_protocol::{Host, batch::Part};
+use precast_protocol::Host;
 
 use crate::{
+    api::commit,
     base::error::{ApiError, ApiResult},
     routing::{
         endpoint::{BatchRule, Rules},
@@ -32,25 +33,38 @@ pub(super) struct InnerRequest {
     pub(super) rules: Rules,
 }
 
-pub(super) fn prepare(part: &Part, domain: &Host, routes: &Routes) -> ApiResult<InnerRequest> {
-    let mut request = part.request()?;
-    *request.uri_mut() = origin_form(request.uri(), domain)?;
-    let rules = routes.rules_for(request.uri().path());
-    if rules.batch == BatchRule::Container {
-        return Err(ApiError::Invalid(
-            "batches do not nest; put the inner parts into the outer batch".into(),
-        ));
+/// What a part may be aimed at.
+pub(super) struct Targets<'a> {
+    pub(super) domain: &'a Host,
+    pub(super) routes: &'a Routes,
+}
+
+impl InnerRequest {
+    pub(super) fn is_commit(&self) -> bool {
+        self.request.method() == Method::POST && self.request.uri().path() == commit::PATH
     }
-    if request.headers().contains_key(UPGRADE) {
-        return Err(ApiError::Invalid("a part cannot upgrade the connection; send it alone".into()));
+}
+
+impl Targets<'_> {
+    pub(super) fn prepare(&self, mut request: Request<Bytes>) -> ApiResult<InnerRequest> {
+        *request.uri_mut() = origin_form(request.uri(), self.domain)?;
+        let rules = self.routes.rules_for(request.uri().path());
+        if rules.batch == BatchRule::Container {
+            return Err(ApiError::Invalid(
+                "batches do not nest; put the inner parts into the outer batch".into(),
+            ));
+        }
+        if request.headers().contains_key(UPGRADE) {
+            return Err(ApiError::Invalid("a part cannot upgrade the connection; send it alone".into()));
+        }
+        let is_dropped = |name: &&HeaderName| {
+            DROPPED_HEADERS.contains(&name.as_str()) || name.as_str().starts_with("x-forwarded-")
+        };
+        for name in request.headers().keys().filter(is_dropped).cloned().collect::<Vec<_>>() {
+            request.headers_mut().remove(name);
+        }
+        Ok(InnerRequest { request, rules })
     }
-    let is_dropped = |name: &&HeaderName| {
-        DROPPED_HEADERS.contains(&name.as_str()) || name.as_str().starts_with("x-forwarded-")
-    };
-    for name in request.headers().keys().filter(is_dropped).cloned().collect::<Vec<_>>() {
-        request.headers_mut().remove(name);
-    }
-    Ok(InnerRequest { request, rules })
 }
 
 /// §5: an absolute target has to name this server. Nothing is ever forwarded.

@@ -1,6 +1,7 @@
 //! Parameters that are a URI or a CCID.
 
-use precast_protocol::{Ccid, Owner, Resource, Uri};
+use precast_node::KeyRange;
+use precast_protocol::{Ccid, Owner, Resource, Uri, key::SCHEME};
 
 use crate::base::{
     error::{ApiError, ApiResult},
@@ -32,4 +33,22 @@ pub(crate) fn parse_ccid(text: &str) -> Result<String, &'static str> {
     let is_ccid =
         text.starts_with("con1") && text.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9'));
     is_ccid.then(|| text.to_owned()).ok_or("must be a CCID in lower case, such as con1w508d6...")
+}
+
+/// The `prefix` or the `parent` parameter (CIP-5 §3.1).
+pub(crate) fn key_range(parameters: Parameters<'_>) -> ApiResult<KeyRange> {
+    match (parameters.text("prefix")?, parameters.parse_with("parent", parse_parent)?) {
+        (Some(prefix), None) => Ok(KeyRange::Prefix(prefix)),
+        (None, Some(parent)) => Ok(KeyRange::Children(parent)),
+        _ => Err(ApiError::Invalid("give exactly one of prefix and parent".into())),
+    }
+}
+
+/// Neither a hint nor a final `/` changes which key is meant.
+fn parse_parent(text: &str) -> Result<String, String> {
+    if !text.starts_with(SCHEME) {
+        return Err(format!("must be a URI that starts with {SCHEME}"));
+    }
+    let uri = text.parse::<Uri>().map_err(|error| error.to_string())?.without_hint().to_string();
+    Ok(uri.strip_suffix('/').map(str::to_owned).unwrap_or(uri))
 }

@@ -1,4 +1,5 @@
-//! The parameters that several endpoints take.
+//! The parameters and headers that several endpoints take.
 
 pub(crate) mod identifiers;
 pub(crate) mod paging;
+pub(crate) mod precondition;

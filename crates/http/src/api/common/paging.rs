@@ -16,7 +16,7 @@ use crate::base::{
 };
 
 /// The reference values of §3.1.
-const DEFAULT_LIMIT: usize = 10;
+pub(crate) const DEFAULT_LIMIT: usize = 10;
 const MAX_LIMIT: i64 = 100;
 
 pub(crate) fn window<Bound, E: Display>(
@@ -60,6 +60,10 @@ pub(crate) fn parse_time(text: &str) -> Result<Time, precast_protocol::Error> {
 
 /// Any integer is valid, and clamps.
 pub(crate) fn parse_limit(text: &str) -> Result<usize, &'static str> {
+    parse_clamped(text, 1, MAX_LIMIT)
+}
+
+pub(crate) fn parse_clamped(text: &str, min: i64, max: i64) -> Result<usize, &'static str> {
     // An unescaped `+` arrives as a space here too.
     let text = text.trim();
     let digits = text.strip_prefix(['+', '-']).unwrap_or(text);
@@ -68,10 +72,10 @@ pub(crate) fn parse_limit(text: &str) -> Result<usize, &'static str> {
             return Err("must be an integer");
         }
         Ok(limit) => limit,
-        Err(IntErrorKind::NegOverflow) => 1,
-        Err(_) => MAX_LIMIT,
+        Err(IntErrorKind::NegOverflow) => min,
+        Err(_) => max,
     };
-    Ok(limit.clamp(1, MAX_LIMIT) as usize)
+    Ok(limit.clamp(min, max) as usize)
 }
 
 /// The bound that moves from page to page, and the one that stays.

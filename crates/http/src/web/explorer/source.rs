@@ -23,7 +23,7 @@ impl Explorer {
     /// A Reference is given as itself.
     pub(super) async fn resolve(&self, uri: &Uri) -> ApiResult<SignedDocument> {
         match self.node.reader().resolve(&Requester::guest(), uri).await? {
-            Resolved::Document(json) | Resolved::Reference { json, .. } => parse(&json),
+            Resolved::Document { json, .. } | Resolved::Reference { json, .. } => parse(&json),
             _ => Err(ApiError::NotFound(format!("{uri} is a server, not a document"))),
         }
     }

@@ -5,7 +5,7 @@ use serde::Serialize;
 use crate::{
     access::Requester,
     base::{Error, Result},
-    commit::{Committer, Route},
+    commit::{CommitRequest, Committer, Route},
 };
 
 const LINES_PER_CHUNK: usize = 128;
@@ -52,8 +52,8 @@ impl Importer {
         }
         let (route, mut failures) = (Route::Import(requester.clone()), Vec::new());
         for chunk in lines.chunks(LINES_PER_CHUNK) {
-            let bodies: Vec<&[u8]> = chunk.iter().map(|(_, line)| *line).collect();
-            for (&(line, text), outcome) in chunk.iter().zip(self.0.submit(&bodies, &route).await) {
+            let requests = Vec::from_iter(chunk.iter().map(|(_, line)| CommitRequest::new(line)));
+            for (&(line, text), outcome) in chunk.iter().zip(self.0.submit(&requests, &route).await) {
                 if let Err(error) = Error::tolerate(outcome)? {
                     let document =
                         String::from_utf8_lossy(&text[..text.len().min(MAX_ECHOED_BYTES)]).into_owned();

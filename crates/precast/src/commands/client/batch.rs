@@ -1,18 +1,12 @@
-use std::{collections::HashMap, path::PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::Args;
-use http::Method;
-use precast_client::{Error, Request};
-use precast_protocol::batch::MAX_PARTS;
-use serde::Deserialize;
+use precast_client::Error;
 use serde_json::{Value, json};
 
-use super::connection::Connection;
-use crate::{files::text_file, output::Rows};
-
-/// Percent-encoding can treble this, and a URL has to stay under 64 KiB.
-const MAX_PATH_BYTES: usize = 16_384;
+use super::{batch_file::BatchFile, connection::Connection};
+use crate::output::Rows;
 
 /// Send the requests in a file as a batch (CIP-14), and print each answer as `id`, `status` and `body`.
 #[derive(Args, Debug)]
@@ -20,7 +14,8 @@ const MAX_PATH_BYTES: usize = 16_384;
   echo '{"id": "new", "path": "/api/v2/query?prefix=cckv://&limit=1"}' | precast batch"#)]
 pub(crate) struct BatchCommand {
     /// JSON Lines of `path`, and optionally `id` (else the line number), `method` (else GET, or POST with a
-    /// body) and `body` (JSON, or a string to send as it is)
+    /// body), `body` (JSON, or a string to send as it is), `headers`, `dependsOn` (ids or groups that must have
+    /// succeeded) and `atomicityGroup` (adjacent commits that apply all or none)
     #[arg(default_value = "-")]
     file: PathBuf,
     /// Exit with a failure if any answer has a status of 400 or more
@@ -28,36 +23,19 @@ pub(crate) struct BatchCommand {
     fail: bool,
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Line {
-    id: Option<Value>,
-    method: Option<String>,
-    path: String,
-    body: Option<Value>,
-}
-
 impl BatchCommand {
     pub(super) async fn run(self, connection: &Connection) -> Result<()> {
-        let (mut lines_by_id, mut has_read) = (HashMap::new(), false);
-        let requests = text_file::read_json_lines(&self.file, |number, mut line: Line| {
-            let id = line.id.take().unwrap_or(number.into());
-            if let Some(earlier) = lines_by_id.insert(id.to_string(), number) {
-                bail!("the id {id} is also that of line {earlier}");
-            }
-            has_read |= line.is_read();
-            Ok((id, line.into_request()?))
-        })?;
+        let file = BatchFile::read(&self.file)?;
+        let (count, has_read) = (file.len(), file.has_read());
 
         let client = connection.client()?;
         let mut rows = Rows::new(connection.format(), &["id", "status", "body"]);
-        let progress = connection.progress_beside_rows("requests", Some(requests.len()));
+        let progress = connection.progress_beside_rows("requests", Some(count));
         let (mut refused, mut unanswered, mut output) = (0, None, Ok(()));
-        for piece in requests.chunks(MAX_PARTS) {
-            for ((id, _), answer) in
-                piece.iter().zip(client.run_all(piece.iter().map(|(_, request)| request.clone())).await)
-            {
-                match answer {
+        for (batch, tickets) in file.batches() {
+            let (mut answers, sent) = (client.run(batch).await, tickets.len());
+            for (id, ticket) in tickets {
+                match answers.take(ticket) {
                     Ok(response) => {
                         let (status, bytes) = (response.status().as_u16(), response.body());
                         let body = serde_json::from_slice(bytes)
@@ -77,7 +55,7 @@ impl BatchCommand {
             if unanswered.is_some() {
                 break;
             }
-            progress.inc(piece.len() as u64);
+            progress.inc(sent as u64);
         }
         progress.finish_and_clear();
         output = output.and_then(|()| rows.finish());
@@ -86,32 +64,7 @@ impl BatchCommand {
         if let Some(cause) = client.ignored_token().filter(|_| has_read) {
             return Err(Error::TokenIgnored(cause)).context("the reads were answered as a guest's");
         }
-        ensure!(!self.fail || refused == 0, "{refused} of {} requests were refused", requests.len());
+        ensure!(!self.fail || refused == 0, "{refused} of {count} requests were refused");
         output
-    }
-}
-
-impl Line {
-    fn method(&self) -> String {
-        let usual = if self.body.is_some() { "POST" } else { "GET" };
-        self.method.as_deref().unwrap_or(usual).trim().to_ascii_uppercase()
-    }
-
-    fn is_read(&self) -> bool {
-        ["GET", "HEAD"].contains(&self.method().as_str())
-    }
-
-    fn into_request(self) -> Result<Request<http::Response<bytes::Bytes>>> {
-        let method = self.method();
-        ensure!(
-            ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"].contains(&method.as_str()),
-            "method: {method:?} is no HTTP method"
-        );
-        let path = self.path.trim();
-        ensure!(path.starts_with('/'), "path: must start with /, as in /api/v2/resolve?uri=...");
-        ensure!(!path.contains(char::is_control), "path: percent-encode its control characters");
-        ensure!(path.len() <= MAX_PATH_BYTES, "path: more than {MAX_PATH_BYTES} bytes");
-        let body = self.body.map(|body| if let Value::String(text) = body { text } else { body.to_string() });
-        Ok(Request::raw(method.parse::<Method>()?, path, body.map(Into::into)))
     }
 }

@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 
 use anyhow::{Context, Result, ensure};
-use precast_client::{Client, Committed, Request};
-use precast_protocol::{SignedDocument, Warning};
+use precast_client::{Client, Committed, Expected, Request};
+use precast_protocol::{Draft, SignedDocument, Warning};
 
 use crate::output::terminal;
 
@@ -30,7 +30,25 @@ impl Warnings {
 
 /// Commits one record, and gives it with its addresses.
 pub(super) async fn store(client: &Client, signed: &SignedDocument) -> Result<SignedDocument> {
-    let Committed { signed, warnings, .. } = client.send(Request::commit_with_warnings(signed)).await?;
+    send(client, Request::commit_with_warnings(signed)).await
+}
+
+/// Signs a draft, with what its key has to hold.
+pub(super) async fn request(
+    client: &Client,
+    draft: &Draft,
+    expected: Option<Expected>,
+) -> Result<Request<Committed>> {
+    Ok(match expected {
+        Some(expected) => {
+            Request::commit_with_warnings(&client.sign_if(draft, expected).await?).only_if(expected)
+        }
+        None => Request::commit_with_warnings(&client.sign(draft).await?),
+    })
+}
+
+pub(super) async fn send(client: &Client, request: Request<Committed>) -> Result<SignedDocument> {
+    let Committed { signed, warnings, .. } = client.send(request).await?;
     Warnings::default().print(&warnings);
     confirm(client, signed).await
 }

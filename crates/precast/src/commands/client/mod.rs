@@ -1,7 +1,10 @@
 //! The commands of a user of any server.
 
 mod audience;
+mod backoff;
 mod batch;
+mod batch_file;
+mod changes;
 mod commits;
 mod connection;
 mod get;
@@ -12,10 +15,13 @@ mod ls;
 mod policies;
 mod privacy;
 mod put;
+mod put_file;
 mod query;
 mod register;
 mod repository;
 mod rm;
+mod search;
+mod selection;
 mod share;
 mod stacks;
 mod subkey;
@@ -42,6 +48,8 @@ pub(crate) enum Command {
     Rm(rm::Rm),
     Share(share::Share),
     Query(query::QueryCommand),
+    Search(search::SearchCommand),
+    Changes(changes::ChangesCommand),
     Ls(ls::Ls),
     Tree(tree::Tree),
     Batch(batch::BatchCommand),
@@ -67,6 +75,8 @@ impl Command {
             Self::Share(command) => command.run(connection).await,
             Self::Leave(command) => command.run(connection).await,
             Self::Query(command) => command.run(connection).await,
+            Self::Search(command) => command.run(connection).await,
+            Self::Changes(command) => command.run(connection).await,
             Self::Ls(command) => command.run(connection).await,
             Self::Tree(command) => command.run(connection).await,
             Self::Batch(command) => command.run(connection).await,
@@ -85,6 +95,9 @@ fn with_advice(error: anyhow::Error) -> anyhow::Error {
         }
         Some(Error::TokenIgnored(cause)) if cause.contains("unknown user") => {
             "run `precast register`, or leave --identity out to read as a guest"
+        }
+        Some(Error::Unsupported(problem)) if problem.contains("does not offer precast.") => {
+            "only a precast server that is up to date has that"
         }
         _ => return error,
     };

@@ -1,23 +1,21 @@
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
-use precast_client::{Client, Request};
-use precast_protocol::{Draft, Signer, Time, batch::MAX_PARTS, parse_strict_json};
+use precast_client::{Client, Expected};
+use precast_protocol::{Draft, Signer, Time, batch::json::MAX_GROUP_PARTS, parse_strict_json};
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::{
-    commits::{self, Warnings},
+    commits,
     connection::{Connection, absolute},
     policies,
     privacy::{Review, Wish, confirm_hidden},
+    put_file::put_all,
     stacks::{Protection, Stacks},
 };
-use crate::{
-    files::text_file,
-    output::{print_document, print_json, terminal},
-};
+use crate::{files::text_file, output::print_document};
 
 /// Sign and store a record, or one for each line of a file.
 #[derive(Args, Debug)]
@@ -33,7 +31,7 @@ pub(crate) struct Put {
     #[arg(allow_negative_numbers = true)]
     value: Option<String>,
     /// JSON Lines of `key` and `value`, or - for standard input. A line's own `schema`, `policy`,
-    /// `distributes` and `onUpdate` outrank the flags
+    /// `distributes`, `onUpdate`, `ifMatch` and `ifAbsent` outrank the flags
     #[arg(long, value_name = "FILE", conflicts_with_all = ["key", "text"])]
     from: Option<PathBuf>,
     /// Store the value as text even if it looks like JSON
@@ -52,6 +50,18 @@ pub(crate) struct Put {
     /// Keep this version readable by its ccfs URI once it is overwritten
     #[arg(long)]
     retain: bool,
+    /// Write only if the key holds this version: its CDID or ccfs URI, or * for any
+    #[arg(long, value_name = "CDID", conflicts_with = "if_absent")]
+    if_match: Option<Expected>,
+
+    /// Write only if the key holds no record
+    #[arg(long)]
+    if_absent: bool,
+
+    /// Store all lines of --from or none. The most is 256
+    #[arg(long, requires = "from")]
+    atomic: bool,
+
     /// Write even if the policy would not protect what it seems meant to
     #[arg(long)]
     force: bool,
@@ -66,6 +76,8 @@ struct Line {
     policy: Option<Value>,
     distributes: Option<Vec<String>>,
     on_update: Option<OnUpdate>,
+    if_match: Option<String>,
+    if_absent: Option<bool>,
 }
 
 #[derive(Clone, Copy, PartialEq, Deserialize)]
@@ -80,6 +92,7 @@ struct Planned {
     /// Its number in the file.
     line: usize,
     draft: Draft,
+    expected: Option<Expected>,
     wish: Wish,
 }
 
@@ -92,21 +105,26 @@ impl Put {
             None => vec![plan(1, self.only_line()?)?],
         };
 
+        ensure!(
+            !self.atomic || planned.len() <= MAX_GROUP_PARTS,
+            "--atomic takes up to {MAX_GROUP_PARTS} records, and the file has {}",
+            planned.len()
+        );
         let wishes: Vec<&Wish> = planned.iter().map(|record| &record.wish).collect();
         let mut review = Review::begin(Stacks::new(&client).await?, &wishes, self.force).await?;
         let mut drafts = Vec::with_capacity(planned.len());
-        for Planned { line, draft, wish } in &planned {
+        for Planned { line, draft, expected, wish } in &planned {
             let protection = review.add(wish).await.map_err(|error| self.at_line(*line, error))?;
-            drafts.push((*line, protected(draft.clone(), protection)));
+            drafts.push((*line, protected(draft.clone(), protection), *expected));
         }
         let stacks = review.finish().await?;
 
         let printed = match &drafts[..] {
-            [(_, draft)] if self.from.is_none() => print_document(
-                connection.format(),
-                &commits::store(&client, &client.sign(draft).await?).await?,
-            ),
-            _ => put_all(connection, &client, &drafts).await?,
+            [(_, draft, expected)] if self.from.is_none() => {
+                let request = commits::request(&client, draft, *expected).await?;
+                print_document(connection.format(), &commits::send(&client, request).await?)
+            }
+            _ => put_all(connection, &client, &drafts, self.atomic).await?,
         };
         if let Some(hidden) = wishes.iter().find(|wish| !stacks.is_public(&wish.key)) {
             confirm_hidden(&stacks, &hidden.key).await?;
@@ -141,7 +159,13 @@ impl Put {
         // A trial signature, so that a bad line is found before any is sent.
         let given = Protection { policy: policy.clone().flatten(), distributes: distributes.clone() };
         signer.sign(&protected(draft.clone(), given), Time::from_unix_nanos(0)).parse()?;
-        Ok(Planned { line: number, draft, wish: Wish { key, policy, distributes } })
+        let expected = match (line.if_match, line.if_absent) {
+            (Some(_), Some(true)) => bail!("give ifMatch or ifAbsent, not both"),
+            (Some(version), _) => Some(version.parse().context("ifMatch")?),
+            (None, Some(if_absent)) => if_absent.then_some(Expected::Absent),
+            (None, None) => self.if_match.or(self.if_absent.then_some(Expected::Absent)),
+        };
+        Ok(Planned { line: number, draft, expected, wish: Wish { key, policy, distributes } })
     }
 
     fn at_line(&self, number: usize, error: anyhow::Error) -> anyhow::Error {
@@ -162,49 +186,4 @@ fn parse_value(text: String) -> Result<Value> {
         }
         Err(_) => Ok(text.into()),
     }
-}
-
-/// The inner result is that of printing.
-async fn put_all(connection: &Connection, client: &Client, drafts: &[(usize, Draft)]) -> Result<Result<()>> {
-    let mut warnings = Warnings::default();
-    let progress = terminal::progress("records", Some(drafts.len()));
-    let (mut stored, mut first_failure, mut output) = (0, None, Ok(()));
-    for piece in drafts.chunks(MAX_PARTS) {
-        let mut requests = Vec::with_capacity(piece.len());
-        for (_, draft) in piece {
-            requests.push(Request::commit_with_warnings(&client.sign(draft).await?));
-            progress.inc(1);
-        }
-        let stored_before = stored;
-        for ((number, _), answer) in piece.iter().zip(client.run_all(requests).await) {
-            let outcome = match answer {
-                Ok(answer) => {
-                    progress.suspend(|| warnings.print(&answer.warnings));
-                    commits::confirm(client, answer.signed).await
-                }
-                Err(error) => Err(error.into()),
-            };
-            let line = match &outcome {
-                Ok(signed) => json!({ "line": number, "cckv": signed.cckv, "ccfs": signed.ccfs }),
-                Err(error) => json!({ "line": number, "error": format!("{error:#}") }),
-            };
-            // A reader that has left must not leave the file half written.
-            if connection.wants_json() && output.is_ok() {
-                output = progress.suspend(|| print_json(&line));
-            }
-            stored += usize::from(outcome.is_ok());
-            first_failure = first_failure.or(outcome.with_context(|| format!("line {number}")).err());
-        }
-        if stored == stored_before {
-            break;
-        }
-    }
-    progress.finish_and_clear();
-    if let Some(failure) = first_failure {
-        return Err(failure.context(format!("only {stored} of {} records were stored", drafts.len())));
-    }
-    if !connection.wants_json() {
-        terminal::note(format_args!("Stored {stored} records."));
-    }
-    Ok(output)
 }

@@ -1,10 +1,11 @@
 use anyhow::{Result, bail, ensure};
 use clap::Args;
-use precast_client::{Client, Error, Query, Request};
+use precast_client::{Client, Error, Expected, Query, Request};
 use precast_protocol::{Draft, Key, Kind};
 use serde_json::json;
 
 use super::{
+    commits,
     connection::{Connection, absolute},
     policies,
     stacks::{Held, Stacks},
@@ -19,6 +20,10 @@ use crate::output::{print_object, terminal};
 pub(crate) struct Rm {
     /// A cckv or ccfs URI, or a key in your own namespace. KEY* also takes all below it, and KEY/* only that
     uri: String,
+    /// Delete it only if the key holds this version: its CDID or ccfs URI
+    #[arg(long, value_name = "CDID")]
+    if_match: Option<Expected>,
+
     /// Delete it even if that publishes the records below it
     #[arg(long)]
     force: bool,
@@ -41,14 +46,15 @@ impl Rm {
         {
             self.warn_if_lock_goes(&client, key.as_str()).await?;
         }
-        let answer = match client.commit(&Draft::delete(&uri)).await {
+        let request = commits::request(&client, &Draft::delete(&uri), self.if_match).await?;
+        let answer = match client.send(request).await {
             Err(Error::Status { status, .. }) if status == 404 && has_keys_below => {
                 bail!(
                     "there is no record at {uri}, only keys below it; `precast rm '{}*'` deletes those",
                     self.uri
                 )
             }
-            answer => answer?,
+            answer => answer?.signed,
         };
         // A server that does not hold the target succeeds too, and sends the delete back (CIP-4 §6.1).
         if answer.parse().is_ok_and(|document| document.kind == Kind::Delete) {

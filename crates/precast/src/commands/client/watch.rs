@@ -13,6 +13,7 @@ use precast_client::{Client, Error, Log, Request};
 use precast_protocol::{Event, EventKind, Item, Kind, Order, SignedDocument, Time, Uri, endpoint};
 
 use super::{
+    backoff::Backoff,
     connection::{Connection, absolute},
     when,
 };
@@ -22,7 +23,6 @@ use crate::output::{print_json, print_line, summary, terminal};
 const OVERLAP: Duration = Duration::from_secs(3);
 const REMEMBERED: usize = 65_536;
 const MAX_AWAITED: usize = 4096;
-const MAX_BACKOFF: Duration = Duration::from_secs(30);
 
 /// Print what happens below a prefix, as it happens, and what was missed after a lost connection.
 #[derive(Args, Debug)]
@@ -55,22 +55,11 @@ impl Watch {
             seen: Seen::default(),
             printed: Seen::default(),
             awaited: VecDeque::new(),
-            backoff: None,
+            backoff: Backoff::default(),
         };
         loop {
             let Err(error) = watcher.follow().await;
-            let is_passing = |error: &Error| {
-                matches!(error, Error::Network(_))
-                    || error.status().is_some_and(|it| it.is_server_error() || it.as_u16() == 429)
-            };
-            // A server that was never reached is more likely mistyped than down.
-            let Some(backoff) = watcher.backoff.filter(|_| error.downcast_ref().is_some_and(is_passing))
-            else {
-                return Err(error);
-            };
-            terminal::note(format_args!("{error}; trying again in {backoff:?}"));
-            tokio::time::sleep(backoff).await;
-            watcher.backoff = Some(MAX_BACKOFF.min(backoff * 2));
+            watcher.backoff.wait_after(error).await?;
         }
     }
 }
@@ -90,8 +79,7 @@ struct Watcher<'a> {
     printed: Seen,
     /// What the log has shown and the socket has yet to tell. It is printed if the socket is lost first.
     awaited: VecDeque<Event>,
-    /// How long to wait after a failure. `None` until the first connection.
-    backoff: Option<Duration>,
+    backoff: Backoff,
 }
 
 impl Watcher<'_> {
@@ -100,7 +88,7 @@ impl Watcher<'_> {
         let mut bursts = self.client.subscribe(&[&self.prefix]).await?.ready_chunks(1024);
         std::mem::take(&mut self.awaited).iter().try_for_each(|event| self.print(event))?;
         self.read_log(true).await?;
-        self.backoff = Some(Duration::from_millis(500));
+        self.backoff.reset();
         terminal::note(format_args!("Watching {}", self.prefix));
         while let Some(events) = bursts.next().await {
             self.read_log(false).await?;

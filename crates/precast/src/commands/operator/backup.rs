@@ -93,6 +93,10 @@ impl Restore {
         terminal::note(format_args!(
             "{moment}. Later deletes and revocations are undone, as are later locks and blocks: ask users to repeat them."
         ));
-        copied.conclude(&source)
+        // Damage can be why this fails, so that is reported first.
+        let expired =
+            async { anyhow::Ok(destination.attach().await?.changes().expire_tokens().await?) }.await;
+        copied.conclude(&source)?;
+        expired.context("clients that follow changes could not be told of the restore")
     }
 }

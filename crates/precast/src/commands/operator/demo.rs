@@ -62,7 +62,9 @@ pub(super) async fn fill(node: &Node, url: &str) -> Result<String> {
             users[(turn + 1) % NAMES.len()].bookmark(number, &post, &mut script);
         }
     }
-    for answer in node.committer().commit(&script.bodies).await {
+    let requests =
+        Vec::from_iter(script.bodies.iter().map(|body| precast_node::CommitRequest::new(body.as_ref())));
+    for answer in node.committer().commit(&requests).await {
         answer.context("a sample document was refused")?;
     }
     Ok(tour(url, script.bodies.len() + NAMES.len(), &users[0].profile(), &users[2].profile()))

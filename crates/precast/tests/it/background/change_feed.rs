@@ -11,7 +11,7 @@ use crate::harness::*;
 /// The documents that a reader of the whole feed takes to be current.
 async fn by_the_feed(server: &Server) -> BTreeSet<Cdid> {
     let mut current = BTreeSet::new();
-    for row in server.node.changes().read(0, 1000).await.unwrap().unwrap() {
+    for row in server.node.change_feed().read(0, 1000).await.unwrap().unwrap() {
         for change in row.changes().unwrap() {
             match change {
                 Change::Added(cdid) => current.insert(cdid),
@@ -56,7 +56,7 @@ async fn it_has_edits_deletes_timeline_rows_closed_accounts_and_imports() {
 #[tokio::test]
 async fn a_reader_that_is_too_far_behind_or_ahead_is_told() {
     let server = Server::start().await;
-    let (alice, feed) = (server.user().await, server.node.changes());
+    let (alice, feed) = (server.user().await, server.node.change_feed());
     alice.put(&["a"]).await;
     let old = feed.last_position().await.unwrap();
     server.advance(Duration::from_hours(8 * 24));

@@ -1,6 +1,7 @@
 //! The client crate over real sockets: against precast, and against servers that differ as the CIPs allow.
 
 mod batch;
+pub(crate) mod conditional;
 mod listing;
 #[expect(dead_code, reason = "its main is for `cargo run`")]
 #[path = "../../../../client/examples/notes.rs"]
@@ -50,13 +51,9 @@ impl Front {
     ) -> Self {
         let mut discovery = server.guest().get("/.well-known/concrnt").await.json();
         let templates = discovery["endpoints"].as_object_mut().unwrap();
-        templates.extend(
-            endpoints
-                .as_object()
-                .unwrap()
-                .iter()
-                .map(|(name, it)| (format!("net.concrnt.core.{name}"), it.clone())),
-        );
+        templates.extend(endpoints.as_object().unwrap().iter().map(|(name, it)| {
+            (if name.contains('.') { name.clone() } else { format!("net.concrnt.core.{name}") }, it.clone())
+        }));
         templates.retain(|_, template| !template.is_null());
         let requests: Arc<Mutex<Vec<Request<Bytes>>>> = Arc::default();
         let (server, log) = (server.clone(), requests.clone());
@@ -73,6 +70,16 @@ impl Front {
 
     pub(crate) async fn plain(server: &Server) -> Self {
         Self::start(server, json!({}), pass_on).await
+    }
+
+    /// One that has only what the CIPs define.
+    pub(crate) async fn without_additions(server: &Server) -> Self {
+        Self::start(
+            server,
+            json!({"precast.search": null, "precast.changes": null, "precast.batch": null}),
+            pass_on,
+        )
+        .await
     }
 
     pub(crate) fn requests(&self) -> Vec<Request<Bytes>> {

@@ -1,6 +1,8 @@
 mod backup;
+mod changes;
 mod check;
 mod client;
+mod conditional;
 mod data_folder;
 mod identity;
 mod leaving;

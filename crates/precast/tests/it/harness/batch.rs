@@ -35,6 +35,16 @@ impl User {
         self.server.send(self.batch_request(body)).await
     }
 
+    pub(crate) async fn json_batch(&self, requests: impl serde::Serialize) -> Reply {
+        self.server
+            .send(
+                self.request("POST", "/api/v2/$batch")
+                    .body(json!({ "requests": requests }).to_string())
+                    .unwrap(),
+            )
+            .await
+    }
+
     /// The answer to each message.
     pub(crate) async fn batch(&self, messages: &[String]) -> Vec<Reply> {
         let (ids, replies): (Vec<_>, _) =

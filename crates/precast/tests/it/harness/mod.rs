@@ -4,6 +4,7 @@ mod batch;
 mod browser;
 pub(crate) mod cluster;
 mod faulty_store;
+mod mirror;
 mod mock;
 mod network;
 mod openapi;
@@ -36,6 +37,7 @@ pub(crate) use self::{
     batch::*,
     browser::Browser,
     faulty_store::FaultyStore,
+    mirror::Mirror,
     mock::{Mock, listen},
     network::*,
     process::*,

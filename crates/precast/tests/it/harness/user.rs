@@ -152,6 +152,29 @@ impl User {
         rows.into_iter().filter_map(href).collect()
     }
 
+    /// All that a query lists.
+    pub(crate) async fn all_items(&self, parameters: &str) -> Vec<Value> {
+        self.pages(&format!("/api/v2/query?{parameters}&limit=100"))
+            .await
+            .iter()
+            .flat_map(Reply::items)
+            .collect()
+    }
+
+    pub(crate) async fn search(&self, parameters: &str) -> Reply {
+        self.get(&format!("/api/v2/search?{parameters}")).await
+    }
+
+    /// Every page of a search.
+    pub(crate) async fn search_pages(&self, parameters: &str) -> Vec<Value> {
+        let mut pages = vec![self.search(parameters).await.expect(200).json()];
+        while let Some(next) = pages.last().unwrap()["next"].as_str() {
+            assert!(pages.len() < 2000, "the cursors go in a circle");
+            pages.push(self.search(&format!("{parameters}&cursor={next}")).await.expect(200).json());
+        }
+        pages
+    }
+
     /// Every page from `target` on, by the `Link` header.
     pub(crate) async fn pages(&self, target: &str) -> Vec<Reply> {
         let mut pages = vec![self.get(target).await.expect(200)];

@@ -72,6 +72,8 @@ pub(crate) async fn query_string(service: &precast_http::Service, input: &[u8]) 
     };
     let routes = [
         "query",
+        "search",
+        "changes",
         "resolve",
         "associations",
         "acknowledges",

@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use futures_util::TryStreamExt;
-use precast_client::{Associations, Log, Request};
+use precast_client::{Associations, Changes, Log, Request};
 use precast_protocol::{Draft, Item, SecretKey, SignedDocument, Signer};
 use serde_json::json;
 
@@ -97,4 +97,30 @@ async fn every_replica_obeys_a_commit_as_soon_as_it_is_answered() {
     pair.write(0, &alice, Draft::revoke(key(&alice, "keys/1"), &enactment)).await;
     assert_eq!(on_device.resolve(&post).await.unwrap_err().status().unwrap(), 403);
     assert_eq!(pair.commit(1, &device.sign(&record(&post), now() + Duration::from_secs(1))).await.0, 400);
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn no_update_of_a_counter_is_lost_between_two_replicas() {
+    let pair = Pair::start("");
+    assert_eq!(
+        crate::client::conditional::raise_counter(&[&pair.replicas[0].url, &pair.replicas[1].url]).await,
+        1600
+    );
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_token_of_one_replica_waits_on_the_other_for_a_write_to_the_first() {
+    let pair = Pair::start("");
+    let alice = pair.user().await;
+    let all = Changes::prefix(key(&alice, ""));
+    let first = pair.client(0, Some(&alice)).send(Request::changes(all.clone())).await.unwrap();
+    let other = pair.client(1, Some(&alice));
+    let waiting = other.send(Request::changes(all.token(&first.token).wait(Duration::from_secs(60))));
+    let write_later = async {
+        tokio::time::sleep(Duration::from_millis(300)).await;
+        pair.write(0, &alice, record(&key(&alice, "secret")).policy(private())).await
+    };
+    assert_eq!(tokio::join!(waiting, write_later).0.unwrap().changes.len(), 1);
 }

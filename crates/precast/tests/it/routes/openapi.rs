@@ -54,8 +54,11 @@ async fn every_advertised_endpoint_is_described_with_its_variables() {
             template.as_str().unwrap().split(['{', '}', '?', ',', '=']).filter(|word| !word.is_empty());
         let operations = paths[words.next().unwrap()].as_object().unwrap().values();
         let parameters = operations.flat_map(|operation| operation["parameters"].as_array().unwrap());
-        let described: BTreeSet<&str> =
-            parameters.map(|it| it["name"].as_str().unwrap()).filter(|name| *name != "cursor").collect();
-        assert_eq!(described, words.collect());
+        let described: BTreeSet<&str> = parameters
+            .filter(|it| it["in"] != "header")
+            .map(|it| it["name"].as_str().unwrap())
+            .filter(|name| *name != "cursor")
+            .collect();
+        assert_eq!(described, words.filter(|name| *name != "cursor").collect());
     }
 }

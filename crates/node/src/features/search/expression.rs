@@ -19,8 +19,10 @@ impl Expression {
     pub(super) fn compile(source: &str, outline: Outline) -> Result<Self> {
         let compile = |part: Range<usize>| {
             let mut text = source[part.clone()].to_owned();
-            for root in outline.roots.iter().rev().filter(|root| part.contains(root)) {
-                text.insert_str(root - part.start + 1, "[0]");
+            for (token, replacement) in
+                outline.replacements.iter().rev().filter(|(token, _)| part.contains(&token.start))
+            {
+                text.replace_range(token.start - part.start..token.end - part.start, replacement);
             }
             JsonPath::parse(&format!("$[?{text}]"))
         };
@@ -76,6 +78,8 @@ mod tests {
             ("@['$'] == '$'", true),
             ("!@.missing && count($.list.*) == 2", true),
             ("match(@['$'], '[')", false),
+            ("match(@['$'], '.)|(.')", false),
+            ("match(@['$'], '.') && search(@['$'], '^[$]$')", true),
         ] {
             assert_eq!(compile(source).unwrap().matches(document.clone()), expected, "{source}");
         }

@@ -6,9 +6,11 @@
 
 use std::ops::Range;
 
+use serde_json::Value;
+
 use super::{
     cost::{Segment, Term},
-    pattern::pattern_size,
+    pattern::Pattern,
     tokens::{Kind, Token, error_at, tokenize},
 };
 use crate::base::{Error, Result};
@@ -17,7 +19,7 @@ const MAX_BYTES: usize = 2048;
 const MAX_NESTING: usize = 16;
 /// The library parses the arguments of a function several times, so its time is exponential in this.
 const MAX_FUNCTION_NESTING: usize = 3;
-/// For all patterns together, as [`pattern_size`] counts.
+/// For all patterns together, as [`Pattern::size`] counts.
 const MAX_PATTERN_SIZE: u64 = 256;
 
 const COMPARISONS: [&str; 6] = ["==", "!=", "<", "<=", ">", ">="];
@@ -29,8 +31,8 @@ pub(super) struct Outline {
     pub(super) required_strings: Vec<String>,
     /// Where each comparison or test is, inner ones first.
     pub(super) tests: Vec<Range<usize>>,
-    /// Where each `$` is.
-    pub(super) roots: Vec<usize>,
+    /// What the library is to get in place of some tokens, in order.
+    pub(super) replacements: Vec<(Range<usize>, String)>,
     pub(super) has_patterns: bool,
 }
 
@@ -42,6 +44,7 @@ struct Parser<'a> {
     function_nesting: usize,
     pattern_size: u64,
     tests: Vec<Range<usize>>,
+    replacements: Vec<(Range<usize>, String)>,
 }
 
 /// What has been learnt of a logical expression.
@@ -61,7 +64,6 @@ impl Outline {
             ));
         }
         let tokens = tokenize(source)?;
-        let roots = tokens.iter().filter(|token| token.kind == Kind::Root).map(|token| token.start).collect();
         let mut parser = Parser {
             source,
             tokens,
@@ -70,6 +72,7 @@ impl Outline {
             function_nesting: 0,
             pattern_size: 0,
             tests: Vec::new(),
+            replacements: Vec::new(),
         };
         let Logical { terms, required_strings } = parser.logical()?;
         if parser.peek().kind != Kind::End {
@@ -79,7 +82,7 @@ impl Outline {
             terms,
             required_strings,
             tests: parser.tests,
-            roots,
+            replacements: parser.replacements,
             has_patterns: parser.pattern_size > 0,
         })
     }
@@ -184,8 +187,9 @@ impl<'a> Parser<'a> {
         if matches!(token.text, "@" | "$" | "value") {
             return Err(self.error("a pattern has to be a quoted string"));
         }
-        let size =
-            pattern_size(&token.string_value().unwrap_or_default()).map_err(|problem| self.error(problem))?;
+        let Some(text) = token.string_value() else { return Ok(1) };
+        let Pattern { canonical, size } = Pattern::parse(&text).map_err(|problem| self.error(problem))?;
+        self.replacements.push((token.start..token.end(), Value::from(canonical).to_string()));
         self.pattern_size = self.pattern_size.saturating_add(size);
         if self.pattern_size > MAX_PATTERN_SIZE {
             return Err(self.error(format!("the patterns are too large: with repeats written out, the most is {MAX_PATTERN_SIZE} characters")));
@@ -195,6 +199,10 @@ impl<'a> Parser<'a> {
 
     fn query(&mut self) -> Result<Term> {
         let (is_absolute, mut segments) = (self.peek().kind == Kind::Root, Vec::new());
+        if is_absolute {
+            // The library's root is an array around the document.
+            self.replacements.push((self.peek().start..self.peek().end(), "$[0]".into()));
+        }
         self.next += 1;
         while let Some(opening) = self.take(&[".", "..", "["]) {
             let mut segment = Segment { is_descendant: opening == "..", selectors: 1, ..Segment::default() };

@@ -2,6 +2,7 @@
 //! matching takes at most that many steps for each byte.
 
 use regex_syntax::{
+    ParserBuilder,
     ast::{self, Ast, GroupKind},
     hir::{Class, Hir, HirKind},
 };
@@ -9,13 +10,24 @@ use regex_syntax::{
 /// `\p{L}` compiles to as much as some hundred letters do, but matches as quickly as one.
 const RANGES_PER_POSITION: usize = 64;
 
-/// Its characters and classes, with repeats written out. At least 1.
-pub(super) fn pattern_size(pattern: &str) -> Result<u64, &'static str> {
-    // RFC 9535 §2.4.6: a pattern that is not valid matches nothing.
-    let Ok(syntax) = ast::parse::Parser::new().parse(pattern) else { return Ok(1) };
-    // Folding the case of a large class takes milliseconds, before its size is known.
-    ast::visit(&syntax, RefuseFlags)?;
-    Ok(regex_syntax::parse(pattern).map_or(1, |parsed| size_of(&parsed).max(1)))
+pub(super) struct Pattern {
+    /// What the JSONPath library gets. It edits a pattern's text before compiling that, and could so make a large one of a
+    /// small or invalid one. This spelling has nothing that it edits.
+    pub(super) canonical: String,
+    /// Its characters and classes, with repeats written out. At least 1.
+    pub(super) size: u64,
+}
+
+impl Pattern {
+    pub(super) fn parse(text: &str) -> Result<Self, &'static str> {
+        // Folding the case of a large class takes milliseconds, before its size is known.
+        if let Ok(syntax) = ast::parse::Parser::new().parse(text) {
+            ast::visit(&syntax, RefuseFlags)?;
+        }
+        // `.` matches neither CR nor LF (RFC 9485 §5.3), and an invalid pattern matches nothing (RFC 9535 §2.4.6).
+        let parsed = ParserBuilder::new().crlf(true).build().parse(text).unwrap_or_else(|_| Hir::fail());
+        Ok(Self { canonical: parsed.to_string(), size: size_of(&parsed).max(1) })
+    }
 }
 
 fn size_of(pattern: &Hir) -> u64 {

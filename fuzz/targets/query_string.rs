@@ -21,13 +21,13 @@ async fn start() -> Service {
     // The store outlives its folder, since its files are open.
     let store = Arc::new(precast_store::Lmdb::open(tempfile::tempdir().unwrap().path()).unwrap());
     let (domain, layer) = ("a.test".parse().unwrap(), String::new());
-    let settings = Settings { domain, layer, registration: Registration::Open, peer_limits: None };
+    let settings = Settings { domain, layer, registration: Registration::Open, peer_limits: None, services: Default::default() };
     let [user_key, server_key] = [1, 2].map(|number| format!("{number:064x}").parse().unwrap());
     let offline = Outbound::new(Default::default(), true);
     let node = Node::start(settings, server_key, store, Clock::system(), offline).await.unwrap();
     let user = Signer::master(user_key);
     let sign = |draft: Draft| serde_json::to_vec(&user.sign(&draft, Clock::system().now())).unwrap();
-    node.accounts().register(&sign(Draft::entity("a.test"))).await.unwrap();
+    node.accounts().register(&sign(Draft::entity("a.test")), "").await.unwrap();
     let records = ["a", "b", "c/d"].map(|path| sign(Draft::record(format!("cckv://{}/{path}", user.ccid()), 1)));
     assert!(node.committer().commit(&records).await.iter().all(Result::is_ok));
     let options = Options {

@@ -4,6 +4,7 @@
 //! - [`Query`] is a listing of CIP-5, which [`Client::list`] walks as a stream.
 //! - [`Associations`], [`Acks`] and [`Log`] are the other listings, and [`Client::subscribe`] gives live events.
 //! - [`Batch`] sends many [`Request`]s at once (CIP-14), and gives each its typed answer.
+//! - [`Client::upload`] stores a [`File`], such as a picture for a post.
 //! - [`Search`], [`Changes`], [`Expected`] and [`Batch::add_atomic`] are precast's own. With another server they fail with
 //!   [`Error::Unsupported`].
 //!
@@ -19,6 +20,7 @@ mod client;
 mod conditional;
 mod endpoint;
 mod error;
+mod files;
 mod json_batch;
 mod listing;
 mod query;
@@ -38,6 +40,7 @@ pub use chunkline::Manifest;
 pub use client::{Builder, Client};
 pub use conditional::Expected;
 pub use error::{Error, Result};
+pub use files::{File, FilePage, FileUsage};
 pub use listing::Listing;
 pub use precast_protocol as protocol;
 pub use query::Query;

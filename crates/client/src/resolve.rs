@@ -1,7 +1,7 @@
 //! Resolve, with its redirects (CIP-0 §9.3.3, CIP-6 §4).
 
 use http::{Method, header::LOCATION};
-use precast_protocol::{Document, Owner, SignedDocument, Uri};
+use precast_protocol::{Document, Owner, Resource, SignedDocument, Uri};
 
 use crate::{Client, Error, Result, transport::json};
 
@@ -84,6 +84,12 @@ pub(crate) fn check_name(document: &Document, mut uri: Uri) -> Result<()> {
     // Only DNS can say whose an alias is, so that much rests on the server.
     if matches!(uri.owner, Owner::Alias(_)) {
         uri.owner = document.owner().parse().map_err(Error::unverified)?;
+    }
+    // No key ends in a slash, so a server may answer as if it were not there.
+    if let Resource::Record(key) = &mut uri.resource
+        && key.ends_with('/')
+    {
+        key.pop();
     }
     if !document.is_named_by(&uri) {
         return Err(Error::Unverified(format!("the server gave another document than {uri}")));

@@ -70,7 +70,7 @@ impl Services {
         let memory = MemoryLimiter::default();
         let metrics = Arc::new(Metrics::default());
 
-        let endpoints = api::endpoints();
+        let endpoints = api::endpoints(&node);
         let discovery = api::discovery_document(&node, meta, &endpoints);
         let openapi = api::openapi_document(&endpoints);
         let state = HandlerState::new(node.clone(), public_url.clone(), discovery, openapi);

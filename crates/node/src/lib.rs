@@ -20,22 +20,17 @@ mod read;
 
 mod features;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 pub use access::{Authenticator, BLOCKED, Requester, system_token};
 pub use base::{
-    Clock, Cursor, Error, PEER_UNAVAILABLE, PeerLimits, Rate, RateLimiter, Registration, Result, Settings,
-    Tasks,
+    Captcha, Clock, Cursor, Error, FileLocation, FileSettings, MediaSettings, PEER_UNAVAILABLE, PeerLimits,
+    Rate, RateLimiter, Registration, Result, ServiceSettings, Settings, Tasks,
 };
 pub use commit::{CommitRequest, Committer, ExpectedVersion, Precondition};
 pub use engine::{Change, ChangeFeed, ChangeSet};
 pub use fanout::{Realtime, Subscription};
-pub use features::{
-    Accounts, Changes, ChangesPage, ChangesRequest, CheckStage, Checker, Exporter, Findings,
-    GarbageCollector, GivenUp, ImportFailure, Importer, Invite, Monitoring, Pass, PeerReport, Peers, Reports,
-    Search, SearchOutput, Searcher, State, StoredSettings, Tags, Takeover, TakeoverSummary, User, Waiter,
-    invite,
-};
+pub use features::*;
 use precast_protocol::{Host, SecretKey};
 pub use precast_store::Side;
 use precast_store::Store;
@@ -55,6 +50,8 @@ use crate::{
     remote::{Remote, RemoteStorage},
 };
 
+const COLLECTION_INTERVAL: Duration = Duration::from_hours(6);
+
 /// A running server. Clones share it, and its background tasks end with the last one.
 #[derive(Clone)]
 pub struct Node(Arc<Parts>);
@@ -66,6 +63,10 @@ struct Parts {
     changes: Changes,
     change_feed: ChangeFeed,
     committer: Committer,
+    files: Option<Files>,
+    media: Option<(Pictures, Summaries)>,
+    /// `None` for an operator's command, which must write nothing unasked.
+    vapid: Option<Arc<Vapid>>,
     reader: Reader,
     realtime: Realtime,
     searcher: Searcher,
@@ -91,7 +92,6 @@ impl Node {
     ) -> std::result::Result<Self, StartError> {
         let started = async {
             let node = Self::build(ThisServer::new(settings, key), store, clock, outbound, false).await?;
-            node.stored_settings().record_identity().await?;
             node.accounts().withdraw_moved_users().await?;
             Ok(node)
         };
@@ -115,8 +115,13 @@ impl Node {
     }
 
     async fn build_offline(domain: Host, key: SecretKey, store: Arc<dyn Store>) -> Result<Self> {
-        let settings =
-            Settings { domain, layer: String::new(), registration: Registration::Close, peer_limits: None };
+        let settings = Settings {
+            domain,
+            layer: String::new(),
+            registration: Registration::Close,
+            peer_limits: None,
+            services: ServiceSettings::default(),
+        };
         Self::build(
             ThisServer::new(settings, key),
             store,
@@ -139,6 +144,20 @@ impl Node {
         let notifications = store.watch_changes().await?;
         let has_other_servers = is_offline || notifications.is_some();
         let database = Database::start(store, has_other_servers, server, clock, remote.clone())?;
+        let (vapid, services) = match is_offline {
+            true => (None, ServiceSettings::default()),
+            false => {
+                StoredSettings::new(database.clone()).record_identity().await?;
+                (Some(Vapid::load(&database).await?.into()), database.server.settings.services.clone())
+            }
+        };
+        let files = services.files.map(|settings| Files::open(database.clone(), &settings)).transpose()?;
+        if let Some(files) = files.as_ref().filter(|_| !has_other_servers) {
+            files.remove_unfinished_uploads().await?;
+        }
+        let pictures =
+            services.media.map(|settings| Pictures::open(database.clone(), &settings)).transpose()?;
+        let media = pictures.map(|pictures| (pictures, Summaries::new(database.clone())));
         let change_feed = ChangeFeed::start(database.clone(), notifications, &tasks);
         let access = AccessControl::new(database);
         let realtime = Realtime::start(access.clone(), change_feed.clone(), &tasks);
@@ -155,6 +174,9 @@ impl Node {
             access,
             change_feed,
             committer,
+            files,
+            media,
+            vapid,
             realtime,
             tasks,
         })))
@@ -165,6 +187,44 @@ impl Node {
         let (tasks, database) = (self.tasks(), self.database());
         start_scheduler(tasks, &database, DeliverySender(database.clone()));
         start_scheduler(tasks, &database, CleanupWorker(self.access()));
+        if let Some(files) = self.files() {
+            start_scheduler(tasks, &database, files.clone());
+        }
+        if let Some(vapid) = self.0.vapid.clone() {
+            start_scheduler(tasks, &database, PushSender { access: self.access(), vapid });
+        }
+    }
+
+    /// Collects garbage in the background, now and from time to time.
+    pub fn start_collecting(&self) {
+        // The task must not keep the server alive.
+        let parts = Arc::downgrade(&self.0);
+        self.tasks().repeat("garbage collection", COLLECTION_INTERVAL, move || {
+            let node = parts.upgrade().map(Self);
+            async move {
+                if let Some(node) = node
+                    && let documents @ 1.. = node.collect_garbage().await?
+                {
+                    tracing::info!(documents, "collected");
+                }
+                Ok(())
+            }
+        });
+    }
+
+    /// Removes all that is no longer needed, and says how many documents were among that.
+    pub async fn collect_garbage(&self) -> Result<usize> {
+        let documents = GarbageCollector::new(self.database(), self.change_feed().clone()).collect().await?;
+        self.push().collect().await?;
+        if let Some(files) = self.files() {
+            files.collect().await?;
+        }
+        Ok(documents)
+    }
+
+    /// The public key that browsers subscribe to pushes with.
+    pub fn vapid_public_key(&self) -> &str {
+        self.0.vapid.as_ref().map_or("", |vapid| &vapid.public_key)
     }
 
     /// Waits until the writes that are under way or queued are on disk.
@@ -215,6 +275,18 @@ impl Node {
         &self.0.committer
     }
 
+    pub fn files(&self) -> Option<&Files> {
+        self.0.files.as_ref()
+    }
+
+    pub fn pictures(&self) -> Option<&Pictures> {
+        self.0.media.as_ref().map(|(pictures, _)| pictures)
+    }
+
+    pub fn summaries(&self) -> Option<&Summaries> {
+        self.0.media.as_ref().map(|(_, summaries)| summaries)
+    }
+
     pub fn reader(&self) -> &Reader {
         &self.0.reader
     }
@@ -243,8 +315,12 @@ impl Node {
         Exporter::new(self.access())
     }
 
-    pub fn gc(&self) -> GarbageCollector {
-        GarbageCollector::new(self.database(), self.change_feed().clone(), self.tasks().clone())
+    pub fn file_inventory(&self) -> FileInventory {
+        FileInventory::new(self.database())
+    }
+
+    pub fn push(&self) -> PushSubscriptions {
+        PushSubscriptions::new(self.database())
     }
 
     pub fn importer(&self) -> Importer {

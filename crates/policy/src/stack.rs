@@ -25,6 +25,16 @@ pub struct Unit {
 }
 
 impl Unit {
+    /// False if it is certain that this has no say in who may read the records below its own, or those sent to it.
+    pub fn may_govern_reads_below(&self) -> bool {
+        let read = Action::RecordRead as usize;
+        let governs = |policy: &Arc<Policy>| {
+            policy.defaults[read] != Conclusion::Unset
+                || policy.statements[read].iter().any(|statement| statement.key != Pattern::Source)
+        };
+        self.attachment.defaults[read] != Fallback::Absent || self.policy.as_ref().is_none_or(governs)
+    }
+
     /// False if it is certain that this has no say in who may read a record.
     pub fn may_govern_reads(&self) -> bool {
         self.attachment.defaults[Action::RecordRead as usize] != Fallback::Absent

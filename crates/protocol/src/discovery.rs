@@ -37,6 +37,26 @@ pub mod endpoint {
     pub const REGISTER: &str = "net.concrnt.world.register";
     /// The Policy Document that a server has for a URL, which is precast's own.
     pub const POLICY: &str = "precast.policy";
+    /// Reserves room for a file, and gives the URL to send it to.
+    pub const STORAGE_PRESIGN: &str = "net.concrnt.storage.presign";
+    /// Stores a request's body as a file.
+    pub const STORAGE_UPLOAD: &str = "net.concrnt.storage.upload";
+    /// The requester's files.
+    pub const STORAGE_LIST: &str = "net.concrnt.storage.list";
+    /// Deletes a file.
+    pub const STORAGE_DELETE: &str = "net.concrnt.storage.delete";
+    /// The requester's quota, and how much of it is used.
+    pub const STORAGE_USER: &str = "net.concrnt.storage.user";
+    /// Leads from a SHA-256 to a file.
+    pub const STORAGE_RESOLVE: &str = "net.concrnt.storage.resolve";
+    /// A picture from anywhere, made smaller.
+    pub const IMAGE_PROXY: &str = "world.concrnt.hyperproxy.image";
+    /// The title and picture of a web page.
+    pub const LINK_SUMMARY: &str = "world.concrnt.hyperproxy.summary";
+    /// Subscriptions to web push.
+    pub const PUSH_SUBSCRIBE: &str = "net.concrnt.world.subscribe";
+    /// The number of unread notifications.
+    pub const UNREAD_COUNTER: &str = "net.concrnt.world.subscribe.counter";
     /// Records that match a filter or words, which is precast's own.
     pub const SEARCH: &str = "precast.search";
     /// What has changed in a range of keys, which is precast's own.

@@ -14,7 +14,12 @@ use tokio::time::{Instant, timeout_at};
 
 use super::common::{identifiers::key_range, paging::parse_clamped};
 use crate::{
-    base::{body, caller::Caller, error::ApiResult, parameters::Parameters},
+    base::{
+        body,
+        caller::Caller,
+        error::{ApiError, ApiResult},
+        parameters::Parameters,
+    },
     middleware::bearer,
     routing::{
         caching::CacheRule,
@@ -67,6 +72,14 @@ async fn get(
     headers: HeaderMap,
 ) -> ApiResult {
     let parameters = Parameters::of(&target);
+    for filter in ["schema", "author", "since", "until", "where", "q"] {
+        if parameters.text(filter)?.is_some() {
+            return Err(ApiError::invalid(
+                filter,
+                "changes has no filters; it follows a whole prefix or parent",
+            ));
+        }
+    }
     let limit =
         parameters.parse_with("limit", |text| parse_clamped(text, 1, MAX_LIMIT))?.unwrap_or(DEFAULT_LIMIT);
     let request = ChangesRequest { range: key_range(parameters)?, token: parameters.text("token")?, limit };

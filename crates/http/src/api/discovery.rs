@@ -37,15 +37,18 @@ pub(crate) fn discovery_document(
 ) -> Discovery {
     let settings = node.settings();
     meta.entry("nickname").or_insert(settings.domain.as_str().into());
-    // The official client reads these three. There is no captcha and no web push.
+    // The official client reads these three.
     meta.insert("registration".into(), settings.registration.to_string().into());
-    meta.insert("captchaSiteKey".into(), "".into());
-    meta.insert("vapidKey".into(), "".into());
+    meta.insert(
+        "captchaSiteKey".into(),
+        settings.services.captcha.as_ref().map_or("", |captcha| &captcha.site_key).into(),
+    );
+    meta.insert("vapidKey".into(), node.vapid_public_key().into());
     let software = json!({ "name": "precast", "version": env!("CARGO_PKG_VERSION") });
 
     let mut discovery =
         Discovery::new(settings.domain.to_string(), node.csid().into(), settings.layer.clone());
-    discovery.endpoints.extend(endpoints.iter().filter_map(Endpoint::discovery_entry));
+    discovery.endpoints.extend(endpoints.iter().flat_map(Endpoint::discovery_entries));
     discovery.other.insert("softwareInfo".into(), software);
     discovery.other.insert("meta".into(), meta.into());
     discovery

@@ -13,6 +13,7 @@ mod chunkline;
 mod commit;
 pub(crate) mod common;
 mod discovery;
+mod image;
 mod known_servers;
 mod openapi;
 mod policy;
@@ -24,13 +25,23 @@ mod replication;
 mod repository;
 pub(crate) mod resolve;
 mod search;
+mod storage;
+mod subscribe;
+mod summary;
+mod unread_counter;
+
+use precast_node::Node;
 
 pub(crate) use self::{batch::BatchService, discovery::discovery_document, openapi::openapi_document};
 use crate::routing::endpoint::Endpoint;
 
-/// Every endpoint. Routing, discovery, OpenAPI, metrics and batches all read this list.
-pub(crate) fn endpoints() -> Vec<Endpoint> {
-    vec![
+/// Every endpoint that is on. Routing, discovery, OpenAPI, metrics and batches all read this list.
+pub(crate) fn endpoints(node: &Node) -> Vec<Endpoint> {
+    endpoints_with(node.files().is_some(), node.pictures().is_some())
+}
+
+fn endpoints_with(has_files: bool, has_media_proxy: bool) -> Vec<Endpoint> {
+    let mut endpoints = vec![
         abuse::endpoint(),
         acknowledge_counts::endpoint(),
         acknowledges::endpoint(),
@@ -55,7 +66,16 @@ pub(crate) fn endpoints() -> Vec<Endpoint> {
         repository::endpoint(),
         resolve::endpoint(),
         search::endpoint(),
-    ]
+        subscribe::endpoint(),
+        unread_counter::endpoint(),
+    ];
+    if has_files {
+        endpoints.extend(storage::endpoints());
+    }
+    if has_media_proxy {
+        endpoints.extend([image::endpoint(), summary::endpoint()]);
+    }
+    endpoints
 }
 
 #[cfg(test)]
@@ -74,19 +94,18 @@ mod tests {
 
     #[test]
     fn paths_discovery_names_and_operation_ids_are_unique() {
-        let endpoints = endpoints();
+        let endpoints = endpoints_with(true, true);
         let (paths, items): (Vec<_>, Vec<_>) = endpoints.iter().map(Endpoint::openapi_entry).unzip();
-        assert_unique(paths.into_iter().map(str::to_owned));
-        assert_unique(endpoints.iter().filter_map(Endpoint::discovery_entry).map(|(name, _)| name));
+        assert_unique(paths);
+        assert_unique(endpoints.iter().flat_map(Endpoint::discovery_entries).map(|(name, _)| name));
         let operations = items.iter().flat_map(|item| item.as_object().unwrap().values());
         assert_unique(operations.map(|operation| operation["operationId"].to_string()));
     }
 
     #[test]
-    fn each_endpoint_has_an_operation_and_a_variable_only_at_the_end_of_its_path() {
-        for (path, item) in endpoints().iter().map(Endpoint::openapi_entry) {
+    fn each_endpoint_has_an_operation() {
+        for (path, item) in endpoints_with(true, true).iter().map(Endpoint::openapi_entry) {
             assert!(!item.as_object().unwrap().is_empty(), "{path}");
-            assert!(!path.rsplit_once('/').unwrap().0.contains('{'), "{path}");
         }
     }
 }

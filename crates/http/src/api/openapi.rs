@@ -70,6 +70,10 @@ fn schemas() -> Value {
             "destination": text(),
             "message": text(),
         })),
+        "File": object(&["id", "sha256", "url", "ccfs", "ownerId", "size", "mime", "cdate"], json!({
+            "id": text(), "sha256": text(), "url": text(), "ccfs": text(), "ownerId": text(), "size": { "type": "integer" },
+            "mime": text(), "cdate": text(),
+        })),
         "Ok": object(&["status"], json!({ "status": { "const": "ok" } })),
         "Error": object(&["error", "code"], json!({ "error": text(), "code": text() })),
     })

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use axum::{Json, extract::State};
+use axum::{extract::State, http::HeaderMap};
 use precast_node::Node;
 use precast_protocol::endpoint;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::{
     base::{body, caller::Caller, error::ApiResult},
@@ -21,6 +21,7 @@ const PATH: &str = "/api/v2/register";
 pub(super) fn endpoint() -> Endpoint {
     let extras = object(&[], json!({ "meta": {}, "inviteToken": text() }));
     let sign_up = Operation::new("register", "Sign up with an Entity Document")
+        .header("captcha", "The answer to the reCAPTCHA, if discovery has a meta.captchaSiteKey.")
         .takes(as_json(json!({ "allOf": [named("SignedDocument"), extras] })))
         .answers(named("Ok"))
         .fails_with(&[400, 413]);
@@ -42,13 +43,18 @@ pub(super) fn endpoint() -> Endpoint {
         .delete(delete, close)
 }
 
-async fn post(State(node): State<Arc<Node>>, BufferedBody(bytes): BufferedBody) -> ApiResult {
-    node.accounts().register(&bytes).await?;
+async fn post(
+    State(node): State<Arc<Node>>,
+    headers: HeaderMap,
+    BufferedBody(bytes): BufferedBody,
+) -> ApiResult {
+    let captcha = headers.get("captcha").and_then(|answer| answer.to_str().ok());
+    node.accounts().register(&bytes, captcha.unwrap_or_default()).await?;
     Ok(body::ok())
 }
 
-async fn get(State(node): State<Arc<Node>>, Caller { requester, .. }: Caller) -> ApiResult<Json<Value>> {
-    Ok(Json(json!({ "status": "ok", "content": node.accounts().get(&requester).await? })))
+async fn get(State(node): State<Arc<Node>>, Caller { requester, .. }: Caller) -> ApiResult {
+    Ok(body::ok_with(node.accounts().get(&requester).await?))
 }
 
 async fn put(

@@ -16,7 +16,14 @@ use precast_protocol::{Discovery, Resource, endpoint};
 use serde_json::json;
 use url::Url;
 
-use super::{chunkline::manifest, common::identifiers};
+use super::{
+    chunkline::manifest,
+    common::{
+        blob::{self, Blob},
+        identifiers,
+    },
+    storage::view::url_of,
+};
 use crate::{
     base::{
         body,
@@ -41,7 +48,11 @@ pub(super) fn endpoint() -> Endpoint {
     let operation = Operation::new("resolve", "The document or server that a URI names (CIP-0 §9.3)")
         .required_parameter("uri", "A cckv or ccfs URI.")
         .also(200, "With Accept: application/chunkline+json, a key's feed manifest (CIP-8 §8).", content)
-        .also(302, "A Reference. Location leads to its target.", as_json(named("SignedDocument")))
+        .also(
+            302,
+            "A Reference, or for a blob null. Location leads to its target.",
+            as_json(json!({ "oneOf": [named("SignedDocument"), { "type": "null" }] })),
+        )
         .fails_with(&[400, 404]);
     Endpoint::new(PATH).advertised_as(endpoint::RESOLVE, "?uri={uri}").get(get, operation)
 }
@@ -57,6 +68,13 @@ async fn get(
     let uri = identifiers::uri(Parameters::of(&target))?;
     if manifest::is_wanted(&headers) && matches!(uri.resource, Resource::Record(_)) {
         return Box::pin(manifest::answer(&node, &uri.without_hint().to_string())).await;
+    }
+    if let Resource::Blob(sha256) = &uri.resource {
+        let location = match Box::pin(blob::find(&node, &uri, sha256)).await? {
+            Blob::Here(file) => url_of(&public_url, &file),
+            Blob::Elsewhere(url) => url,
+        };
+        return Ok((StatusCode::FOUND, [(LOCATION, location)], body::json(b"null".into())).into_response());
     }
     Ok(match node.reader().resolve(&requester, &uri).await? {
         Resolved::Document { json, version } => {

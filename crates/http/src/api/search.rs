@@ -63,6 +63,9 @@ fn parse(parameters: Parameters<'_>) -> ApiResult<Search> {
     if parameters.text("orderby")?.is_some_and(|orderby| orderby != "createdAt") {
         return Err(ApiError::invalid("orderby", "a search is always by createdAt"));
     }
+    if parameters.is_followed_by_empty("where") {
+        return Err(ApiError::invalid("where", "it ends at an && that is not percent-encoded; write %26%26"));
+    }
     let limit = parameters.parse_with("limit", parse_limit)?.unwrap_or(DEFAULT_LIMIT);
     let include =
         parameters.parse_with("include", |what| (what == "counts").then_some(()).ok_or("must be counts"))?;

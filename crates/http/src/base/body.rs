@@ -6,6 +6,7 @@ use axum::{
     response::Response,
 };
 use http_body_util::BodyExt;
+use serde_json::Value;
 
 use super::error::{ApiError, ApiResult};
 
@@ -47,4 +48,9 @@ pub(crate) fn json(bytes: Vec<u8>) -> Response {
 /// The answer of an endpoint outside the CIPs that has no result to return.
 pub(crate) fn ok() -> Response {
     json(br#"{"status":"ok"}"#.into())
+}
+
+/// The answer of an endpoint outside the CIPs that has a result.
+pub(crate) fn ok_with(content: Value) -> Response {
+    json(serde_json::json!({ "status": "ok", "content": content }).to_string().into())
 }

@@ -28,6 +28,7 @@ pub(crate) enum ApiError {
     NotFound(String),
     NotRegistered,
     MethodNotAllowed,
+    QuotaExceeded(String),
     PreconditionFailed(String),
     Outdated(String),
     FailedDependency(String),
@@ -99,6 +100,7 @@ impl ApiError {
             Self::PreconditionFailed(message) => {
                 (StatusCode::PRECONDITION_FAILED, "precondition-failed", message)
             }
+            Self::QuotaExceeded(message) => (StatusCode::FORBIDDEN, "quota-exceeded", message),
             Self::Outdated(message) => (StatusCode::CONFLICT, "outdated", message),
             Self::FailedDependency(message) => (StatusCode::FAILED_DEPENDENCY, "failed-dependency", message),
             Self::Resync(message) => (StatusCode::GONE, "resync", message),
@@ -137,6 +139,8 @@ impl From<precast_node::Error> for ApiError {
             Error::NotFound(message) => Self::NotFound(message),
             Error::NotRegistered => Self::NotRegistered,
             Error::PreconditionFailed(message) => Self::PreconditionFailed(message),
+            Error::QuotaExceeded(message) => Self::QuotaExceeded(message),
+            Error::TooLarge(message) => Self::TooLarge(message),
             Error::Outdated(message) => Self::Outdated(message),
             Error::FailedDependency => Self::FailedDependency(error.to_string()),
             Error::Resync(_) => Self::Resync(error.to_string()),

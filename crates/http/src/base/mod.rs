@@ -7,4 +7,6 @@ pub(crate) mod error;
 pub(crate) mod logging;
 pub(crate) mod metrics;
 pub(crate) mod parameters;
+pub(crate) mod path;
 pub(crate) mod public_url;
+pub(crate) mod untrusted;

@@ -40,6 +40,14 @@ impl<'a> Parameters<'a> {
         self.values(name).any(str::is_empty)
     }
 
+    /// Whether `&&` comes right after a parameter's value.
+    pub(crate) fn is_followed_by_empty(self, name: &str) -> bool {
+        let pairs = self.0.split('&');
+        pairs.clone().zip(pairs.clone().skip(1).zip(pairs.skip(2))).any(|(pair, (next, _))| {
+            next.is_empty() && pair.split_once('=').is_some_and(|it| it.0 == name && !it.1.is_empty())
+        })
+    }
+
     fn values(self, name: &str) -> impl Iterator<Item = &'a str> {
         let pair_ends = memchr::memchr_iter(b'&', self.0.as_bytes()).chain([self.0.len()]);
         let mut start = 0;

@@ -13,6 +13,11 @@ impl PublicUrl {
         Self(url.as_str().trim_end_matches('/').into())
     }
 
+    /// The path with its query, if a URL is below this one.
+    pub(crate) fn target_of<'a>(&self, url: &'a str) -> Option<&'a str> {
+        url.strip_prefix(&*self.0).filter(|target| target.starts_with('/'))
+    }
+
     /// The absolute URL of a path with its query.
     pub(crate) fn join(&self, target: &str) -> String {
         format!("{}{target}", self.0)

@@ -6,15 +6,25 @@
 
 use axum::{
     body::{Body, Bytes, HttpBody},
-    http::{Response, StatusCode},
+    http::{Extensions, HeaderMap, Response, StatusCode},
 };
-use tower_http::{CompressionLevel, compression::CompressionLayer};
+use tower_http::{
+    CompressionLevel,
+    compression::{CompressionLayer, DefaultPredicate, Predicate},
+};
+
+use crate::base::untrusted::UntrustedContent;
 
 #[derive(Clone, Copy)]
 struct RealStatus(StatusCode);
 
-pub(super) fn layer() -> CompressionLayer {
-    CompressionLayer::new().quality(CompressionLevel::Fastest)
+pub(super) fn layer() -> CompressionLayer<impl Predicate> {
+    // A user's file has a strong tag and ranges, and is mostly compressed already.
+    let is_no_file =
+        |_, _, _: &HeaderMap, extensions: &Extensions| extensions.get::<UntrustedContent>().is_none();
+    CompressionLayer::new()
+        .quality(CompressionLevel::Fastest)
+        .compress_when(DefaultPredicate::new().and(is_no_file))
 }
 
 /// For an answer on its way into [`layer`].

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use axum::http::{
     Method,
-    header::{ETAG, LINK, LOCATION, RETRY_AFTER, WWW_AUTHENTICATE},
+    header::{ACCEPT_RANGES, CONTENT_RANGE, ETAG, LINK, LOCATION, RETRY_AFTER, WWW_AUTHENTICATE},
 };
 use tower_http::cors::{AllowHeaders, Any, CorsLayer};
 
@@ -14,6 +14,6 @@ pub(super) fn layer() -> CorsLayer {
         .allow_origin(Any)
         .allow_methods([Method::GET, Method::POST, Method::PUT, Method::DELETE])
         .allow_headers(AllowHeaders::mirror_request())
-        .expose_headers([ETAG, LINK, LOCATION, RETRY_AFTER, WWW_AUTHENTICATE])
+        .expose_headers([ACCEPT_RANGES, CONTENT_RANGE, ETAG, LINK, LOCATION, RETRY_AFTER, WWW_AUTHENTICATE])
         .max_age(Duration::from_hours(24))
 }

@@ -7,13 +7,13 @@ use axum::{
     body::Body,
     extract::Request,
     http::{
-        HeaderValue, Method, StatusCode,
+        HeaderMap, HeaderValue, Method, StatusCode,
         header::{CACHE_CONTROL, CONTENT_LENGTH, CONTENT_TYPE, ETAG, VARY},
     },
     response::Response,
 };
 use data_encoding::HEXLOWER;
-use headers::{HeaderMapExt, IfNoneMatch};
+use headers::{ETag, Header, HeaderMapExt, IfNoneMatch};
 use precast_node::Requester;
 use xxhash_rust::xxh3::xxh3_128;
 
@@ -87,6 +87,12 @@ impl Caching {
         let Some(condition) = &self.condition else { return false };
         response.headers().typed_get().is_some_and(|tag| !condition.precondition_passes(&tag))
     }
+}
+
+/// Whether a request's `If-None-Match` names a tag.
+pub(crate) fn client_has(request: &HeaderMap, tag: &HeaderValue) -> bool {
+    let Some(condition) = request.typed_get::<IfNoneMatch>() else { return false };
+    ETag::decode(&mut std::iter::once(tag)).is_ok_and(|tag| !condition.precondition_passes(&tag))
 }
 
 /// Weak, since the compressed answer has the same tag.

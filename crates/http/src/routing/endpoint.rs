@@ -28,8 +28,8 @@ pub(crate) struct Endpoint {
     pub(super) rules: Rules,
     pub(super) handlers: MethodRouter<HandlerState>,
     operations: Map<String, Value>,
-    /// The name, and what follows the path in the URL template.
-    discovery: Option<(&'static str, &'static str)>,
+    /// Each name, and what follows the path in the URL template.
+    discovery: Vec<(&'static str, &'static str)>,
 }
 
 /// How the requests to a path are treated around their handler.
@@ -47,6 +47,8 @@ pub(crate) struct Rules {
 pub(crate) enum BatchRule {
     /// It may be a part.
     Part,
+    /// It may not, since it moves whole files.
+    Alone,
     /// It runs the parts. The router's [`BatchHandler`] answers it, and it cannot be a part itself.
     Container,
 }
@@ -64,7 +66,7 @@ impl Rules {
 }
 
 impl Endpoint {
-    /// Only the last segment of `path` may be a variable, such as `{chunk}`.
+    /// A segment of `path` may be a variable, such as `{chunk}`, and the last one `{+rest}` for all that follows.
     ///
     /// By default an endpoint is not in discovery, takes a body of up to [`MAX_REQUEST_BYTES`], has an `ETag`, is rate
     /// limited, may be a part of a batch, and is counted in the metrics under its path.
@@ -76,7 +78,7 @@ impl Endpoint {
             rules,
             handlers: MethodRouter::new(),
             operations: Map::new(),
-            discovery: None,
+            discovery: Vec::new(),
         }
     }
 
@@ -127,12 +129,17 @@ impl Endpoint {
 
     /// Lists it in the discovery document. `variables` follows the path in the URL template, as in `{?uri,limit}`.
     pub(crate) fn advertised_as(mut self, name: &'static str, variables: &'static str) -> Self {
-        self.discovery = Some((name, variables));
+        self.discovery.push((name, variables));
         self
     }
 
     pub(crate) fn body(mut self, rule: BodyRule) -> Self {
         self.rules.body = rule;
+        self
+    }
+
+    pub(crate) fn not_in_batches(mut self) -> Self {
+        self.rules.batch = BatchRule::Alone;
         self
     }
 
@@ -151,14 +158,13 @@ impl Endpoint {
         self
     }
 
-    /// Its name and URL template, if it is advertised.
-    pub(crate) fn discovery_entry(&self) -> Option<(String, String)> {
-        let (name, variables) = self.discovery?;
-        Some((name.into(), format!("{}{variables}", self.path)))
+    /// The names that it is advertised as, with their URL templates.
+    pub(crate) fn discovery_entries(&self) -> impl Iterator<Item = (String, String)> {
+        self.discovery.iter().map(|&(name, variables)| (name.into(), format!("{}{variables}", self.path)))
     }
 
     /// Its member of `paths` in the OpenAPI description.
-    pub(crate) fn openapi_entry(&self) -> (&'static str, Value) {
+    pub(crate) fn openapi_entry(&self) -> (String, Value) {
         let mut item = Value::Object(self.operations.clone());
         let has_etag =
             self.rules.cache == CacheRule::Revalidate && item["get"]["responses"]["200"].is_object();
@@ -166,7 +172,7 @@ impl Endpoint {
             item["get"]["responses"]["304"] =
                 json!({ "description": "The answer has the ETag in If-None-Match." });
         }
-        (self.path, item)
+        (self.path.replace("{+", "{"), item)
     }
 
     fn on<T: 'static>(

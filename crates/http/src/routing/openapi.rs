@@ -28,6 +28,10 @@ impl Operation {
         self
     }
 
+    pub(crate) fn path_parameter(self, name: &str, description: &str) -> Self {
+        self.with(json!({ "name": name, "in": "path", "description": description, "schema": text(), "required": true }))
+    }
+
     pub(crate) fn header(self, name: &str, description: &str) -> Self {
         self.with(json!({ "name": name, "in": "header", "description": description, "schema": text() }))
     }
@@ -101,6 +105,15 @@ pub(crate) fn as_json(schema: Value) -> Value {
 
 pub(crate) fn plain_text() -> Value {
     json!({ "text/plain": { "schema": text() } })
+}
+
+pub(crate) fn any_bytes() -> Value {
+    json!({ "*/*": {} })
+}
+
+/// The envelope of the endpoints outside the CIPs.
+pub(crate) fn ok_with(content: Value) -> Value {
+    object(&["status", "content"], json!({ "status": { "const": "ok" }, "content": content }))
 }
 
 pub(crate) fn text() -> Value {

@@ -18,6 +18,8 @@ pub(crate) enum BodyRule {
     UpTo(usize),
     /// As many bytes as the function gives. It can refuse a requester before the body takes any memory.
     ByRequester(fn(&Requester) -> ApiResult<usize>),
+    /// None of it. The handler gets the body as it comes, and has to limit its size and its time.
+    Streamed,
 }
 
 impl BodyRule {
@@ -25,6 +27,7 @@ impl BodyRule {
         match self {
             Self::UpTo(max_bytes) => Ok(max_bytes),
             Self::ByRequester(max_bytes_from) => max_bytes_from(requester),
+            Self::Streamed => Ok(body::MAX_REQUEST_BYTES),
         }
     }
 }

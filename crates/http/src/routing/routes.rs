@@ -42,8 +42,9 @@ impl Routes {
     ) -> Self {
         let rules = RuleTable::new(&endpoints, pages.counted_prefix);
         let mut api = Router::new();
-        for endpoint in endpoints.into_iter().filter(|endpoint| endpoint.rules.batch == BatchRule::Part) {
-            api = api.route(endpoint.path, endpoint.handlers);
+        for endpoint in endpoints.into_iter().filter(|endpoint| endpoint.rules.batch != BatchRule::Container)
+        {
+            api = api.route(&endpoint.path.replace("{+", "{*"), endpoint.handlers);
         }
         let router = api.with_state(state).merge(pages.router);
         // Without a last `with_state`, axum would turn a handler into a service again for each request.

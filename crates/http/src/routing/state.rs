@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use axum::{body::Bytes, extract::FromRef};
-use precast_node::Node;
+use precast_node::{Files, Node};
 use precast_protocol::Discovery;
 
 use crate::base::public_url::PublicUrl;
@@ -32,6 +32,12 @@ impl HandlerState {
 impl FromRef<HandlerState> for Arc<Node> {
     fn from_ref(state: &HandlerState) -> Self {
         state.0.node.clone()
+    }
+}
+
+impl FromRef<HandlerState> for Files {
+    fn from_ref(state: &HandlerState) -> Self {
+        state.0.node.files().expect("the routes that ask for it are there only with it").clone()
     }
 }
 

@@ -27,6 +27,6 @@ pub use requester::{Requester, system_token};
 pub(crate) use stored::Permission;
 pub(crate) use subkeys::{is_about_subkey, is_revocation, is_subkey_record, verify_subkey_record};
 pub use tags::BLOCKED;
-pub(crate) use tags::{TAGS, blocked_message, check_unblocked, is_blocked, tag_key};
+pub(crate) use tags::{FILE_QUOTA, TAGS, blocked_message, check_unblocked, is_blocked, tag_key, tag_value};
 pub use token::Authenticator;
 pub(crate) use view::AccessView;

@@ -14,6 +14,9 @@ pub(crate) const TAGS: Table<String> = Table::text(TableId::TAGS.0, "tags");
 /// The tag that the Go reference server blocks with, too.
 pub const BLOCKED: &str = "_blocked";
 
+/// With a size as its value, it takes the place of the server's quota for one user's files.
+pub(crate) const FILE_QUOTA: &str = "mediaServerQuota";
+
 impl AccessView<'_> {
     /// An entity as policies see it. Fails if it or its home server is blocked.
     pub(crate) async fn requester(&mut self, ccid: &str, entity: &Entity) -> Result<Requester> {
@@ -47,4 +50,8 @@ pub(crate) fn blocked_message(name: &str) -> String {
 
 pub(crate) fn tag_key(tag: &str) -> &str {
     tag.split_once(':').map_or(tag, |(key, _)| key)
+}
+
+pub(crate) fn tag_value<'a>(tags: &'a str, key: &str) -> Option<&'a str> {
+    tags.split(',').find_map(|tag| tag.strip_prefix(key)?.strip_prefix(':'))
 }

@@ -20,6 +20,12 @@ pub enum Error {
     /// The requester has no account here.
     #[error("this entity is not registered here")]
     NotRegistered,
+    /// The requester has no room for it.
+    #[error("{0}")]
+    QuotaExceeded(String),
+    /// It is larger than this server takes.
+    #[error("{0}")]
+    TooLarge(String),
     /// The key does not hold what the commit expects.
     #[error("{0}")]
     PreconditionFailed(String),

@@ -4,6 +4,7 @@ mod clock;
 mod cursor;
 mod error;
 mod generation_cache;
+mod in_progress;
 mod rate_limiter;
 mod sealer;
 mod settings;
@@ -17,8 +18,12 @@ pub use cursor::Cursor;
 pub(crate) use cursor::CursorCipher;
 pub use error::{Error, PEER_UNAVAILABLE, Result};
 pub(crate) use generation_cache::GenerationCache;
+pub(crate) use in_progress::InProgress;
 pub use rate_limiter::RateLimiter;
-pub use settings::{PeerLimits, Rate, Registration, Settings};
+pub use settings::{
+    Captcha, FileLocation, FileSettings, MediaSettings, PeerLimits, Rate, Registration, ServiceSettings,
+    Settings,
+};
 pub use tasks::Tasks;
 pub(crate) use this_server::ThisServer;
 pub(crate) use time_slice::TimeSlice;

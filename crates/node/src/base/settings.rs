@@ -1,4 +1,4 @@
-use std::{fmt, str::FromStr};
+use std::{fmt, path::PathBuf, str::FromStr};
 
 use precast_protocol::Host;
 
@@ -13,6 +13,77 @@ pub struct Settings {
     pub registration: Registration,
     /// What is taken from users of other servers. `None` takes any amount.
     pub peer_limits: Option<PeerLimits>,
+    /// What it offers besides the protocol.
+    pub services: ServiceSettings,
+}
+
+/// What the official app needs besides the protocol. Each is off while it is `None`.
+#[derive(Clone, Debug, Default)]
+pub struct ServiceSettings {
+    /// Uploads.
+    pub files: Option<FileSettings>,
+    /// The picture proxy and link summaries.
+    pub media: Option<MediaSettings>,
+    /// A reCAPTCHA at sign-up.
+    pub captcha: Option<Captcha>,
+}
+
+/// Where uploads go, and how large they may be.
+#[derive(Clone, Debug)]
+pub struct FileSettings {
+    /// Where their bytes are kept.
+    pub location: FileLocation,
+    /// For all the files of one user, unless a tag says otherwise.
+    pub quota_bytes: u64,
+    /// For one file.
+    pub max_file_bytes: u64,
+}
+
+/// A place for the bytes of files.
+#[derive(Clone, Debug, PartialEq)]
+pub enum FileLocation {
+    /// A folder, which is made when it is first needed.
+    Folder(PathBuf),
+    /// An S3 bucket, which the `AWS_*` variables say how to reach.
+    Bucket {
+        /// Its name.
+        name: String,
+        /// What all object keys start with. It may be empty.
+        prefix: String,
+    },
+}
+
+/// Where converted pictures are kept.
+#[derive(Clone, Debug)]
+pub struct MediaSettings {
+    /// A folder that is used for nothing else.
+    pub cache_folder: PathBuf,
+    /// The most that is kept there.
+    pub cache_bytes: u64,
+}
+
+/// The two keys of a site at Google's reCAPTCHA v2.
+#[derive(Clone)]
+pub struct Captcha {
+    /// The public one.
+    pub site_key: String,
+    /// The one that the server verifies with.
+    pub secret: String,
+}
+
+impl fmt::Debug for Captcha {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Captcha").field("site_key", &self.site_key).finish_non_exhaustive()
+    }
+}
+
+impl fmt::Display for FileLocation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Folder(folder) => folder.display().fmt(f),
+            Self::Bucket { name, prefix } => write!(f, "s3://{name}/{prefix}"),
+        }
+    }
 }
 
 /// How much is taken from the users of one other server.

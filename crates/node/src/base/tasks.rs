@@ -14,6 +14,8 @@ use tokio_util::{
     task::TaskTracker,
 };
 
+use super::error::Result;
+
 const FIRST_RESTART_DELAY: Duration = Duration::from_secs(1);
 
 /// Also the longest delay. A task counts as failing until it has run for this long again.
@@ -55,6 +57,26 @@ impl Tasks {
             }
         };
         self.tracker.spawn(self.stopping.clone().run_until_cancelled_owned(supervised));
+    }
+
+    /// Runs `work` now, and then again `interval` after each end. A failure is logged under `name`.
+    pub(crate) fn repeat<F>(
+        &self,
+        name: &'static str,
+        interval: Duration,
+        work: impl Fn() -> F + Clone + Send + 'static,
+    ) where
+        F: Future<Output = Result<()>> + Send + 'static,
+    {
+        self.spawn(name, move || {
+            let work = work.clone();
+            async move {
+                loop {
+                    work().await.unwrap_or_else(|error| error.log(&format!("{name} has failed")));
+                    sleep(interval).await;
+                }
+            }
+        });
     }
 
     /// The names of the tasks that have panicked lately.

@@ -109,7 +109,7 @@ impl Mutation for StoreCopy {
         if matches!(self.kind, CopyKind::TimelinePolicy)
             && table.get(&mut *view.snapshot, &self.key).await?.is_some_and(|before| before != self.text)
         {
-            effects.extend(policy_changed(&self.key, view.now.to_string()));
+            effects.extend(policy_changed(&self.key, view.now.to_string(), true));
         }
         Ok(Plan::apply(effects))
     }

@@ -31,7 +31,7 @@ pub(super) async fn decide(
     proof::verify(view, submission).await?;
     let owner = submission.document.owner();
     if !view.manages(owner).await? {
-        if submission.precondition.is_given() {
+        if submission.must_take_effect {
             check_managed(view, owner).await?;
         }
         return remote_notices::decide_delete(view, commit, target).await;

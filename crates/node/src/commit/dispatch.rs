@@ -17,6 +17,7 @@ use crate::{
     access::AccessView,
     base::{BACKDATE_WINDOW, Error, Result},
     engine::signed_document,
+    fanout::notification_effects,
 };
 
 pub(super) async fn decide(
@@ -71,6 +72,8 @@ pub(super) async fn decide(
     }
     if route.is_live() {
         services.peer_limiter.charge(view, submission, &decision).await?;
+        let notifications = notification_effects(view, &decision.effects).await?;
+        decision.effects.extend(notifications);
     } else {
         decision.events.clear();
     }

@@ -140,7 +140,10 @@ async fn deliver(
         }
         other => other,
     })?;
-    let mut decision = admitted.map(|entry| slot.fill(entry, view.now)).unwrap_or_default();
+    let mut decision = match admitted {
+        Some(entry) => slot.fill(view, entry).await?,
+        None => Decision::default(),
+    };
     if is_missing {
         let message = "there is no record at this key, so check its spelling. The row was made all the same, and \
                        no policy there protects the record";

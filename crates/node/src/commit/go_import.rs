@@ -173,6 +173,6 @@ async fn put(view: &mut AccessView<'_>, mut entry: Entry, author: &Requester) ->
         return Ok(Decision::default());
     }
     let mut decision = remove_stale_references(view, author, &entry, slot.stored.as_ref()).await?;
-    decision.absorb(slot.fill(entry, view.now));
+    decision.absorb(slot.fill(view, entry).await?);
     Ok(decision)
 }

@@ -1,14 +1,14 @@
 //! Whether a record may take a key, and putting it there (CIP-3 §3.4 and §4).
 
 use precast_policy::Action;
-use precast_protocol::{Document, Time, key};
-use precast_store::{Effect, Entry, Name, Record, Role, Status};
+use precast_protocol::{Document, Order, Time, key};
+use precast_store::{Effect, Entry, Listing, Name, Record, Role, Set, Status};
 
 use super::{checks::check_not_blocked, context::Commit, decision::Decision, subkey};
 use crate::{
     access::{AccessView, ActedOn, Case, is_revocation},
     base::{Error, Result},
-    engine::{Announcement, history_effects},
+    engine::{Announcement, EDITS, policy_changed},
 };
 
 /// The keys in the server's own namespace that every community lies below.
@@ -98,18 +98,35 @@ impl KeySlot {
     }
 
     /// Puts an admitted entry here.
-    pub(super) fn fill(self, entry: Entry, now: Time) -> Decision {
-        let history = history_effects(&entry, self.stored.as_ref(), self.deleted.as_ref(), now);
+    pub(super) async fn fill(self, view: &mut AccessView<'_>, entry: Entry) -> Result<Decision> {
+        let history = self.history_effects(view, &entry).await?;
         let retired = self.stored.map(|stored| {
             let retains = stored.record().is_some_and(|record| record.retain);
             Effect::Retire(stored.cdid, if retains { Status::Retained } else { Status::Forgotten })
         });
         let events = vec![Announcement::created(&entry)];
-        Decision {
+        Ok(Decision {
             effects: [Effect::Log(Box::new(entry))].into_iter().chain(retired).chain(history).collect(),
             events,
             ..Decision::default()
+        })
+    }
+
+    /// What readers of changes need to know of it. See `engine/record_history.rs`.
+    async fn history_effects(&self, view: &mut AccessView<'_>, entry: &Entry) -> Result<Vec<Effect>> {
+        let (Some(record), mut effects) = (entry.record(), Vec::new()) else { return Ok(Vec::new()) };
+        if self.stored.is_some() && (record.policy.is_some() || !record.distributes.is_empty()) {
+            effects.push(EDITS.put(&entry.cdid.to_string(), &view.now.unix_nanos()));
         }
+        // A deleted timeline goes on governing what was sent to it.
+        let last = self.stored.as_ref().or(self.deleted.as_ref()).and_then(Entry::record);
+        let (before, after) = (last.and_then(|last| last.policy.as_deref()), record.policy.as_deref());
+        if before != after && view.entries_governing_below(before)? != view.entries_governing_below(after)? {
+            let any_row = Listing::first(Set::Children(&record.key), Order::Asc, 1);
+            let may_be_in_use = last.is_some() || !view.snapshot.list(&any_row).await?.is_empty();
+            effects.extend(policy_changed(&record.key, entry.cdid.to_string(), may_be_in_use));
+        }
+        Ok(effects)
     }
 }
 

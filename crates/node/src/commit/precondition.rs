@@ -34,6 +34,9 @@ impl Precondition {
             (_, Some(_)) if self.must_be_absent => {
                 format!("If-None-Match: there is a record at {key} already")
             }
+            (Some(ExpectedVersion::OneOf(versions)), _) if versions.is_empty() => {
+                "If-Match: is no CDID, so it matches no version".into()
+            }
             (Some(_), None) => format!("If-Match: there is no record at {key}"),
             (Some(ExpectedVersion::OneOf(versions)), Some(stored)) if !versions.contains(&stored.cdid) => {
                 format!("If-Match: {key} holds another version; read it again")

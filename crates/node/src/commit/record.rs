@@ -49,7 +49,7 @@ pub(super) async fn decide(
     let distribution = distribute(view, commit, &entry, slot.stored.as_ref()).await?;
     let target = remote_notices::target_for_subscribers(view, commit, &entry).await?;
     let warning = replaced_policy_warning(view, &slot, record)?;
-    let mut decision = slot.fill(entry, view.now);
+    let mut decision = slot.fill(view, entry).await?;
     decision.remarks.warnings.extend(warning);
     decision.events[0].foreign = target;
     decision.effects.extend(copies);

@@ -10,6 +10,7 @@ use super::{
     mutation::{Mutation, Outcome, Plan},
     pending_removals::PendingRemovalsCache,
     run::Run,
+    shared_tables::{CLOSED_ACCOUNTS, WITHDRAWN_KEPT_FOR},
     table::Table,
     view::{Read, View},
     wakeups::Wakeups,
@@ -114,6 +115,16 @@ impl Database {
     /// One row, from a snapshot of its own.
     pub(crate) async fn get<V>(&self, table: &Table<V>, key: &str) -> Result<Option<V>> {
         table.get(&mut *self.raw_snapshot().await?, key).await
+    }
+
+    /// The accounts that were closed too long ago to come back as they were.
+    pub(crate) async fn expired_accounts(&self) -> Result<Vec<String>> {
+        let (oldest, mut expired) = ((self.now() - WITHDRAWN_KEPT_FOR).unix_nanos(), Vec::new());
+        self.for_each_row(&CLOSED_ACCOUNTS, "", |ccid, at| {
+            expired.extend((at < oldest).then(|| ccid.to_owned()))
+        })
+        .await?;
+        Ok(expired)
     }
 
     /// Visits the rows whose keys are longer than `prefix` and start with it. Each page has a snapshot of its own.

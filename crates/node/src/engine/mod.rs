@@ -36,13 +36,12 @@ pub(crate) use jobs::{
 pub(crate) use mutation::{Mutation, Outcome, Plan};
 pub(crate) use namespaces::{FindHome, Home};
 pub(crate) use pending_removals::{PENDING_REMOVALS, PendingRemoval, RemovalScope, is_withdrawable};
-pub(crate) use record_history::{
-    EDITS, TimelineId, history_effects, policies_fingerprint, policy_changed, timeline_id,
-};
+pub(crate) use record_history::{EDITS, TimelineId, policies_fingerprint, policy_changed, timeline_id};
 pub(crate) use retirements::{Retirement, RetirementNumber, retirements_after};
 pub(crate) use shared_tables::{
-    ACCOUNTS, Account, MAX_POLICY_COPIES, MAX_SERVERS, MAX_TIMELINE_POLICY_COPIES, POLICY_COPIES,
-    SERVER_DOMAINS, SERVERS, SETTINGS, TIMELINE_POLICY_COPIES,
+    ACCOUNTS, Account, CLOSED_ACCOUNTS, MAX_POLICY_COPIES, MAX_SERVERS, MAX_TIMELINE_POLICY_COPIES,
+    POLICY_COPIES, RESTORED_AT, SERVER_DOMAINS, SERVERS, SETTINGS, TIMELINE_POLICY_COPIES,
+    WITHDRAWN_KEPT_FOR,
 };
 pub(crate) use table::Table;
 pub(crate) use view::{Read, View, signed_document};

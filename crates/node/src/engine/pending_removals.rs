@@ -6,7 +6,7 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use precast_protocol::Cdid;
+use precast_protocol::{Cdid, key};
 use precast_store::{Entry, Role, Snapshot, Status, TableId};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -50,6 +50,14 @@ impl PendingRemoval {
 }
 
 impl RemovalScope {
+    /// The namespace that its documents are in.
+    pub(crate) fn owner(&self) -> &str {
+        match self {
+            Self::Namespace(ccid) => ccid,
+            Self::Associations(target) => key::owner(target),
+        }
+    }
+
     /// A hash, since a record's key can be longer than a row's.
     pub(crate) fn row_key(&self) -> String {
         let (Self::Namespace(subject) | Self::Associations(subject)) = self;

@@ -1,5 +1,7 @@
 //! The tables that several layers read. Every other table is declared by the one feature that uses it.
 
+use std::time::Duration;
+
 use precast_store::TableId;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -9,9 +11,15 @@ use super::table::Table;
 /// The server's own values, such as its domain and its certificate.
 pub(crate) const SETTINGS: Table<String> = Table::text(TableId::SETTINGS.0, "settings");
 
+/// The setting that says when the store was last restored from a backup.
+pub(crate) const RESTORED_AT: &str = "restored at";
 /// Who lives here, by CCID.
 pub(crate) const ACCOUNTS: Table<Account> = Table::json(1, "accounts");
 
+/// When each account that has not come back was closed, in nanoseconds, by CCID.
+pub(crate) const CLOSED_ACCOUNTS: Table<i64> = Table::json(22, "closed accounts");
+/// For this long, the owner of a closed account can bring it back as it was.
+pub(crate) const WITHDRAWN_KEPT_FOR: Duration = Duration::from_hours(30 * 24);
 /// The last good copy of each Policy Document, by URL.
 pub(crate) const POLICY_COPIES: Table<String> = Table::text(3, "policy copies");
 

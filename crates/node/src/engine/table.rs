@@ -63,6 +63,19 @@ impl<V> Table<V> {
         rows.into_iter().map(|(key, text)| self.decode(&key, text).map(|value| (key, value))).collect()
     }
 
+    /// As [`Self::page`], but only rows whose keys start with `prefix`, and with the keys and `after` given without that.
+    pub(crate) async fn page_within(
+        &self,
+        snapshot: &mut dyn Snapshot,
+        prefix: &str,
+        after: &str,
+        limit: usize,
+    ) -> Result<Vec<(String, V)>> {
+        let rows = snapshot.rows(self.id, &format!("{prefix}{after}"), limit).await?.into_iter();
+        let rows = rows.map_while(|(key, text)| Some((key.strip_prefix(prefix)?.to_owned(), text)));
+        rows.map(|(key, text)| self.decode(&key, text).map(|value| (key, value))).collect()
+    }
+
     /// The store keeps this number, so it costs one read.
     pub(crate) async fn count(&self, snapshot: &mut dyn Snapshot) -> Result<u64> {
         Ok(snapshot.row_count(self.id).await?)

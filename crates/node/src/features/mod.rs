@@ -3,10 +3,13 @@
 mod accounts;
 mod changes;
 mod check;
+mod files;
 mod gc;
+mod media;
 mod moderation;
 mod monitoring;
 mod peers;
+mod push;
 mod repository;
 mod search;
 mod startup;
@@ -15,10 +18,16 @@ mod takeover;
 pub use accounts::{Accounts, Invite, User, invite};
 pub use changes::{Changes, ChangesPage, ChangesRequest, Waiter};
 pub use check::{CheckStage, Checker, Findings};
-pub use gc::GarbageCollector;
+pub use files::{
+    ByteStream, File, FileCursor, FileInventory, FilePage, Files, NewFile, UPLOAD_URL_LIFETIME, Usage,
+};
+pub(crate) use gc::GarbageCollector;
+pub use media::{MAX_PICTURE_BYTES, Picture, Pictures, Resize, Summaries, Summary};
 pub use moderation::{Reports, Tags};
 pub use monitoring::{Monitoring, State};
 pub use peers::{GivenUp, PeerReport, Peers};
+pub use push::{Device, PushSubscriptions};
+pub(crate) use push::{PushSender, Vapid};
 pub use repository::{Exporter, ImportFailure, Importer};
 pub use search::{Search, SearchOutput, Searcher};
 pub use startup::StoredSettings;

@@ -64,7 +64,13 @@ impl AccessRead for Resolve<'_> {
     type Answer = Resolved;
 
     async fn run(&self, view: &mut AccessView<'_>) -> Result<Resolved> {
-        let (requester, uri) = (self.0, view.lookups.without_alias(self.1)?);
+        let (requester, mut uri) = (self.0, view.lookups.without_alias(self.1)?);
+        // No key ends in a slash, and the official app asks so for one that it has stored without.
+        if let Resource::Record(key) = &uri.resource
+            && let Some(key) = key.strip_suffix('/')
+        {
+            uri.to_mut().resource = Resource::Record(key.to_owned());
+        }
         if uri.resource == Resource::Owner {
             match (view.home(&uri.owner.to_string(), uri.hint.as_ref()).await?, &uri.owner) {
                 (_, Owner::Entity(_)) | (Home::Unknown, _) => {}

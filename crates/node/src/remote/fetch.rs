@@ -8,7 +8,7 @@ use precast_client::{Answers, Batch, Client, Request};
 use precast_protocol::{Host, endpoint};
 
 use super::{
-    documents,
+    acks, documents,
     failures::peer_failure,
     feeds,
     fetch_key::{Answer, FetchKey, Found, Question},
@@ -172,6 +172,13 @@ fn add(batch: &mut Batch, peer: &Host, key: &FetchKey) -> ReadAnswer {
     let (about, resolve) = ((peer.clone(), uri.clone()), || Request::resolve(uri));
     match question {
         Question::Entity | Question::Document => read_with(batch, about, resolve(), documents::read_document),
+        Question::AckPage(asked) => read_with(batch, about, asked.1.request(&asked.0), acks::read_page),
+        Question::AckCounts(list) => {
+            read_with(batch, about, Request::ack_counts(list.listing()), |_, mut counts| {
+                counts.retain(|_, count| *count > 0);
+                Ok(Found::AckCounts(counts.into()))
+            })
+        }
         Question::Subkey => read_with(batch, about, resolve(), documents::read_subkey),
         Question::Destination => read_with(batch, about, resolve(), documents::read_destination),
         Question::Manifest => read_with(batch, about, Request::manifest(uri), |_, manifest| {

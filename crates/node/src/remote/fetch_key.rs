@@ -2,9 +2,9 @@
 
 use std::{collections::HashSet, hash::Hash, sync::Arc, time::Duration};
 
-use precast_client::Manifest;
+use precast_client::{Counts, Manifest};
 use precast_policy::Policy;
-use precast_protocol::{Discovery, Host, SignedDocument, Subkey, Time, Uri};
+use precast_protocol::{Discovery, Host, Order, SignedDocument, Subkey, Time, Uri};
 use precast_store::Side;
 
 use crate::base::Result;
@@ -34,6 +34,9 @@ pub(super) enum Question {
     LatestChunk(Arc<Manifest>, i64),
     Entries(Arc<Manifest>, i64),
     Removed(Arc<Manifest>),
+    /// A page of one entity's acks, and their counts.
+    AckPage(Box<(AckList, AckWindow)>),
+    AckCounts(Box<AckList>),
 }
 
 #[derive(Clone)]
@@ -52,6 +55,9 @@ pub(super) enum Found {
     LatestChunk(Option<i64>),
     Entries(Arc<[(Time, String)]>),
     Removed(Arc<HashSet<String>>),
+    /// Its JSON, and its `next`.
+    AckPage((Arc<[u8]>, Option<Time>)),
+    AckCounts(Arc<Counts>),
 }
 
 pub(super) type Answer = Result<Found>;
@@ -65,6 +71,7 @@ impl FetchKey {
                 let is_closed = manifest.start_of(chunk.saturating_add(1)) + MINUTE < now;
                 if is_closed { 5 * MINUTE } else { Duration::from_secs(2) }
             }
+            Self::At(_, _, Question::AckPage(_) | Question::AckCounts(_)) => Duration::from_secs(15),
             Self::At(_, _, Question::Removed(_) | Question::Document) => Duration::from_secs(2),
             Self::Policy(_) | Self::Server(_) | Self::At(_, _, Question::Entity | Question::Manifest) => {
                 10 * MINUTE
@@ -125,6 +132,7 @@ pub(super) fn weigh(key: &FetchKey, answer: &Answer) -> usize {
             uri,
             Question::LatestChunk(manifest, _) | Question::Entries(manifest, _) | Question::Removed(manifest),
         ) => uri.len() + texts(manifest.templates()),
+        FetchKey::At(_, _, Question::AckPage(_) | Question::AckCounts(_)) => 2048,
         FetchKey::Policy(text) | FetchKey::At(_, text, _) => text.len(),
         _ => 2048,
     };
@@ -134,6 +142,8 @@ pub(super) fn weigh(key: &FetchKey, answer: &Answer) -> usize {
         Ok(Found::Alias(uris)) => 1024 * uris.len(),
         Ok(Found::Acks((set, _)) | Found::Removed(set)) => texts(set.iter().map(String::as_str)),
         Ok(Found::Destination(policy)) => policy.len(),
+        Ok(Found::AckPage((json, _))) => json.len(),
+        Ok(Found::AckCounts(counts)) => texts(counts.keys().map(String::as_str)),
         Ok(Found::Document(signed)) => 4096 + signed.document.len(),
         Ok(Found::Manifest(manifest)) => texts(manifest.templates()),
         Ok(Found::Entries(entries)) => texts(entries.iter().map(|(_, href)| href.as_str())),
@@ -148,6 +158,14 @@ pub(crate) struct AckList {
     pub(crate) side: Side,
     pub(crate) holder: String,
     pub(crate) schema: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct AckWindow {
+    pub(crate) since: Option<Time>,
+    pub(crate) until: Option<Time>,
+    pub(crate) order: Order,
+    pub(crate) limit: usize,
 }
 
 /// Takes out the value that a key of that kind is answered with.

@@ -26,7 +26,7 @@ pub(super) const MAX_WAIT: Duration = Duration::from_secs(4);
 
 /// This server's dealings with other hosts.
 pub(crate) struct Remote {
-    pub(super) outbound: Arc<Outbound>,
+    pub(crate) outbound: Arc<Outbound>,
     pub(super) clock: Clock,
     pub(super) server: Arc<ThisServer>,
     pub(super) cache: FetchCache,

@@ -22,11 +22,11 @@ mod servers;
 mod storage;
 
 pub(crate) use feeds::FeedRange;
-pub(crate) use fetch_key::AckList;
 pub use fetch_key::FAILURE_KNOWN_FOR;
+pub(crate) use fetch_key::{AckList, AckWindow};
 pub(crate) use fetcher::Remote;
 pub(crate) use lookups::Lookups;
-pub(crate) use outbound::Purpose;
+pub(crate) use outbound::{Failure, Purpose};
 pub use outbound::{Outbound, SERVER_AGENT};
 pub(crate) use servers::stored_discovery;
 pub(crate) use storage::{CopyKind, RemoteStorage};

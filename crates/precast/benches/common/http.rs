@@ -82,6 +82,12 @@ impl Call {
             .holding("\"status\":200", commits.len())
     }
 
+    pub(crate) fn with_token(mut self, token: &str) -> Self {
+        let headers = memchr::memchr(b'\n', &self.request).map_or(0, |line_end| line_end + 1);
+        self.request.splice(headers..headers, format!("Authorization: Bearer {token}\r\n").bytes());
+        self
+    }
+
     /// The answer has `mark` at least `count` times.
     pub(crate) fn holding(self, mark: &str, count: usize) -> Self {
         Self { marks: Some((Finder::new(mark).into_owned(), count)), ..self }
@@ -152,10 +158,11 @@ impl Connection {
 
     async fn head(&mut self) -> Result<(u16, Option<usize>)> {
         loop {
-            let mut headers = [httparse::EMPTY_HEADER; 16];
+            let mut headers = [httparse::EMPTY_HEADER; 24];
             let mut response = httparse::Response::new(&mut headers);
             if let Status::Complete(end) = response.parse(&self.buffer)? {
-                let length = response.headers.iter().find(|header| header.name == "content-length");
+                let length =
+                    response.headers.iter().find(|header| header.name.eq_ignore_ascii_case("content-length"));
                 let head = (
                     response.code.unwrap_or(0),
                     length.and_then(|it| str::from_utf8(it.value).ok()?.parse().ok()),

@@ -28,6 +28,11 @@ impl Server {
         Ok(Self { child, address: address.context("the server did not start")? })
     }
 
+    /// For a program that does not log where it listens.
+    pub(crate) fn listening_at(child: Child, address: SocketAddr) -> Self {
+        Self { child, address }
+    }
+
     /// Its memory that no file backs.
     pub(crate) fn anonymous_mib(&self) -> Result<f64> {
         let status = fs::read_to_string(format!("/proc/{}/status", self.child.id()))?;

@@ -7,11 +7,13 @@ mod chart;
 mod cluster;
 mod cores;
 mod data;
+mod files;
 mod floor;
 #[path = "../common/http.rs"]
 mod http;
 mod load;
 mod memory;
+mod nginx;
 mod postgres;
 mod reads;
 mod search;
@@ -59,6 +61,7 @@ enum Group {
     Social,
     Batch,
     Search,
+    Files,
     Postgres,
     Commits,
     Memory,
@@ -87,6 +90,7 @@ async fn main() -> Result<()> {
                 search::scans(&stage, &mut table).await?;
                 search::empty_polls(&stage, &mut table).await?;
             }
+            Group::Files => files::serving(&stage, &mut table).await?,
             Group::Postgres => postgres::pages(&stage, &mut table).await?,
             Group::Commits => writes::commits(&stage, &mut table).await?,
             Group::Memory => memory::footprint(&mut stage, &mut table).await?,

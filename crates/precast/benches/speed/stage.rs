@@ -39,7 +39,7 @@ pub(crate) struct Stage {
     pub(crate) small: Instance,
     pub(crate) baseline: Baseline,
     pub(crate) floor: Server,
-    _throw_away: TempDir,
+    pub(crate) throw_away: TempDir,
 }
 
 /// precast with one set of data.
@@ -71,7 +71,7 @@ impl Stage {
         let baseline = Baseline::set_up(&folder.join(format!("baseline-{owners}")), &large).await?;
         let floor =
             Cores::Server.host(|| Server::start(Command::new(std::env::current_exe()?).arg("--floor")))?;
-        Ok(Self { large, small, baseline, floor, _throw_away: throw_away })
+        Ok(Self { large, small, baseline, floor, throw_away })
     }
 }
 
@@ -155,7 +155,7 @@ fn precast(subcommand: &str, folder: &Path) -> Command {
     command
 }
 
-fn serve(folder: &Path) -> Result<Server> {
+pub(crate) fn serve(folder: &Path) -> Result<Server> {
     Server::start(&mut serving(folder))
 }
 

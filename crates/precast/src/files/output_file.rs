@@ -45,18 +45,21 @@ pub(crate) fn stage(destination: &Path) -> Result<NamedTempFile> {
         .with_context(|| format!("cannot write {}", destination.display()))
 }
 
-/// Fails if the file holds a key or a server's store, of which there may be no other copy.
-pub(crate) fn check_replaceable(destination: &Path) -> Result<()> {
-    let is_small = fs::metadata(destination).is_ok_and(|file| file.len() <= MAX_KEY_FILE_BYTES);
-    let text = is_small.then(|| text_file::read(destination).ok()).flatten().unwrap_or_default();
+pub(crate) fn is_key_file(path: &Path) -> bool {
+    let is_small = fs::metadata(path).is_ok_and(|file| file.len() <= MAX_KEY_FILE_BYTES);
+    let text = is_small.then(|| text_file::read(path).ok()).flatten().unwrap_or_default();
     // Inside an export's signed text every quote is escaped, so these cannot occur there.
-    let has_key = [r#""secretKey""#, r#""phrase""#].iter().any(|member| text.contains(member))
+    [r#""secretKey""#, r#""phrase""#].iter().any(|member| text.contains(member))
         || (text.contains("PRIVATE KEY-----") && !text.starts_with('{'))
         || text.starts_with("concrnt-subkey ")
         || text.trim().parse::<SecretKey>().is_ok()
-        || text.parse::<Phrase>().is_ok();
+        || text.parse::<Phrase>().is_ok()
+}
+
+/// Fails if the file holds a key or a server's store, of which there may be no other copy.
+pub(crate) fn check_replaceable(destination: &Path) -> Result<()> {
     ensure!(
-        !has_key,
+        !is_key_file(destination),
         "{} is a key file, and is never overwritten; choose another name",
         destination.display()
     );

@@ -2,6 +2,7 @@
 
 mod meta;
 mod server;
+pub(crate) mod services;
 mod site;
 pub(crate) mod storage;
 pub(crate) mod values;

@@ -10,7 +10,7 @@ use std::{
 use anyhow::{Context, Result, anyhow, ensure};
 use clap::{Arg, Args, Command, builder::BoolishValueParser};
 use precast_http::{Acme, RateLimit, Tls};
-use precast_node::{Outbound, PeerLimits, Rate, Registration};
+use precast_node::{FileLocation, Outbound, PeerLimits, Rate, Registration};
 use precast_protocol::{Host, batch::MAX_PARTS};
 use serde::Deserialize;
 use url::Url;
@@ -19,7 +19,7 @@ use super::{
     meta::{self, Meta},
     site,
     storage::Storage,
-    values::{BaseUrl, Email, Layer, LogFormat, NameServer, Range, Route, Text},
+    values::{BaseUrl, Email, FilePlace, Layer, LogFormat, NameServer, Range, Route, Size, Text},
 };
 use crate::files::text_file;
 
@@ -38,6 +38,10 @@ pub(crate) struct Location {
     /// Keep the store and the server key in this PostgreSQL database instead, which replicas can share
     #[arg(long, global = true, env = "PRECAST_DATABASE", hide_env_values = true, value_name = "URL")]
     database: Option<String>,
+
+    /// Keep users' files in this folder, or in s3://bucket/prefix [default: files, in the data folder]
+    #[arg(long, global = true, env = "PRECAST_FILES", hide_env_values = true, value_name = "PLACE")]
+    files: Option<Text<FilePlace>>,
 
     /// A TOML file of settings, whose keys are the names of the flags of `serve`
     #[arg(long, global = true, env = "PRECAST_CONFIG", value_name = "FILE")]
@@ -61,6 +65,8 @@ pub(crate) struct Settings {
     data: Option<PathBuf>,
     #[arg(skip)]
     database: Option<String>,
+    #[arg(skip)]
+    files: Option<Text<FilePlace>>,
 
     /// The address to listen on [default: 127.0.0.1:8000, or with TLS port 443 of every address]
     #[arg(long, env = "PRECAST_LISTEN", value_name = "ADDR")]
@@ -160,11 +166,49 @@ pub(crate) struct Settings {
     #[arg(long, env = "PRECAST_NEWCOMER_LIMIT", value_name = "N")]
     #[serde(alias = "newcomer_limit")]
     newcomer_limit: Option<NonZeroU32>,
+
+    /// What one user's files may take [default: 1GiB]
+    #[arg(long, env = "PRECAST_FILE_QUOTA", value_name = "SIZE")]
+    #[serde(alias = "file_quota")]
+    pub(super) file_quota: Option<Size>,
+
+    /// The largest file that can be uploaded [default: 256MiB]
+    #[arg(long, env = "PRECAST_MAX_FILE_SIZE", value_name = "SIZE")]
+    #[serde(alias = "max_file_size")]
+    pub(super) max_file_size: Option<Size>,
+
+    /// Resize pictures and summarise links for the official app [default: true]
+    #[arg(long, env = "PRECAST_MEDIA_PROXY")]
+    #[serde(alias = "media_proxy")]
+    pub(super) media_proxy: Option<bool>,
+
+    /// What resized pictures may take on disk [default: 1GiB]
+    #[arg(long, env = "PRECAST_MEDIA_CACHE_SIZE", value_name = "SIZE")]
+    #[serde(alias = "media_cache_size")]
+    pub(super) media_cache_size: Option<Size>,
+
+    /// Ask for a reCAPTCHA v2 at sign-up, with this site key
+    #[arg(long, env = "PRECAST_CAPTCHA_SITE_KEY", value_name = "KEY")]
+    #[serde(alias = "captcha_site_key")]
+    pub(super) captcha_site_key: Option<String>,
+
+    /// The secret key that goes with --captcha-site-key
+    #[arg(long, env = "PRECAST_CAPTCHA_SECRET", hide_env_values = true, value_name = "KEY")]
+    #[serde(alias = "captcha_secret")]
+    pub(super) captcha_secret: Option<String>,
 }
 
 impl Location {
     pub(crate) fn storage(self) -> Result<Storage> {
         self.settings(Settings::default())?.storage()
+    }
+
+    /// The store, and where its files are, if anywhere.
+    pub(crate) fn storage_with_files(self) -> Result<(Storage, Option<FileLocation>)> {
+        let settings = self.settings(Settings::default())?;
+        let storage = settings.storage()?;
+        let files = settings.file_location(&storage);
+        Ok((storage, files))
     }
 
     /// `given`, completed from the file.
@@ -176,6 +220,14 @@ impl Location {
         Ok(Settings {
             data: self.data.or(file.data),
             database: self.database.or(file.database),
+            files: self.files.or(file.files),
+            file_quota: given.file_quota.or(file.file_quota),
+            max_file_size: given.max_file_size.or(file.max_file_size),
+            media_proxy: given.media_proxy.or(file.media_proxy),
+            media_cache_size: given.media_cache_size.or(file.media_cache_size),
+            captcha_site_key: given.captcha_site_key.or(file.captcha_site_key),
+            captcha_secret: given.captcha_secret.or(file.captcha_secret),
+
             admin_listen: given.admin_listen.or(file.admin_listen),
             listen: given.listen.or(file.listen),
             acme: given.acme.or(file.acme),
@@ -217,8 +269,10 @@ fn read_file(path: &Path) -> Result<Settings> {
         return Err(at(place, &problem));
     }
     // A service is started from anywhere, so a relative path goes by the file.
-    let Settings { data, web_root, texts, tls_cert, tls_key, .. } = &mut settings;
-    for named in [data, web_root, texts, tls_cert, tls_key].into_iter().flatten() {
+    let Settings { data, web_root, texts, tls_cert, tls_key, files, .. } = &mut settings;
+    let files =
+        if let Some(Text(FilePlace(FileLocation::Folder(folder)))) = files { Some(folder) } else { None };
+    for named in [data, web_root, texts, tls_cert, tls_key].into_iter().flatten().chain(files) {
         *named = path.with_file_name("").join(&named);
     }
     Ok(settings)
@@ -245,6 +299,15 @@ impl Settings {
             Some(url) => url.parse().map(Storage::Database).map_err(|error| anyhow!("database: {error}")),
             None => Ok(Storage::Folder(self.data().into())),
         }
+    }
+
+    pub(crate) fn file_location(&self, storage: &Storage) -> Option<FileLocation> {
+        // The demo must not write into a real server's bucket.
+        self.files
+            .clone()
+            .filter(|_| !self.is_demo())
+            .map(|Text(FilePlace(location))| location)
+            .or_else(|| storage.own_files())
     }
 
     pub(crate) fn has_tls(&self) -> bool {
@@ -291,6 +354,7 @@ impl Settings {
             newcomers: rate(self.newcomer_limit, 2, 500),
         };
         Ok(precast_node::Settings {
+            services: Default::default(),
             peer_limits: (self.no_rate_limit != Some(true)).then_some(peer_limits),
             domain: self.domain.clone().map_or_else(|| "localhost".parse(), |domain| Ok(domain.0))?,
             layer: self.layer.clone().map_or_else(|| DEFAULT_LAYER.into(), |Text(Layer(name))| name),
@@ -326,6 +390,14 @@ impl Settings {
         self.meta.iter().try_for_each(meta::check_no_password)?;
         let has_data_folder = !self.is_demo() && matches!(self.storage()?, Storage::Folder(_));
         let data = has_data_folder.then(|| self.data());
+        if let (Some(root), Some(Text(FilePlace(FileLocation::Folder(files))))) =
+            (&self.web_root, &self.files)
+        {
+            ensure!(
+                !site::is_inside(files, root)?,
+                "web-root: it contains the folder of `files`, so an upload could run as a page; keep them apart"
+            );
+        }
         Ok(precast_http::Options {
             public_url,
             rate_limit: (self.no_rate_limit != Some(true)).then_some(rate_limit),

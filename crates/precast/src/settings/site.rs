@@ -36,19 +36,19 @@ pub(crate) fn web_root(folder: &Path, data: Option<&Path>) -> Result<PathBuf> {
         "web-root: {} has no index.html; give the built app",
         folder.display()
     );
-    data.map_or(Ok(()), |data| check_not_inside(data, folder))?;
+    if let Some(data) = data {
+        ensure!(
+            !is_inside(data, folder)?,
+            "web-root: {} contains the data folder {}, so anyone could download the server key; keep them apart",
+            folder.display(),
+            std::path::absolute(data)?.display()
+        );
+    }
     Ok(folder.to_owned())
 }
 
-fn check_not_inside(data: &Path, folder: &Path) -> Result<()> {
-    // The data folder may not exist yet.
-    let data = std::path::absolute(data)?;
-    let nearest_to_data = data.ancestors().find_map(|above| above.canonicalize().ok());
-    ensure!(
-        !nearest_to_data.zip(folder.canonicalize().ok()).is_some_and(|(data, root)| data.starts_with(root)),
-        "web-root: {} contains the data folder {}, so anyone could download the server key; keep them apart",
-        folder.display(),
-        data.display()
-    );
-    Ok(())
+/// `inner` need not exist yet.
+pub(super) fn is_inside(inner: &Path, folder: &Path) -> Result<bool> {
+    let nearest = std::path::absolute(inner)?.ancestors().find_map(|above| above.canonicalize().ok());
+    Ok(nearest.zip(folder.canonicalize().ok()).is_some_and(|(inner, folder)| inner.starts_with(folder)))
 }

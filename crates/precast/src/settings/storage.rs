@@ -11,7 +11,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use precast_node::{Clock, Node, StoredSettings};
+use precast_node::{Clock, FileLocation, Node, StoredSettings};
 use precast_protocol::SecretKey;
 use precast_store::{Effect, Lmdb, Postgres, PostgresAddress, Store, TableId};
 use tempfile::NamedTempFile;
@@ -30,6 +30,11 @@ pub(crate) enum Storage {
 }
 
 impl Storage {
+    /// Where users' files are unless the operator says otherwise.
+    pub(crate) fn own_files(&self) -> Option<FileLocation> {
+        if let Self::Folder(folder) = self { Some(FileLocation::Folder(folder.join("files"))) } else { None }
+    }
+
     /// Keeps other servers off a data folder for as long as the result lives. Two would miss each other's events, and
     /// send each delivery twice. The system lets go of the lock however the process ends.
     pub(crate) fn lock_for_serving(&self) -> Result<Option<File>> {

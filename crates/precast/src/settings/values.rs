@@ -7,8 +7,10 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
+use bytesize::ByteSize;
 use clap::ValueEnum;
 use ipnet::IpNet;
+use precast_node::FileLocation;
 use precast_protocol::Host;
 use serde::{Deserialize, Deserializer, de::Error};
 use url::Url;
@@ -130,5 +132,51 @@ impl FromStr for LogFormat {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         ValueEnum::from_str(text, true).map_err(|_| "the formats are text and json")
+    }
+}
+
+/// A number of bytes, as `500MB`, `2GiB` or a plain number.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Size(pub(crate) u64);
+
+impl FromStr for Size {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        text.trim()
+            .parse()
+            .map(|ByteSize(bytes)| Self(bytes))
+            .map_err(|_| "give a size such as 500MB or 2GiB, or a number of bytes".into())
+    }
+}
+
+impl<'de> Deserialize<'de> for Size {
+    fn deserialize<D: Deserializer<'de>>(parser: D) -> Result<Self, D::Error> {
+        let value = toml::Value::deserialize(parser)?;
+        value.as_str().map_or(value.to_string(), str::to_owned).parse().map_err(D::Error::custom)
+    }
+}
+
+/// A folder, or `s3://bucket/prefix`.
+#[derive(Clone, Debug)]
+pub(crate) struct FilePlace(pub(crate) FileLocation);
+
+impl FromStr for FilePlace {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let Some((scheme, rest)) = text.split_once(':').filter(|(_, rest)| rest.starts_with('/')) else {
+            ensure!(!text.is_empty(), "give a folder, or s3://bucket/prefix");
+            return Ok(Self(FileLocation::Folder(text.into())));
+        };
+        let rest = rest.strip_prefix("//").unwrap_or_default();
+        let (name, prefix) = rest.split_once('/').unwrap_or((rest, ""));
+        let is_name = !name.is_empty()
+            && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b".-_".contains(&byte));
+        ensure!(
+            scheme.eq_ignore_ascii_case("s3") && is_name,
+            "give a folder, or s3://bucket/prefix; the endpoint and the keys go into the AWS_* variables"
+        );
+        Ok(Self(FileLocation::Bucket { name: name.into(), prefix: prefix.trim_matches('/').into() }))
     }
 }

@@ -37,7 +37,7 @@ async fn fill(server: &Server) {
     dana.write(record(&dana.key("locked")).policy(private())).await;
     dana.delete(&dana.key("locked")).await.expect(200);
     server.advance(Duration::from_hours(10 * 24));
-    server.node.gc().collect().await.unwrap();
+    server.node.collect_garbage().await.unwrap();
     for draft in [
         record(&dana.key("a")).retain(),
         record(&dana.key("a")),

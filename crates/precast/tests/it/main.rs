@@ -14,4 +14,5 @@ mod parsers;
 mod replicas;
 mod routes;
 mod secrecy;
+mod services;
 mod wire;

@@ -54,6 +54,11 @@ impl Targets<'_> {
                 "batches do not nest; put the inner parts into the outer batch".into(),
             ));
         }
+        if rules.batch == BatchRule::Alone {
+            return Err(ApiError::Invalid(
+                "files and pictures cannot be parts of a batch; send it alone".into(),
+            ));
+        }
         if request.headers().contains_key(UPGRADE) {
             return Err(ApiError::Invalid("a part cannot upgrade the connection; send it alone".into()));
         }

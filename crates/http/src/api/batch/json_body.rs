@@ -47,15 +47,18 @@ pub(super) struct JsonRequest<'a> {
 
 pub(super) fn requests(body: &[u8]) -> ApiResult<Vec<JsonRequest<'_>>> {
     let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
-    let Envelope { requests } = serde_json::from_slice(body).map_err(|error| {
-        ApiError::invalid("body", format!(r#"must be JSON of the form {{"requests": [...]}}: {error}"#))
-    })?;
+    let form = r#"must be JSON of the form {"requests": [...]}"#;
+    if !body.trim_ascii_start().starts_with(b"{") {
+        return Err(ApiError::invalid("body", form));
+    }
+    let Envelope { requests } = serde_json::from_slice(body)
+        .map_err(|error| ApiError::invalid("body", format!("{form}: {error}")))?;
     if requests.len() > MAX_PARTS { Err(too_many_parts()) } else { Ok(requests) }
 }
 
 impl JsonRequest<'_> {
     pub(super) fn depends_on(&self) -> ApiResult<Vec<String>> {
-        parse_member("dependsOn", self.depends_on)
+        parse_member("dependsOn", "an array of ids", self.depends_on)
     }
 
     pub(super) fn to_http(&self) -> ApiResult<Request<Bytes>> {
@@ -79,7 +82,8 @@ impl JsonRequest<'_> {
     }
 
     fn header_map(&self) -> ApiResult<HeaderMap> {
-        let headers: BTreeMap<String, String> = parse_member("headers", self.headers)?;
+        let headers: BTreeMap<String, String> =
+            parse_member("headers", "an object of strings", self.headers)?;
         if headers.len() > MAX_HEADERS {
             return Err(ApiError::invalid("headers", format!("the most is {MAX_HEADERS}")));
         }
@@ -91,13 +95,19 @@ impl JsonRequest<'_> {
     }
 }
 
-fn parse_member<'a, T: Deserialize<'a> + Default>(name: &str, member: Option<&'a RawValue>) -> ApiResult<T> {
+fn parse_member<'a, T: Deserialize<'a> + Default>(
+    name: &str,
+    form: &str,
+    member: Option<&'a RawValue>,
+) -> ApiResult<T> {
     match member.map(RawValue::get) {
         None => Ok(T::default()),
         Some(json) if json.len() > MAX_MEMBER_BYTES => {
             Err(ApiError::invalid(name, format!("has more than {MAX_MEMBER_BYTES} bytes")))
         }
-        Some(json) => serde_json::from_str(json).map_err(|error| ApiError::invalid(name, error)),
+        Some(json) => {
+            serde_json::from_str(json).map_err(|_| ApiError::invalid(name, format!("must be {form}")))
+        }
     }
 }
 

@@ -46,6 +46,12 @@ pub(super) fn parse(
     targets: &Targets<'_>,
 ) -> ApiResult<(Vec<Step>, Box<dyn Framing>)> {
     let content_type = headers.get(CONTENT_TYPE).map(|value| String::from_utf8_lossy(value.as_bytes()));
+    if content_type.as_ref().is_some_and(|it| it.contains("/json")) {
+        return Err(ApiError::invalid(
+            "Content-Type",
+            "must be multipart/mixed; a batch in JSON goes to /api/v2/$batch",
+        ));
+    }
     let parts = split(&Boundary::from_content_type(&content_type.unwrap_or_default())?, body)?;
     let step = |part: &Part| Step {
         label: Label { id: part.id().into(), group: None },

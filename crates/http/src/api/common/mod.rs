@@ -1,5 +1,6 @@
 //! The parameters and headers that several endpoints take.
 
+pub(crate) mod blob;
 pub(crate) mod identifiers;
 pub(crate) mod paging;
 pub(crate) mod precondition;

@@ -33,7 +33,7 @@ fn tags(headers: &HeaderMap, name: HeaderName) -> Option<Vec<&[u8]>> {
     headers.contains_key(&name).then(|| tags.map(<[u8]>::trim_ascii).filter(|tag| !tag.is_empty()).collect())
 }
 
-/// Resolve's tag is weak only because of compression, so it matches. So does a CDID whose quotes a shell has removed.
+/// Resolve's tag is weak only because of compression, so it matches. So do a ccfs URI, and a CDID without quotes.
 fn opaque_part(tag: &[u8]) -> Option<&str> {
-    Some(str::from_utf8(tag.strip_prefix(b"W/").unwrap_or(tag)).ok()?.trim_matches('"'))
+    Some(str::from_utf8(tag).ok()?.rsplit('/').next()?.trim_matches('"'))
 }

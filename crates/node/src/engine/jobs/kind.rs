@@ -47,6 +47,11 @@ impl<W: Serialize + DeserializeOwned> JobKind<W> {
         self.tables.pending.put(&self.row_key(queue, due, &job.id), &json!(job).to_string())
     }
 
+    /// The effect that takes a job back, if it has not been tried yet.
+    pub(crate) fn dequeue(&self, queue: &str, id: &str, due: Time) -> Effect {
+        self.tables.pending.remove(&self.row_key(queue, due, id))
+    }
+
     /// The queue that an effect adds a job of this kind to.
     pub(crate) fn queue_filled_by<'a>(&self, effect: &'a Effect) -> Option<&'a str> {
         Some(self.parse_key(self.tables.pending.key_put_by(effect)?)?.queue)

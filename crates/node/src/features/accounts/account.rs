@@ -8,7 +8,7 @@ use crate::{
     access::{AccessControl, Requester},
     base::{Error, Result},
     commit::{CleanupWorker, Remarks, Submission, withdraw_namespace},
-    engine::{ACCOUNTS, Account, Database, Mutation, Plan, RemovalScope, View},
+    engine::{ACCOUNTS, Account, CLOSED_ACCOUNTS, Database, Mutation, Plan, RemovalScope, View},
 };
 
 /// `meta` holds the answers to a sign-up form.
@@ -100,7 +100,7 @@ impl Mutation for CloseAccount {
             return Ok(Plan::default());
         }
         let mut decision = withdraw_namespace(&mut view, ccid, &self.requester).await?;
-        decision.effects.push(ACCOUNTS.remove(ccid));
+        decision.effects.extend([ACCOUNTS.remove(ccid), CLOSED_ACCOUNTS.put(ccid, &view.now.unix_nanos())]);
         Ok(decision.into_plan())
     }
 }

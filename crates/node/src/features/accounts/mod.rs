@@ -1,6 +1,7 @@
 //! Accounts: signing up, invites, closing, and the list of users.
 
 mod account;
+mod captcha;
 mod invites;
 mod registration;
 mod users;

@@ -5,13 +5,13 @@ use serde_json::Value;
 
 use super::{
     account::{Accounts, meta_in},
-    invites,
+    captcha, invites,
 };
 use crate::{
     access::{AccessControl, AccessView},
     base::{Error, Registration, Result},
     commit::{Decision, Operation, Remarks, Submission, decide_entity, finish_withdrawal_first},
-    engine::{ACCOUNTS, Account, Mutation, Plan, View},
+    engine::{ACCOUNTS, Account, CLOSED_ACCOUNTS, Mutation, Plan, View},
 };
 
 struct Register {
@@ -23,10 +23,13 @@ struct Register {
 
 impl Accounts {
     /// Makes an account from a body of `document`, `proof`, and optionally `meta` and `inviteToken`.
-    pub async fn register(&self, body: &[u8]) -> Result<()> {
+    ///
+    /// `captcha` is the answer to the sign-up page's reCAPTCHA, which counts only if the server has one.
+    pub async fn register(&self, body: &[u8], captcha: &str) -> Result<()> {
         let body = Submission::parse_body(body)?;
         let submission = Submission::from_json(&body)?;
         let meta = meta_in(&body)?;
+        captcha::verify(&self.database, captcha).await?;
         let invite = body["inviteToken"].as_str().and_then(|token| token.trim().parse().ok());
         self.database
             .write(Register { access: self.access.clone(), submission, meta, invite })
@@ -75,6 +78,7 @@ async fn decide(view: &mut AccessView<'_>, application: &Register) -> Result<Dec
     if !is_registered {
         let inviter = redemption.is_some().then(|| view.server.csid.clone());
         effects.push(ACCOUNTS.put(ccid, &Account { inviter, meta: application.meta.clone() }));
+        effects.push(CLOSED_ACCOUNTS.remove(ccid));
         effects.extend(redemption);
     }
     Ok(Decision::apply(effects))

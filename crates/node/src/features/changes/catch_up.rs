@@ -14,7 +14,7 @@ use super::{
 use crate::{
     access::{AccessRead, AccessView, Gate, Readable, Requester},
     base::{Result, TimeSlice},
-    engine::{PENDING_REMOVALS, retirements_after},
+    engine::{PENDING_REMOVALS, namespace_id, retirements_after},
     read::KeyRange,
 };
 
@@ -166,8 +166,8 @@ impl Walk<'_, '_> {
             resync.check_retired(self.gate.view, &retirements).await?;
         }
         let in_range = Vec::from_iter(retirements.iter().filter(|retired| self.range.contains(&retired.key)));
-        let caught_up = Time::from_unix_nanos(self.token.caught_up_log_nanos);
-        let needed = needed_deletes(&mut self.gate, &in_range, caught_up).await?;
+
+        let needed = needed_deletes(&mut self.gate, &in_range, &self.token).await?;
         for (number, retired) in numbers.into_iter().zip(&retirements) {
             if needed.contains(retired.key.as_str()) && self.deleted.insert(retired.key.clone()) {
                 if self.page.room() == 0 {
@@ -182,7 +182,10 @@ impl Walk<'_, '_> {
 
     /// Puts the readable ones on the page, and gives the first for which there was no room.
     async fn put_all(&mut self, entries: Vec<Entry>) -> Result<Option<Readable>> {
-        self.token.has_generated_references |= entries.iter().any(|entry| entry.generated_href().is_some());
+        entries
+            .iter()
+            .filter_map(Entry::generated_href)
+            .for_each(|href| self.token.target_owners |= owner_bit(key::owner(href)));
         if self.resync.is_some() && !entries.is_empty() {
             self.note_timelines(&entries).await?;
         }
@@ -215,12 +218,18 @@ impl Walk<'_, '_> {
     /// A query hides what a job has yet to remove, but its retirements come only with the job.
     async fn awaits_removal(&mut self) -> Result<bool> {
         let view = &mut *self.gate.view;
-        if self.token.has_generated_references {
+        if self.token.target_owners != 0 {
             let pending = PENDING_REMOVALS.page(&mut *view.snapshot, "", MAX_ROWS_PER_READ).await?;
-            if pending.iter().any(|(_, removal)| removal.removes_references) {
+            if pending.iter().any(|(_, removal)| {
+                removal.removes_references && self.token.target_owners & owner_bit(removal.scope.owner()) != 0
+            }) {
                 return Ok(true);
             }
         }
         view.is_being_withdrawn(self.range.owner()).await
     }
+}
+
+fn owner_bit(owner: &str) -> u128 {
+    1 << (namespace_id(owner) % u128::BITS)
 }

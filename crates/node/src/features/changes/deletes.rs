@@ -9,21 +9,21 @@ use std::{
 };
 
 use precast_policy::{Action, Verdict};
-use precast_protocol::{Time, key};
+use precast_protocol::key;
 use precast_store::{Entry, Name, Record};
 
+use super::token::Token;
 use crate::{
     access::{AccessView, ActedOn, Case, Gate},
     base::{Error, Result},
     engine::Retirement,
 };
 
-/// The keys that the client may hold, and that have no readable record now. `caught_up` is the receipt time up to which it
-/// has had everything.
+/// The keys that the client may hold, and that have no readable record now.
 pub(super) async fn needed_deletes<'r>(
     gate: &mut Gate<'_, '_>,
     retirements: &[&'r Retirement],
-    caught_up: Time,
+    token: &Token,
 ) -> Result<BTreeSet<&'r str>> {
     let names = Vec::from_iter(retirements.iter().map(|retired| Name::Record(&retired.key)));
     let current = gate.view.snapshot.entries(&names).await?;
@@ -36,7 +36,7 @@ pub(super) async fn needed_deletes<'r>(
     for (retired, is_readable) in gone.iter().zip(would_be_readable(gate, &gone).await?) {
         let parent = key::parent(&retired.key);
         if is_readable
-            || (!unchanged.contains(&parent) && has_changed_above(gate.view, &retired.key, caught_up).await?)
+            || (!unchanged.contains(&parent) && has_changed_above(gate.view, &retired.key, token).await?)
         {
             needed.insert(retired.key.as_str());
         } else {
@@ -74,11 +74,11 @@ async fn would_be_readable(gate: &mut Gate<'_, '_>, retirements: &[&Retirement])
 }
 
 /// If so, today's policies do not tell what the client was given.
-async fn has_changed_above(view: &mut AccessView<'_>, uri: &str, since: Time) -> Result<bool> {
+async fn has_changed_above(view: &mut AccessView<'_>, uri: &str, token: &Token) -> Result<bool> {
     let names = Vec::from_iter(key::ancestors(uri).flat_map(|key| [Name::Record(key), Name::Deleted(key)]));
     let has_changed = |found: &[Option<Entry>]| match found {
-        [Some(current), _] => current.received_at > since,
-        [None, Some(deleted)] => deleted.governs() || !deleted.distributes().is_empty(),
+        [Some(current), _] => current.received_at.unix_nanos() > token.caught_up_log_nanos,
+        [None, Some(deleted)] => deleted.removed_at.is_none_or(|at| token.may_have_missed(at)),
         _ => false,
     };
     Ok(view.snapshot.entries(&names).await?.chunks(2).any(has_changed))

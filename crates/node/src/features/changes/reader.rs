@@ -5,18 +5,17 @@ use precast_protocol::Owner;
 use super::{
     catch_up::{CatchUp, ChangesRequest},
     page::ChangesPage,
-    token::EPOCH,
     waiters::{Waiter, Waiters},
 };
 use crate::{
     access::{AccessControl, Requester},
     base::{Error, Result, Tasks},
-    engine::{ChangeFeed, SETTINGS},
+    engine::ChangeFeed,
     read::KeyRange,
 };
 
 /// Keeps a client from spinning while a job removes what its copy still has.
-const REMOVAL_PAUSE: Duration = Duration::from_millis(25);
+const REMOVAL_PAUSE: Duration = Duration::from_millis(100);
 
 /// Answers requests for changes.
 pub struct Changes {
@@ -44,12 +43,6 @@ impl Changes {
         self.waiters.add(range.owner())
     }
 
-    /// Makes every token that has been given out useless, as a restore has to.
-    pub async fn expire_tokens(&self) -> Result<()> {
-        let database = &self.access.database;
-        database.write(vec![SETTINGS.put(EPOCH, &database.now().to_string())]).await.map(drop)
-    }
-
     fn check_owner(&self, range: &KeyRange) -> Result<()> {
         let (KeyRange::Prefix(prefix), owner) = (range, range.owner()) else { return Ok(()) };
         let after_owner =
@@ -61,8 +54,8 @@ impl Changes {
             }
             _ => false,
         };
-        is_whole
-            .then_some(())
-            .ok_or_else(|| Error::invalid("prefix", "must have a whole owner, as cckv://<owner>/ has"))
+        is_whole.then_some(()).ok_or_else(|| {
+            Error::invalid("prefix", "must start with cckv://<owner>/, with a whole owner and no @")
+        })
     }
 }

@@ -2,6 +2,7 @@
 
 use precast_protocol::{Order, Time};
 use precast_store::{Entry, Listing, Name, Role};
+use serde_json::Value;
 
 use super::token::Token;
 use crate::{
@@ -23,7 +24,7 @@ pub(super) struct ResyncCheck<'a> {
 /// What a record adds to the rules for reading those below it.
 #[derive(Default, PartialEq)]
 struct ReadRules<'a> {
-    policy: Option<&'a str>,
+    entries: Vec<Value>,
     timelines: Vec<&'a str>,
 }
 
@@ -93,13 +94,10 @@ impl ResyncCheck<'_> {
 
 async fn read_rules<'a>(
     view: &mut AccessView<'_>,
-    policy: Option<&'a str>,
+    policy: Option<&str>,
     timelines: &'a [String],
 ) -> Result<ReadRules<'a>> {
-    let mut rules = ReadRules {
-        policy: if view.policy_governs_reads(policy)? { policy } else { None },
-        timelines: Vec::new(),
-    };
+    let mut rules = ReadRules { entries: view.entries_governing_below(policy)?, timelines: Vec::new() };
     for timeline in timelines {
         if view.timeline_governs_reads(timeline).await? {
             rules.timelines.push(timeline);

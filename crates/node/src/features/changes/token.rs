@@ -13,14 +13,12 @@ use crate::{
     access::{AccessView, Requester},
     base::{Error, Result},
     engine::{
-        FEED_RETENTION, RetirementNumber, SETTINGS, TimelineId, last_position, policies_fingerprint,
-        row_fingerprint, timeline_id,
+        FEED_RETENTION, RESTORED_AT, RetirementNumber, SETTINGS, TimelineId, last_position,
+        policies_fingerprint, row_fingerprint, timeline_id,
     },
     read::KeyRange,
 };
 
-/// The setting that a restore changes.
-pub(super) const EPOCH: &str = "changes epoch";
 /// With this many, a token still fits into the 8 KiB that proxies allow a request line.
 const MAX_TIMELINES: usize = 1024;
 /// Within this time, answers with nothing new have the same token on a server where nothing happens.
@@ -51,7 +49,8 @@ pub(super) struct Token {
     #[serde(skip)]
     has_new_timelines: bool,
     pub(super) depends_on_acks: bool,
-    pub(super) has_generated_references: bool,
+    /// A bit for the owner of each post that a timeline in the range has a row for. Owners share bits.
+    pub(super) target_owners: u128,
 }
 
 impl Token {
@@ -79,7 +78,7 @@ impl Token {
             timeline_policies: 0,
             has_new_timelines: true,
             depends_on_acks: false,
-            has_generated_references: false,
+            target_owners: 0,
         };
         token.mark_caught_up(view.now);
         Ok(token)
@@ -127,6 +126,12 @@ impl Token {
         self.caught_up_log_nanos = self.log_nanos;
     }
 
+    /// Whether something that a clock has dated so can have happened since the client last had everything.
+    pub(super) fn may_have_missed(&self, time: Time) -> bool {
+        // One step for the rounding, and one for replicas' clocks.
+        time.unix_nanos() > self.caught_up_nanos - 2 * TIME_STEP_NANOS
+    }
+
     pub(super) fn add_timelines(&mut self, keys: &[String]) {
         let Some(timelines) = &mut self.timelines else { return };
         for key in keys {
@@ -165,5 +170,5 @@ fn fingerprint_of(requester: &Requester) -> u64 {
 }
 
 async fn epoch(view: &mut AccessView<'_>) -> Result<u64> {
-    Ok(xxh3_64(SETTINGS.get(&mut *view.snapshot, EPOCH).await?.unwrap_or_default().as_bytes()))
+    Ok(xxh3_64(SETTINGS.get(&mut *view.snapshot, RESTORED_AT).await?.unwrap_or_default().as_bytes()))
 }

@@ -8,54 +8,30 @@ use precast_store::{Effect, Entry, Listing, Name, Position, Reach, Set, Status};
 use super::{copies::remove_unused_copies, servers::forget_blocked_servers};
 use crate::{
     access::is_subkey_record,
-    base::{BACKDATE_WINDOW, Result, Tasks},
-    engine::{ChangeFeed, Database, Read, View},
+    base::{BACKDATE_WINDOW, Result},
+    engine::{ChangeFeed, Database, Read, View, WITHDRAWN_KEPT_FOR},
 };
 
 /// A document is dated at most 12 hours after its receipt, and so is a delete whose deliveries bundle it. With a day
 /// to spare, only our own clock has to be consulted, and a delete goes together with what it deleted.
 const KEPT_FOR: Duration = BACKDATE_WINDOW.saturating_add(Duration::from_hours(24));
 
-/// For this long, the owner of a closed account can bring it back as it was.
-const WITHDRAWN_KEPT_FOR: Duration = Duration::from_hours(30 * 24);
-
-const INTERVAL: Duration = Duration::from_hours(6);
-
 /// Commits wait for one step, which takes some milliseconds.
 const ENTRIES_PER_STEP: usize = 128;
 
-/// Removes what is no longer needed. Clones share it.
-#[derive(Clone)]
-pub struct GarbageCollector {
+/// Removes what is no longer needed.
+pub(crate) struct GarbageCollector {
     database: Database,
     feed: ChangeFeed,
-    tasks: Tasks,
 }
 
 impl GarbageCollector {
-    pub(crate) fn new(database: Database, feed: ChangeFeed, tasks: Tasks) -> Self {
-        Self { database, feed, tasks }
-    }
-
-    /// Collects in the background, now and from time to time, for as long as the server lives.
-    pub fn start(&self) {
-        let collector = self.clone();
-        self.tasks.spawn("garbage collection", move || collector.clone().collect_now_and_then());
-    }
-
-    async fn collect_now_and_then(self) {
-        loop {
-            match self.collect().await {
-                Ok(0) => {}
-                Ok(documents) => tracing::info!(documents, "collected"),
-                Err(error) => error.log("garbage not collected"),
-            }
-            tokio::time::sleep(INTERVAL).await;
-        }
+    pub(crate) fn new(database: Database, feed: ChangeFeed) -> Self {
+        Self { database, feed }
     }
 
     /// Collects all that is due, and says how many documents that were.
-    pub async fn collect(&self) -> Result<usize> {
+    pub(crate) async fn collect(&self) -> Result<usize> {
         self.feed.trim().await?;
         let documents = self.collect_documents().await?;
         remove_unused_copies(&self.database).await?;

@@ -4,4 +4,4 @@ mod collector;
 mod copies;
 mod servers;
 
-pub use collector::GarbageCollector;
+pub(crate) use collector::GarbageCollector;

@@ -2,8 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use bytesize::ByteSize;
+
 use crate::{
-    access::{TAGS, tag_key},
+    access::{FILE_QUOTA, TAGS, tag_key, tag_value},
     base::{Error, Result},
     engine::{Database, Mutation, Plan, View},
     fanout::resend_held_back,
@@ -27,6 +29,13 @@ impl Tags {
         if let Some(odd) = tags.iter().find(|tag| !tag.splitn(2, ':').all(is_word)) {
             return Err(Error::Invalid(format!(
                 "{odd:?} is no tag; write key or key:value, with no other , or :"
+            )));
+        }
+        let is_size =
+            |tag: &String| tag_value(tag, FILE_QUOTA).is_some_and(|size| size.parse::<ByteSize>().is_ok());
+        if let Some(odd) = tags.iter().find(|tag| tag_key(tag) == FILE_QUOTA && !is_size(tag)) {
+            return Err(Error::Invalid(format!(
+                "{odd:?} has no size; write {FILE_QUOTA}:5GiB, or a number of bytes"
             )));
         }
         let change = ChangeTags { name: name.to_owned(), tags: tags.to_vec(), are_added: true };

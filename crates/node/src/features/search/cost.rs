@@ -15,8 +15,10 @@ pub(super) enum Term {
         is_absolute: bool,
         segments: Vec<Segment>,
     },
-    /// A function, or a comparison without a literal. It may read all of its operands' values.
-    ReadsValues {
+    /// It reads no more than the smaller of its sides.
+    Comparison(Box<[Term; 2]>),
+    /// A function. It may read all of its operands' values.
+    Function {
         steps_per_byte: u64,
         operands: Vec<Term>,
     },
@@ -79,14 +81,16 @@ impl Shape {
     /// The steps that a term takes, and the bytes in its results.
     fn evaluate(self, current: Nodes, term: &Term) -> (f64, f64) {
         match term {
-            Term::Literal { bytes } => {
-                (current.count * (1.0 + *bytes as f64 / 16.0), current.count * *bytes as f64)
-            }
+            Term::Literal { bytes } => (current.count, current.count * *bytes as f64),
             Term::Query { is_absolute, segments } => self.follow(
                 if *is_absolute { Nodes { overlap: current.count, ..current } } else { current },
                 segments,
             ),
-            Term::ReadsValues { steps_per_byte, operands } => {
+            Term::Comparison(sides) => {
+                let [left, right] = sides.each_ref().map(|side| self.evaluate(current, side));
+                (left.0 + right.0 + left.1.min(right.1), 0.0)
+            }
+            Term::Function { steps_per_byte, operands } => {
                 let results = operands.iter().map(|operand| self.evaluate(current, operand));
                 let (steps, bytes) =
                     results.fold((0.0, 0.0), |sum, result| (sum.0 + result.0, f64::max(sum.1, result.1)));

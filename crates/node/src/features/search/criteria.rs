@@ -1,10 +1,14 @@
 //! Tests one row against `where` and `q`, and counts the work.
 
-use std::sync::Arc;
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use memchr::memmem::Finder;
 use precast_protocol::parse_strict_json;
 use precast_store::Entry;
+use serde_json::Value;
 
 use super::{expression::Expression, words::Words};
 use crate::{
@@ -15,10 +19,12 @@ use crate::{
 /// Some tens of milliseconds. An expression that could take more for a document is refused.
 const MAX_STEPS_PER_ROW: u64 = 10_000_000;
 /// More than this is evaluated on a thread of its own, where it holds up no other request.
-const MAX_INLINE_STEPS: u64 = 200_000;
+pub(super) const MAX_ORDINARY_STEPS: u64 = 100_000;
+/// NFKC can make 18 characters of one.
+const FOLDING_STEPS_PER_BYTE: u64 = 16;
 
 pub(super) struct Criteria {
-    expression: Option<Arc<Expression>>,
+    expression: Option<Expression>,
     words: Words,
     /// Most rows lack one of these in their stored bytes, and need not be parsed.
     strings: Vec<Finder<'static>>,
@@ -30,7 +36,8 @@ pub(super) struct Criteria {
 #[derive(Default)]
 pub(super) struct Work {
     pub(super) parsed_bytes: usize,
-    pub(super) steps: u64,
+    /// On those past [`MAX_ORDINARY_STEPS`].
+    pub(super) costly_time: Duration,
 }
 
 impl Criteria {
@@ -40,7 +47,7 @@ impl Criteria {
             strings: strings.map(|text| unescaped_part(text)).collect(),
             folded_words: words.0.iter().map(|word| unescaped_part(word)).collect(),
             unicode_escape: Finder::new("\\u"),
-            expression: expression.map(Arc::new),
+            expression,
             words,
         }
     }
@@ -49,29 +56,33 @@ impl Criteria {
         self.expression.is_none() && self.words.0.is_empty()
     }
 
-    pub(super) async fn matches(&self, entry: &Entry, work: &mut Work) -> Result<bool> {
+    pub(super) async fn matches(self: &Arc<Self>, entry: &Entry, work: &mut Work) -> Result<bool> {
         if self.is_empty() || self.rules_out(&entry.signed) {
             return Ok(self.is_empty());
         }
         let text = signed_document(entry)?.document;
         let document = parse_strict_json(&text).map_err(Error::internal)?;
         work.parsed_bytes += text.len();
-        if !self.words.are_all_in(&document["value"]) {
-            return Ok(false);
-        }
-        let Some(expression) = &self.expression else { return Ok(true) };
 
-        let steps = expression.max_steps(&document, text.len());
-        work.steps = work.steps.saturating_add(steps);
+        let mut steps =
+            self.expression.as_ref().map_or(0, |expression| expression.max_steps(&document, text.len()));
         if steps > MAX_STEPS_PER_ROW {
             let advice = "use fewer .. segments, lists of selectors, nested $ or patterns";
             return Err(Error::invalid("where", format!("too costly for {}; {advice}", entry.href())));
         }
-        if steps <= MAX_INLINE_STEPS {
-            return Ok(expression.matches(document));
+        steps += if self.words.0.is_empty() { 0 } else { FOLDING_STEPS_PER_BYTE * text.len() as u64 };
+        if steps <= MAX_ORDINARY_STEPS {
+            return Ok(self.evaluate(document));
         }
-        let expression = expression.clone();
-        tokio::task::spawn_blocking(move || expression.matches(document)).await.map_err(Error::internal)
+        let (criteria, began) = (self.clone(), Instant::now());
+        let is_match = tokio::task::spawn_blocking(move || criteria.evaluate(document)).await;
+        work.costly_time += began.elapsed();
+        is_match.map_err(Error::internal)
+    }
+
+    fn evaluate(&self, document: Value) -> bool {
+        self.words.are_all_in(&document["value"])
+            && self.expression.as_ref().is_none_or(|expression| expression.matches(document))
     }
 
     fn rules_out(&self, signed: &[u8]) -> bool {

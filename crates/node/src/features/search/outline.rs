@@ -136,13 +136,10 @@ impl<'a> Parser<'a> {
         let (second, right) = (self.peek(), self.operand()?);
         let has_query = [&left, &right].iter().any(|side| matches!(side, Term::Query { .. }));
         let string = first.string_value().or(second.string_value()).filter(|_| operator == "==" && has_query);
-        let term = match [left, right] {
-            sides if sides.iter().any(|side| matches!(side, Term::Literal { .. })) => {
-                return Ok(Logical { terms: sides.into(), required_strings: Vec::from_iter(string) });
-            }
-            sides => Term::ReadsValues { steps_per_byte: 1, operands: sides.into() },
-        };
-        Ok(Logical { terms: vec![term], ..Logical::default() })
+        Ok(Logical {
+            terms: vec![Term::Comparison([left, right].into())],
+            required_strings: Vec::from_iter(string),
+        })
     }
 
     fn operand(&mut self) -> Result<Term> {
@@ -177,7 +174,7 @@ impl<'a> Parser<'a> {
         }
         self.expect(")")?;
         self.function_nesting -= 1;
-        Ok(Term::ReadsValues { steps_per_byte, operands })
+        Ok(Term::Function { steps_per_byte, operands })
     }
 
     /// Gives the size of the pattern that comes next.
@@ -249,9 +246,12 @@ impl<'a> Parser<'a> {
     }
 
     fn take_kind(&mut self, kind: Kind) -> bool {
-        let is_next = self.peek().kind == kind;
-        self.next += usize::from(is_next);
-        is_next
+        // Not `self.next += usize::from(is_next)`, which rustc 1.95 compiles wrongly when it optimises.
+        if self.peek().kind != kind {
+            return false;
+        }
+        self.next += 1;
+        true
     }
 
     fn expect(&mut self, symbol: &str) -> Result<()> {

@@ -2,6 +2,7 @@
 
 use std::{
     io::Write,
+    sync::Arc,
     time::{Duration, Instant},
 };
 
@@ -11,7 +12,7 @@ use tokio::sync::Semaphore;
 
 use super::{
     cost::Shape,
-    criteria::{Criteria, Work},
+    criteria::{Criteria, MAX_ORDINARY_STEPS, Work},
     expression::Expression,
     outline::Outline,
     words::Words,
@@ -25,7 +26,7 @@ use crate::{
 /// The budget of one request. A hidden row counts only as a row, so its size does not show in where a page ends.
 const MAX_ROWS: usize = 25_000;
 const MAX_PARSED_BYTES: usize = 64 << 20;
-const MAX_STEPS: u64 = 150_000_000;
+const MAX_COSTLY_TIME: Duration = Duration::from_millis(500);
 /// For costly policies and slow disks.
 const MAX_TIME: Duration = Duration::from_secs(5);
 
@@ -96,7 +97,7 @@ impl Searcher {
         let source = search.filter.clone().filter(|filter| !filter.trim().is_empty());
         let outline = source.as_deref().map(Outline::parse).transpose()?;
         let is_costly =
-            outline.as_ref().is_some_and(|it| Shape::ORDINARY.steps(&it.terms) > MAX_STEPS / MAX_ROWS as u64);
+            outline.as_ref().is_some_and(|it| Shape::ORDINARY.steps(&it.terms) > MAX_ORDINARY_STEPS / 10);
         let _permit = if is_costly { &self.costly } else { &self.ordinary }.acquire().await;
 
         let expression = match source.zip(outline) {
@@ -107,14 +108,14 @@ impl Searcher {
             Some((source, outline)) => Some(Expression::compile(&source, outline)?),
             None => None,
         };
-        self.access.read(Scan { requester, search, criteria: Criteria::new(expression, words) }).await
+        self.access.read(Scan { requester, search, criteria: Criteria::new(expression, words).into() }).await
     }
 }
 
 struct Scan<'a> {
     requester: &'a Requester,
     search: &'a Search,
-    criteria: Criteria,
+    criteria: Arc<Criteria>,
 }
 
 #[derive(Default)]
@@ -180,7 +181,9 @@ impl Scan<'_> {
                 gate.attach_targets(&mut rows).await?;
             }
             for row in rows.into_iter().flatten() {
-                let is_spent = work.parsed_bytes > MAX_PARSED_BYTES || work.steps > MAX_STEPS;
+                let is_spent = work.parsed_bytes > MAX_PARSED_BYTES
+                    || work.costly_time > MAX_COSTLY_TIME
+                    || (work.parsed_bytes > 0 && began.elapsed() > MAX_TIME);
                 let is_match = !is_spent
                     && self.criteria.matches(row.target().unwrap_or(&row).entry(), &mut work).await?;
                 if is_spent || (is_match && Some(matches.count) == limit) {

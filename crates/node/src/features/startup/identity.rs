@@ -5,7 +5,7 @@ use precast_store::{Effect, Store};
 
 use crate::{
     base::{Error, Result},
-    engine::{Database, Mutation, Plan, Read, SERVERS, SETTINGS, View},
+    engine::{Database, Mutation, Plan, RESTORED_AT, Read, SERVERS, SETTINGS, View},
 };
 
 const DOMAIN: &str = "domain";
@@ -44,6 +44,11 @@ impl StoredSettings {
     /// Lets the next start be on this layer, and on no other.
     pub async fn set_layer(&self, layer: &str) -> Result<()> {
         self.set(LAYER, layer.to_owned()).await
+    }
+
+    /// Says that the store has just come from a backup. Readers of changes then start again, and no push is sent twice.
+    pub async fn mark_restored(&self) -> Result<()> {
+        self.set(RESTORED_AT, self.0.now().to_string()).await
     }
 
     /// Also upgrades a store of an older format.

@@ -21,6 +21,9 @@ use crate::base::RateLimiter;
 pub(crate) const LOOKUP_TIMEOUT: Duration = Duration::from_secs(3);
 /// A peer may have lookups of its own to make before it answers.
 const DELIVERY_TIMEOUT: Duration = Duration::from_secs(15);
+/// For a push service, or reCAPTCHA.
+const SERVICE_TIMEOUT: Duration = Duration::from_secs(8);
+const MAX_SERVICE_ANSWER_BYTES: usize = 65_536;
 const MAX_REDIRECTS: usize = 5;
 /// For one host. A batch counts once.
 const LOOKUPS_PER_SECOND: u32 = 250;
@@ -32,7 +35,7 @@ const MAX_PEER_ANSWER_BYTES: usize = 4 << 20;
 /// How the `User-Agent` of a precast server starts.
 pub const SERVER_AGENT: &str = "precast-server/";
 
-/// An HTTP client that speaks only https, and only to public addresses, unless the operator gave a route.
+/// An HTTP client that speaks only to public addresses, unless the operator gave a route, and but for media only https.
 pub struct Outbound {
     routes: HashMap<Host, Url>,
     is_offline: bool,
@@ -51,6 +54,8 @@ pub(crate) enum Purpose {
     Lookup,
     /// These go to a peer one at a time, and lookups must not starve them.
     Delivery,
+    /// A picture or a page that a post links to, which may be plain http. It must not use up a host's lookups.
+    Media,
 }
 
 /// Why a fetch gave nothing. Clients see these words, so they tell nothing about our network.
@@ -76,7 +81,9 @@ pub(crate) enum Failure {
 
 impl From<reqwest::Error> for Failure {
     fn from(error: reqwest::Error) -> Self {
-        tracing::debug!(?error, "outbound request failed");
+        // The path of a push endpoint is a secret.
+        let host = error.url().and_then(Url::host_str).map(str::to_owned);
+        tracing::debug!(host, error = ?error.without_url(), "outbound request failed");
         Self::Unreachable
     }
 }
@@ -122,17 +129,41 @@ impl Outbound {
     pub(crate) async fn get(&self, url: &str, max_bytes: usize) -> Result<String, Failure> {
         let url = Url::parse(url).map_err(|_| Failure::Forbidden)?;
 
-        let fetch = async { read(self.follow(url).await?, max_bytes).await };
+        let fetch = async {
+            String::from_utf8(read(&mut self.follow(url, Purpose::Lookup).await?.1, max_bytes).await?)
+                .map_err(|_| Failure::NotText)
+        };
         tokio::time::timeout(LOOKUP_TIMEOUT, fetch).await.map_err(|_| Failure::Unreachable)?
     }
 
-    async fn follow(&self, mut url: Url) -> Result<Response, Failure> {
+    /// A 200 answer whose body is still to come, and the URL that gave it. The caller has to limit its time and size.
+    pub(crate) async fn open_media(&self, url: Url) -> Result<(Url, Response), Failure> {
+        self.follow(url, Purpose::Media).await
+    }
+
+    /// Sends a request once, and follows no redirect. Any status is an answer.
+    pub(crate) async fn send(
+        &self,
+        request: http::Request<Vec<u8>>,
+    ) -> Result<http::Response<Vec<u8>>, Failure> {
+        let mut request = reqwest::Request::try_from(request).map_err(|_| Failure::Forbidden)?;
+        let (client, target) = self.direct(request.url(), Purpose::Delivery)?;
+        *request.url_mut() = target;
+        let exchange = async {
+            let mut response = client.execute(request).await?;
+            let body = read(&mut response, MAX_SERVICE_ANSWER_BYTES).await?;
+            Ok(http::Response::from(response).map(|_| body))
+        };
+        tokio::time::timeout(SERVICE_TIMEOUT, exchange).await.map_err(|_| Failure::Unreachable)?
+    }
+
+    async fn follow(&self, mut url: Url, purpose: Purpose) -> Result<(Url, Response), Failure> {
         for _ in 0..=MAX_REDIRECTS {
-            let (client, target) = self.direct(&url, Purpose::Lookup)?;
+            let (client, target) = self.direct(&url, purpose)?;
             let response = client.get(target).send().await?;
             let location = response.headers().get(LOCATION).and_then(|location| location.to_str().ok());
             match (response.status(), location) {
-                (StatusCode::OK, _) => return Ok(response),
+                (StatusCode::OK, _) => return Ok((url, response)),
                 (status, Some(location)) if status.is_redirection() => {
                     url = url.join(location).map_err(|_| Failure::Forbidden)?;
                 }
@@ -144,7 +175,7 @@ impl Outbound {
 
     /// The client to use for one hop, and the URL to give it.
     fn direct(&self, url: &Url, purpose: Purpose) -> Result<(Client, Url), Failure> {
-        if url.scheme() != "https" {
+        if url.scheme() != "https" && (url.scheme(), purpose) != ("http", Purpose::Media) {
             return Err(Failure::Forbidden);
         }
         let host = url[Position::BeforeHost..Position::AfterPort].parse::<Host>();
@@ -189,7 +220,7 @@ fn client(
     cell.get_or_init(build).as_ref().map_err(|_| Failure::Unreachable)
 }
 
-async fn read(mut response: Response, max_bytes: usize) -> Result<String, Failure> {
+async fn read(response: &mut Response, max_bytes: usize) -> Result<Vec<u8>, Failure> {
     let mut body = Vec::new();
     while let Some(chunk) = response.chunk().await? {
         if body.len() + chunk.len() > max_bytes {
@@ -197,7 +228,7 @@ async fn read(mut response: Response, max_bytes: usize) -> Result<String, Failur
         }
         body.extend_from_slice(&chunk);
     }
-    String::from_utf8(body).map_err(|_| Failure::NotText)
+    Ok(body)
 }
 
 #[cfg(test)]

@@ -6,9 +6,9 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
-use precast_client::{Change, Changes, Request};
+use precast_client::{Change, Changes, Error, Request};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -55,9 +55,9 @@ impl ChangesCommand {
         let reader = client.signer().map_or("guest", |signer| signer.ccid().as_str()).to_owned();
         let mut state = State { prefix: absolute(&client, &self.prefix)?, reader, token: None };
         let path = self.state.as_deref().map(output_file::destination).transpose()?;
-        if let Some(path) = &path {
-            state.load_token(path)?;
-        }
+        ensure!(!state.prefix.ends_with('*'), "a prefix has no *; leave it out");
+        let mut needs_reset =
+            path.as_deref().map(|path| state.load_token(path)).transpose()?.unwrap_or(false);
 
         let all = Changes::prefix(&state.prefix).limit(PAGE_SIZE);
         let (mut backoff, mut wait) = (Backoff::default(), Duration::ZERO);
@@ -66,14 +66,27 @@ impl ChangesCommand {
             let page = match client.send(Request::changes(next)).await {
                 Ok(page) => page,
                 Err(error) if error.code() == Some("resync") && state.token.take().is_some() => {
-                    print_reset(connection, &error)?;
+                    terminal::note(format_args!("Starting again, after {error}"));
+                    needs_reset = true;
                     continue;
+                }
+                Err(Error::Status { message, .. }) if message.starts_with("token:") => {
+                    bail!(
+                        "the state file is damaged, or is from another server; delete it, and empty your copy"
+                    )
                 }
                 Err(error) => {
                     backoff.wait_after(error.into()).await?;
                     continue;
                 }
             };
+            if state.token.is_none() {
+                // From now on the reader may hold records, which a run after a kill has to know.
+                path.iter().try_for_each(|path| state.save(path))?;
+            }
+            if std::mem::take(&mut needs_reset) {
+                print_reset(connection)?;
+            }
             page.changes.iter().try_for_each(|change| print_change(connection, change))?;
             state.token = Some(page.token);
             path.iter().try_for_each(|path| state.save(path))?;
@@ -90,13 +103,14 @@ impl ChangesCommand {
 }
 
 impl State {
-    /// Also fails if the file could not be written later, or is something else that must not be replaced.
-    fn load_token(&mut self, path: &Path) -> Result<()> {
+    /// Says whether an earlier run ended during its first page. Fails if the file could not be written later, or is
+    /// something else that must not be replaced.
+    fn load_token(&mut self, path: &Path) -> Result<bool> {
         output_file::stage(path)?;
         let (name, text) =
             (path.display(), if path.exists() { text_file::read(path)? } else { String::new() });
         if text.trim().is_empty() {
-            return Ok(());
+            return Ok(false);
         }
         // The parser's own message could quote a secret.
         let saved: Self = serde_json::from_str(&text)
@@ -109,7 +123,7 @@ impl State {
             saved.reader
         );
         self.token = saved.token;
-        Ok(())
+        Ok(self.token.is_none())
     }
 
     fn save(&self, path: &Path) -> Result<()> {
@@ -129,7 +143,6 @@ fn print_change(connection: &Connection, change: &Change) -> Result<()> {
 }
 
 /// Tells whoever keeps a copy to empty it.
-fn print_reset(connection: &Connection, cause: &precast_client::Error) -> Result<()> {
-    terminal::note(format_args!("Starting again, after {cause}"));
+fn print_reset(connection: &Connection) -> Result<()> {
     if connection.wants_json() { print_json(&json!({ "type": "reset" })) } else { print_line("reset") }
 }

@@ -75,6 +75,11 @@ impl Connection {
         Ok(self.builder_for(identity.as_ref())?.require_valid_token().build()?)
     }
 
+    /// As [`Self::client`], for what a guest cannot do.
+    pub(super) fn signed_in_client(&self) -> Result<Client> {
+        self.identity_path().and_then(|_| self.client())
+    }
+
     /// A client that can sign, and what it signs with.
     pub(super) fn signing_client(&self) -> Result<(Client, Signer)> {
         let identity = IdentityFile::read(self.identity_path()?)?;

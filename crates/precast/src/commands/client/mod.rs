@@ -7,6 +7,7 @@ mod batch_file;
 mod changes;
 mod commits;
 mod connection;
+mod files;
 mod get;
 mod identity;
 mod identity_file;
@@ -26,6 +27,7 @@ mod share;
 mod stacks;
 mod subkey;
 mod tree;
+mod upload;
 mod watch;
 mod when;
 
@@ -53,6 +55,8 @@ pub(crate) enum Command {
     Ls(ls::Ls),
     Tree(tree::Tree),
     Batch(batch::BatchCommand),
+    Upload(upload::Upload),
+    Files(files::Files),
     Watch(watch::Watch),
     Export(repository::Export),
     Import(repository::Import),
@@ -80,6 +84,8 @@ impl Command {
             Self::Ls(command) => command.run(connection).await,
             Self::Tree(command) => command.run(connection).await,
             Self::Batch(command) => command.run(connection).await,
+            Self::Upload(command) => command.run(connection).await,
+            Self::Files(command) => command.run(connection).await,
             Self::Watch(command) => command.run(connection).await,
             Self::Export(command) => command.run(connection).await,
             Self::Import(command) => command.run(connection).await,
@@ -98,6 +104,9 @@ fn with_advice(error: anyhow::Error) -> anyhow::Error {
         }
         Some(Error::Unsupported(problem)) if problem.contains("does not offer precast.") => {
             "only a precast server that is up to date has that"
+        }
+        Some(Error::Unsupported(problem)) if problem.contains("net.concrnt.storage.") => {
+            "it takes no uploads"
         }
         _ => return error,
     };

@@ -76,6 +76,8 @@ struct Line {
     policy: Option<Value>,
     distributes: Option<Vec<String>>,
     on_update: Option<OnUpdate>,
+    /// `null` is refused: it is what a script writes for a version that it has failed to find.
+    #[serde(default, deserialize_with = "given")]
     if_match: Option<String>,
     if_absent: Option<bool>,
 }
@@ -162,7 +164,8 @@ impl Put {
         let expected = match (line.if_match, line.if_absent) {
             (Some(_), Some(true)) => bail!("give ifMatch or ifAbsent, not both"),
             (Some(version), _) => Some(version.parse().context("ifMatch")?),
-            (None, Some(if_absent)) => if_absent.then_some(Expected::Absent),
+            (None, Some(true)) => Some(Expected::Absent),
+            (None, Some(false)) => self.if_match,
             (None, None) => self.if_match.or(self.if_absent.then_some(Expected::Absent)),
         };
         Ok(Planned { line: number, draft, expected, wish: Wish { key, policy, distributes } })
@@ -186,4 +189,10 @@ fn parse_value(text: String) -> Result<Value> {
         }
         Err(_) => Ok(text.into()),
     }
+}
+
+fn given<'de, D: serde::Deserializer<'de>>(member: D) -> Result<Option<String>, D::Error> {
+    String::deserialize(member)
+        .map(Some)
+        .map_err(|_| serde::de::Error::custom("ifMatch: must be a CDID or a ccfs URI"))
 }

@@ -10,14 +10,14 @@ use clap::Args;
 use precast_node::Clock;
 use precast_store::{Lmdb, Source};
 
-use super::{backup_manifest, transfer::transfer};
+use super::{backup_manifest, files::Place, transfer::transfer};
 use crate::{
     files::output_file,
     output::terminal,
     settings::{Location, storage::Storage},
 };
 
-/// Take a verified copy of everything as of one moment, the server key included. The server may be running.
+/// Take a verified copy of everything as of one moment, with the server key and users' files. The server may be running.
 #[derive(Args, Debug)]
 #[command(after_help = "Example:\n  precast backup /backups/precast-monday --data /var/lib/precast")]
 pub(crate) struct Backup {
@@ -41,7 +41,8 @@ pub(crate) struct Restore {
 
 impl Backup {
     pub(crate) async fn run(self) -> Result<()> {
-        let (source, folder) = (self.location.storage()?, output_file::destination(&self.folder)?);
+        let ((source, files), folder) =
+            (self.location.storage_with_files()?, output_file::destination(&self.folder)?);
         let is_free = !folder.exists() || fs::read_dir(&folder).is_ok_and(|mut names| names.next().is_none());
         ensure!(
             is_free,
@@ -54,7 +55,10 @@ impl Backup {
             .and_then(|()| tempfile::Builder::new().prefix(".precast-backup-").tempdir_in(beside));
         let staging = staging.with_context(|| format!("cannot write into {}", beside.display()))?;
         let (staged, taken_at) = (staging.path().join("unfinished"), Clock::system().now());
-        let copied = transfer((&source, Source::Live), &Storage::Folder(staged.clone())).await?;
+        let copy = Storage::Folder(staged.clone());
+        let copied =
+            transfer((Place::new(&source, &files), Source::Live), Place::new(&copy, &copy.own_files()))
+                .await?;
         backup_manifest::write(&staged, taken_at)?;
         fs::rename(staged, &folder).with_context(|| format!("cannot make {}", folder.display()))?;
         File::open(beside)?.sync_all()?;
@@ -69,7 +73,7 @@ impl Backup {
 
 impl Restore {
     pub(crate) async fn run(self) -> Result<()> {
-        let destination = self.location.storage()?;
+        let (destination, files) = self.location.storage_with_files()?;
         ensure!(
             Lmdb::exists(&self.folder),
             "{} is no backup: it has no {}",
@@ -77,7 +81,11 @@ impl Restore {
             Lmdb::FILE
         );
         let source = Storage::Folder(self.folder);
-        let copied = transfer((&source, Source::Stopped), &destination).await?;
+        let copied = transfer(
+            (Place::new(&source, &source.own_files()), Source::Stopped),
+            Place::new(&destination, &files),
+        )
+        .await?;
         if copied.taken_at.is_none() {
             terminal::warn(format_args!(
                 "{source} has no checksums, so only its signed documents were checked"
@@ -94,8 +102,10 @@ impl Restore {
             "{moment}. Later deletes and revocations are undone, as are later locks and blocks: ask users to repeat them."
         ));
         // Damage can be why this fails, so that is reported first.
-        let expired =
-            async { anyhow::Ok(destination.attach().await?.changes().expire_tokens().await?) }.await;
+        let expired = match &copied.node {
+            Some(node) => node.stored_settings().mark_restored().await,
+            None => Ok(()),
+        };
         copied.conclude(&source)?;
         expired.context("clients that follow changes could not be told of the restore")
     }

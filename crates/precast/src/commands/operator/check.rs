@@ -1,18 +1,21 @@
 use std::sync::Arc;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use clap::Args;
 use precast_node::{CheckStage, Findings, Node};
 use precast_protocol::SecretKey;
 use precast_store::Store;
 
-use super::backup_manifest;
+use super::{
+    backup_manifest,
+    files::{self, Place},
+};
 use crate::{
     output::{print_line, terminal},
     settings::{Location, storage::Storage},
 };
 
-/// Verify every signature and every index, and print what is damaged. The server may be running.
+/// Verify every signature, index and file, and print what is damaged. The server may be running.
 #[derive(Args, Debug)]
 #[command(after_help = "Examples:\n  precast check --data /var/lib/precast\n  precast check --rebuild")]
 pub(crate) struct Check {
@@ -25,7 +28,7 @@ pub(crate) struct Check {
 
 impl Check {
     pub(crate) async fn run(self) -> Result<()> {
-        let storage = self.location.storage()?;
+        let (storage, files) = self.location.storage_with_files()?;
         let damaged_files = match &storage {
             Storage::Folder(folder) => backup_manifest::verify(folder)?.damage,
             Storage::Database(_) => Vec::new(),
@@ -35,7 +38,13 @@ impl Check {
             let progress = terminal::progress("entries indexed", None);
             store.rebuild(&mut |done| progress.set_position(done)).await?;
         }
-        conclude(&verify(key, store).await?, &damaged_files)
+        let findings = verify(key.clone(), store.clone()).await?;
+        let uploads = async {
+            files::check(&Node::attach(key, store).await?.file_inventory(), Place::new(&storage, &files))
+                .await
+        }
+        .await;
+        conclude(&findings, &damaged_files, uploads)
     }
 }
 
@@ -52,12 +61,13 @@ pub(super) async fn verify(key: SecretKey, store: Arc<dyn Store>) -> Result<Find
     Ok(Node::attach(key, store).await?.checker().check(report).await?)
 }
 
-fn conclude(findings: &Findings, damaged_files: &[String]) -> Result<()> {
+fn conclude(findings: &Findings, damaged_files: &[String], uploads: Result<Vec<String>>) -> Result<()> {
     let Findings { entries, unverifiable, damaged_documents, damaged_indexes } = findings;
     damaged_documents
         .iter()
         .chain(damaged_indexes)
         .chain(damaged_files)
+        .chain(uploads.iter().flatten())
         .try_for_each(|fault| print_line(fault))?;
     if !damaged_documents.is_empty() {
         bail!("{} of {entries} documents are damaged; restore a backup", damaged_documents.len());
@@ -67,6 +77,13 @@ fn conclude(findings: &Findings, damaged_files: &[String]) -> Result<()> {
     }
     if let Some(first) = damaged_files.first() {
         bail!("the documents and indexes are whole, but this backup is damaged: {first}");
+    }
+    if let count @ 1.. =
+        uploads.context("the documents and indexes are whole, but users' files were not checked")?.len()
+    {
+        bail!(
+            "the documents and indexes are whole, but users' files are not ({count} faults); copy those from a backup, or check --files"
+        );
     }
     terminal::note(format_args!("All {entries} entries and their indexes are whole."));
     if *unverifiable > 0 {

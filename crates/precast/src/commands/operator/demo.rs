@@ -33,7 +33,7 @@ pub(super) async fn fill(node: &Node, url: &str) -> Result<String> {
     for name in NAMES {
         let master = Signer::master(SecretKey::generate());
         node.accounts()
-            .register(&serde_json::to_vec(&master.sign(&Draft::entity(domain), script.time))?)
+            .register(&serde_json::to_vec(&master.sign(&Draft::entity(domain), script.time))?, "")
             .await?;
         users.push(User::join(name, &master, &mut script)?);
     }

@@ -4,6 +4,7 @@ mod backup;
 mod backup_manifest;
 mod check;
 mod demo;
+mod files;
 mod invites;
 mod listeners;
 mod migrate;

@@ -9,7 +9,9 @@ use tracing::level_filters::LevelFilter;
 use tracing_subscriber::{EnvFilter, filter::filter_fn, prelude::*};
 
 use super::{demo, listeners::Listeners};
-use crate::settings::{Location, Settings, local_url, storage::Storage, values::LogFormat};
+use crate::settings::{
+    Location, Settings, local_url, services::services, storage::Storage, values::LogFormat,
+};
 
 /// Run a server.
 #[derive(Args, Debug)]
@@ -37,7 +39,7 @@ impl Serve {
         start_logging(settings.log_format.as_ref().map_or(LogFormat::Text, |format| format.0))?;
         let stop = stop_signal()?;
         // Everything that can be mistyped is tried before the data folder is made and the domain fixed.
-        let node_settings = settings.node()?;
+        let mut node_settings = settings.node()?;
         let (acme, own_certificate) = (settings.acme(&node_settings.domain)?, settings.own_certificate()?);
         let listeners = Listeners::bind(&settings).await?;
         let bound = listeners.public.local_addr()?;
@@ -50,6 +52,13 @@ impl Serve {
         let storage = throw_away
             .as_ref()
             .map_or_else(|| settings.storage(), |folder| Ok(Storage::Folder(folder.path().into())))?;
+        // A replica may have no folder of its own.
+        let temporary = matches!(storage, Storage::Database(_))
+            .then(|| tempfile::Builder::new().prefix("precast-").tempdir());
+        let temporary = temporary.transpose().context("cannot make a temporary folder; set TMPDIR")?;
+        let scratch =
+            temporary.as_ref().or(throw_away.as_ref()).map_or(settings.data(), |folder| folder.path());
+        node_settings.services = services(&settings, &storage, scratch)?;
         storage.check_not_left_behind(settings.data()).await?;
         let _lock = storage.lock_for_serving()?;
         let (key, store) = storage.open_or_create(self.start_empty).await?;
@@ -60,8 +69,9 @@ impl Serve {
         let node = Node::start(node_settings, key, store, Clock::system(), settings.outbound()).await;
         let node = node.with_context(|| format!("cannot start on {storage}"))?;
         let tour = if settings.is_demo() { demo::fill(&node, &url).await? } else { String::new() };
+        check_files(&node).await?;
         node.start_jobs();
-        node.gc().start();
+        node.start_collecting();
         own_certificate.iter().for_each(|tls| tls.watch_files(node.tasks()));
         let tls = acme.map(|acme| acme.start(node.clone())).or(own_certificate);
 
@@ -75,6 +85,25 @@ impl Serve {
         tracing::info!("stopped");
         Ok(())
     }
+}
+
+/// The server starts all the same, since a bucket may be away for a moment.
+async fn check_files(node: &Node) -> Result<()> {
+    let Some(files) = node.settings().services.files.clone() else {
+        let has_files = !node.file_inventory().is_empty().await?;
+        tracing::warn!(
+            has_files,
+            "uploads are off, and no file is served: with --database they need --files"
+        );
+        return Ok(());
+    };
+    let inventory = node.file_inventory();
+    tokio::spawn(async move {
+        if let Err(error) = inventory.probe(&files.location).await {
+            tracing::error!(error = ?error.to_string(), "files cannot be read; check the setting `files`");
+        }
+    });
+    Ok(())
 }
 
 fn start_logging(format: LogFormat) -> Result<()> {

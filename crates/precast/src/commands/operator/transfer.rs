@@ -5,17 +5,22 @@
 use std::fs;
 
 use anyhow::{Context, Result, bail, ensure};
-use precast_node::StoredSettings;
+use precast_node::{Node, StoredSettings};
 use precast_protocol::{Order, Time};
 use precast_store::{Error, Listing, Lmdb, Set, Source, Stage, Store};
 
-use super::{backup_manifest, check};
+use super::{
+    backup_manifest, check,
+    files::{self, Place},
+};
 use crate::{
     output::{print_line, terminal},
     settings::storage::{KEY_ROW, Storage},
 };
 
 pub(super) struct Transferred {
+    /// The copy, unless it is too damaged to open. A process can open a data folder only once.
+    pub(super) node: Option<Node>,
     /// What was copied, in words.
     pub(super) amount: String,
     /// When the source was taken, if it is a backup with checksums.
@@ -27,13 +32,22 @@ pub(super) struct Transferred {
     damaged_indexes: Vec<String>,
 }
 
-pub(super) async fn transfer((from, state): (&Storage, Source), to: &Storage) -> Result<Transferred> {
+pub(super) async fn transfer(
+    (source_place, state): (Place<'_>, Source),
+    destination: Place<'_>,
+) -> Result<Transferred> {
+    let (from, to) = (source_place.storage, destination.storage);
     let manifest = match from {
         Storage::Folder(folder) => backup_manifest::verify(folder)?,
         Storage::Database(_) => Default::default(),
     };
     let (key, source) = from.open().await?;
     ensure!(StoredSettings::domain_of(&*source).await?.is_some(), "{from} holds no server's data");
+    // A store that is too damaged to list its files is still copied.
+    let inventory = Node::attach(key.clone(), source.clone()).await.map(|node| node.file_inventory());
+    if let Ok(inventory) = &inventory {
+        files::prepare_copy(inventory, source_place, destination).await?;
+    }
     let new_folder = match to {
         Storage::Folder(folder) if !Lmdb::exists(folder) => Some(folder),
         _ => None,
@@ -71,7 +85,19 @@ pub(super) async fn transfer((from, state): (&Storage, Source), to: &Storage) ->
         newest.inspect_err(|error| terminal::warn(format_args!("the last commit was not read: {error}")));
     let last_commit_at = newest.ok().and_then(|newest| Some(newest.first()?.received_at));
     damage.extend(manifest.damage);
-    Ok(Transferred { amount, taken_at: manifest.taken_at, last_commit_at, damage, damaged_indexes })
+    let mut node = None;
+    let copy_files = async {
+        let copy = node.insert(to.attach().await?).file_inventory();
+        files::copy((&inventory?, source_place), (&copy, destination)).await
+    };
+    match copy_files.await {
+        Ok(faults) => damage.extend(faults),
+        Err(error) if is_damaged => damage.push(format!("its files were not copied: {error:#}")),
+        Err(error) => {
+            return Err(error).with_context(|| format!("cannot copy the files; empty {to}, and try again"));
+        }
+    }
+    Ok(Transferred { node, amount, taken_at: manifest.taken_at, last_commit_at, damage, damaged_indexes })
 }
 
 async fn copy(

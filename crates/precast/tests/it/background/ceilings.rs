@@ -42,7 +42,7 @@ async fn a_new_policy_is_refused_until_unused_copies_are_collected_and_one_in_us
     alice.write(locked("old")).await;
     alice.write(record(&alice.key("published")).policy(private())).await;
 
-    server.node.gc().collect().await.unwrap();
+    server.node.collect_garbage().await.unwrap();
     alice.write(locked("new")).await;
     host.break_down();
     let guest = server.restarted(config).await.guest();
@@ -60,7 +60,7 @@ async fn a_new_timeline_on_another_server_is_refused_until_unused_copies_are_col
     };
     alice.commit(post("cckv://far.test/cats")).await.expect_error(403, "100000 timelines");
     alice.write(post(&alice.key("home"))).await;
-    alice.server.node.gc().collect().await.unwrap();
+    alice.server.node.collect_garbage().await.unwrap();
     alice.write(post("cckv://far.test/cats")).await;
 }
 
@@ -76,7 +76,7 @@ async fn a_new_server_is_refused_until_a_blocked_one_is_collected() {
     a.commit(&beth.introduce(like.clone()).await).await.expect(200);
 
     a.node.tags().add("filler-0.test", &[precast_node::BLOCKED.into()]).await.unwrap();
-    a.node.gc().collect().await.unwrap();
+    a.node.collect_garbage().await.unwrap();
     a.commit(&carol.introduce(like).await).await.expect(200);
 }
 

@@ -61,7 +61,7 @@ async fn a_reader_that_is_too_far_behind_or_ahead_is_told() {
     let old = feed.last_position().await.unwrap();
     server.advance(Duration::from_hours(8 * 24));
     alice.put(&["b", "c"]).await;
-    server.node.gc().collect().await.unwrap();
+    server.node.collect_garbage().await.unwrap();
 
     let rows_after = async |position| feed.read(position, 10).await.unwrap().map(|rows| rows.len());
     assert_eq!(rows_after(old - 1).await, None);

@@ -77,6 +77,13 @@ fn a_state_file_is_kept_for_its_own_prefix_and_reader() {
         &mut session.guest(&format!("changes {}/t/ --state t.state", session.root)),
         "give that prefix and identity",
     );
+    // As a kill during the first page leaves it.
+    let state = session.folder.path().join("t.state");
+    let mut saved: Value = serde_json::from_slice(&fs::read(&state).unwrap()).unwrap();
+    saved["token"] = Value::Null;
+    fs::write(&state, saved.to_string()).unwrap();
+    assert_eq!(json_lines(&mut session.run("changes t/ --state t.state")), [json!({"type": "reset"})]);
+
     let key_file = fs::read(session.folder.path().join("me.json")).unwrap();
     fails(&mut session.run("changes t/ --state me.json"), "no state file");
     assert_eq!(fs::read(session.folder.path().join("me.json")).unwrap(), key_file);

@@ -244,7 +244,8 @@ fn a_terminal_gets_tables_in_which_users_text_stays_text() {
         ("tree", "└── "),
         ("query --prefix cckv:// --json", "\"cckv\""),
         ("get \"$KEY\"", "createdAt"),
-        ("get \"$KEY/\"", "404"),
+        ("get \"$KEY/\"", "createdAt"),
+        ("get \"$KEY/x\"", "404"),
     ] {
         let line = format!("{} {arguments} --identity me.json", env!("CARGO_BIN_EXE_precast"));
         let mut script = Command::new("script");

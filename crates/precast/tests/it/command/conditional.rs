@@ -16,6 +16,15 @@ fn put_and_rm_obey_their_conditions() {
     succeeds(&mut session.run(&format!("put a 3 --if-match {}", first.rsplit('/').next().unwrap())));
     fails(&mut session.run(&format!("put a 4 --if-match {first}")), "another version");
     fails(&mut session.run(&format!("rm a --if-match {first}")), "another version");
+    for (member, cause) in [("\"ifAbsent\": false", "412"), ("\"ifMatch\": null", "ifMatch")] {
+        fails(
+            feeding(
+                &mut session.run(&format!("put --from - --if-match {first}")),
+                &format!("{{\"key\": \"a\", \"value\": 6, {member}}}"),
+            ),
+            cause,
+        );
+    }
     fails(&mut session.run("put a 5 --if-match latest"), "CDID");
     assert_eq!(succeeds(&mut session.run("get a --value")), "3\n");
 }

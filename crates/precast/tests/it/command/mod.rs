@@ -4,6 +4,7 @@ mod check;
 mod client;
 mod conditional;
 mod data_folder;
+mod files;
 mod identity;
 mod leaving;
 mod logging;

@@ -73,6 +73,7 @@ async fn the_operators_certificate_serves_both_versions_of_http_and_plain_http_l
 
     let client = reqwest::Client::builder()
         .no_proxy()
+        .http1_only()
         .tls_certs_only([reqwest::Certificate::from_pem(&root).unwrap()]);
     let client = client.redirect(reqwest::redirect::Policy::none()).build().unwrap();
     let old = client

@@ -146,7 +146,7 @@ async fn the_old_server_shows_nothing_after_a_move_however_it_learns_of_it_and_t
 
         // By now the first version is collected, so the like would come before its post.
         old.advance(Duration::from_hours(90 * 24));
-        old.node.gc().collect().await.unwrap();
+        old.node.collect_garbage().await.unwrap();
         old.check().await;
         let export = alice.get("/api/v2/repository").await.expect(200).text();
         let import = async |user: &User| {
@@ -158,7 +158,7 @@ async fn the_old_server_shows_nothing_after_a_move_however_it_learns_of_it_and_t
         import(&moved).await;
 
         alice.register(json!({})).await.expect(200);
-        old.node.gc().collect().await.unwrap();
+        old.node.collect_garbage().await.unwrap();
         assert_eq!(alice.get("/api/v2/repository").await.text().matches("a regret").count(), 2);
         import(&alice).await;
     }

@@ -10,7 +10,9 @@ mod network;
 mod openapi;
 mod process;
 mod reply;
+mod s3;
 mod socket;
+mod uploads;
 mod user;
 mod wire;
 
@@ -25,7 +27,10 @@ use std::{
 
 use axum::{body::Body, extract::ConnectInfo, http::Request};
 use precast_http::{ConnectionLimiter, Options, Service, Services};
-use precast_node::{Clock, Node, Outbound, PeerLimits, Registration, Settings};
+use precast_node::{
+    Captcha, Clock, FileLocation, FileSettings, MediaSettings, Node, Outbound, PeerLimits, Registration,
+    ServiceSettings, Settings,
+};
 use precast_protocol::{Draft, SecretKey, SignedDocument, Time};
 pub(crate) use precast_store::Store;
 use precast_store::{Effect, Lmdb, Postgres, TableId};
@@ -42,7 +47,9 @@ pub(crate) use self::{
     network::*,
     process::*,
     reply::Reply,
+    s3::S3,
     socket::Socket,
+    uploads::*,
     user::User,
     wire::Wire,
 };
@@ -60,6 +67,9 @@ pub(crate) struct Config {
     pub(crate) routes: Vec<(&'static str, String)>,
     /// Without them, a test can look at what is still to be done.
     pub(crate) runs_jobs: bool,
+    pub(crate) file_quota_bytes: u64,
+    pub(crate) media_cache_bytes: u64,
+    pub(crate) captcha: Option<Captcha>,
 }
 
 impl Default for Config {
@@ -81,6 +91,9 @@ impl Default for Config {
             options,
             routes: Vec::new(),
             runs_jobs: true,
+            file_quota_bytes: 64 << 20,
+            media_cache_bytes: 64 << 20,
+            captcha: None,
         }
     }
 }
@@ -177,7 +190,21 @@ impl Server {
         store: Arc<dyn Store>,
         folder: Arc<TempDir>,
     ) -> Self {
+        let location = FileLocation::Folder(folder.path().join("files"));
+        let services = ServiceSettings {
+            files: Some(FileSettings {
+                location,
+                quota_bytes: config.file_quota_bytes,
+                max_file_bytes: 48 << 20,
+            }),
+            media: Some(MediaSettings {
+                cache_folder: folder.path().join("cache"),
+                cache_bytes: config.media_cache_bytes,
+            }),
+            captcha: config.captcha,
+        };
         let settings = Settings {
+            services,
             domain: config.domain.parse().unwrap(),
             peer_limits: config.peer_limits,
             layer: LAYER.into(),

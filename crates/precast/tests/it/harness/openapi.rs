@@ -60,7 +60,9 @@ pub(super) async fn check(server: &Server, method: &Method, path: &str, reply: &
         return;
     }
     let fits = |template: &&String| {
-        template.split_once('{').map_or(*template == path, |(start, _)| path.starts_with(start))
+        let (wanted, given) = (template.split('/'), path.split('/'));
+        let has_length = wanted.clone().count() == given.clone().count() || template.ends_with("{url}");
+        has_length && wanted.zip(given).all(|(wanted, given)| wanted == given || wanted.starts_with('{'))
     };
     let template =
         paths.as_object().unwrap().keys().find(fits).unwrap_or_else(|| panic!("{path} is not described"));
@@ -68,6 +70,9 @@ pub(super) async fn check(server: &Server, method: &Method, path: &str, reply: &
     let response = &paths[&key[0]][&key[1]]["responses"][&key[2]];
     assert!(response.is_object(), "{key:?} is not described");
     let Some(media_type) = reply.header("content-type").and_then(|it| it.split(';').next()) else { return };
+    if response["content"]["*/*"].is_object() {
+        return;
+    }
     assert!(response["content"][media_type].is_object(), "{media_type} is not described for {key:?}");
     assert!(reply.header("link").is_none() || response["headers"]["Link"].is_object());
     if media_type == "application/json" {

@@ -68,7 +68,7 @@ async fn a_server_answers_the_same_after_moving_to_postgres_and_back() {
         succeeds(&mut migrate);
         fails(&mut migrate, "not empty");
         assert_eq!(
-            answers(Process::serve(folder, &format!("--registration open {flag} {to}"))).await,
+            answers(Process::serve(folder, &format!("--registration open --files files {flag} {to}"))).await,
             expected
         );
         assert_eq!(json_lines(&mut precast(folder, &format!("peers {flag} {to}")))[0]["backlog"], 2);

@@ -46,7 +46,7 @@ async fn a_record_that_was_never_readable_is_never_named() {
         alice.delete(&alice.key(path)).await.expect(200);
     }
     // That takes the replaced version out of the store.
-    server.node.gc().collect().await.unwrap();
+    server.node.collect_garbage().await.unwrap();
     assert_eq!(mirror.catch_up(10).await, [""; 0]);
 }
 
@@ -155,7 +155,7 @@ async fn a_token_grants_nothing_and_expires() {
     // A client that keeps asking never gets too old.
     for _ in 0..3 {
         server.advance(Duration::from_hours(6 * 24));
-        server.node.gc().collect().await.unwrap();
+        server.node.collect_garbage().await.unwrap();
         alice.put(&["a"]).await;
         mirror.catch_up(10).await;
     }
@@ -179,6 +179,10 @@ async fn a_prefix_needs_a_whole_owner() {
         alice.get(&format!("/api/v2/changes?prefix={prefix}")).await.expect(status);
     }
     alice.get(&format!("/api/v2/changes?parent={}&wait=soon", alice.root())).await.expect_error(400, "wait:");
+    alice
+        .get(&format!("/api/v2/changes?parent={}&schema=a", alice.root()))
+        .await
+        .expect_error(400, "no filters");
 }
 
 #[tokio::test]
@@ -205,4 +209,53 @@ async fn wait_holds_an_empty_answer_until_there_is_something_to_tell() {
         alice.write(secret()).await
     };
     tokio::join!(mirror.ask("&wait=60"), revoke_and_write).0.expect_error(403, "revoked");
+}
+
+#[tokio::test]
+async fn a_delete_is_told_although_the_policy_that_showed_the_record_is_gone() {
+    let host = Mock::start().await;
+    for emit in ["ng", "ok"] {
+        let statement = json!({"action": "record:read", "key": "./*", "emit": emit, "condition": {"op": "Const", "const": true}});
+        host.set(&format!("/{emit}"), json!({"versions": {"2025-12-23": {"statements": [statement]}}}));
+    }
+    let server =
+        Server::with(Config { routes: vec![("policies.test", host.url.clone())], ..Config::default() }).await;
+    let alice = server.user().await;
+    for (path, emit) in [("o", "ng"), ("o/f", "ok")] {
+        alice
+            .write(
+                record(&alice.key(path))
+                    .policy(json!({"entries": [{"url": format!("https://policies.test/{emit}")}]})),
+            )
+            .await;
+    }
+    alice.put(&["o/f/x"]).await;
+    let mut mirror = Mirror::caught_up(&server.guest(), below(&alice, "o/")).await;
+    alice.put(&["o/f"]).await;
+    alice.delete(&alice.key("o/f*")).await.expect(200);
+    assert_eq!(mirror.catch_up(9).await, ["delete o/f/x"]);
+}
+
+#[tokio::test]
+async fn a_policy_that_is_not_about_reading_what_is_below_calls_for_no_resync_even_among_many_timelines() {
+    let server = Server::start().await;
+    let [alice, bob] = server.users().await;
+    let with_moderators = |key: &str, moderators: &[&User]| {
+        let entries = [naming("t/restrict-readers", &[&alice, &bob]), naming("t/moderation", moderators)]
+            .map(|it| it["entries"][0].clone());
+        record(key).policy(json!({"entries": entries}))
+    };
+    alice.write(with_moderators(&alice.key("f"), &[])).await;
+    for post in 0..3 {
+        let timelines = (0..400).map(|number| alice.key(&format!("t/{post}/{number}")));
+        alice.write(timelines.fold(record(&alice.key(&format!("f/g/{post}"))), Draft::distribute)).await;
+    }
+    let mut mirror = Mirror::caught_up(&bob, below(&alice, "f/g/")).await;
+
+    alice.write(with_moderators(&alice.key("f"), &[&bob])).await;
+    alice.write(record(&alice.key("f/g")).policy(private())).await;
+    bob.write(with_moderators(&bob.key("new"), &[])).await;
+    assert_eq!(mirror.catch_up(9).await, [""; 0]);
+    alice.write(record(&alice.key("t/2/399")).policy(naming("t/restrict-readers", &[]))).await;
+    assert_eq!(mirror.catch_up(9).await, ["resync", "put f/g/0", "put f/g/1"]);
 }

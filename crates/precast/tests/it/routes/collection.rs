@@ -18,7 +18,7 @@ async fn logged(server: &Server) -> Vec<String> {
 
 async fn collect_after(server: &Server, days: u32) -> usize {
     server.advance(days * DAY);
-    let collected = server.node.gc().collect().await.unwrap();
+    let collected = server.node.collect_garbage().await.unwrap();
     server.check().await;
     collected
 }

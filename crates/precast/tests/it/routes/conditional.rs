@@ -22,7 +22,15 @@ async fn if_match_takes_every_spelling_of_the_current_version() {
     let (server, key) = (&alice.server, alice.key("a"));
     commit_with(server, &alice.sign(record(&key)), "if-match", "*").await.expect_error(412, "no record");
     let first = alice.write(record(&key)).await;
-    for spelling in ["\"CDID\"", "W/\"CDID\"", "CDID", "\"other\", \"CDID\"", "ETAG", "*"] {
+    for spelling in [
+        "\"CDID\"",
+        "W/\"CDID\"",
+        "CDID",
+        "\"ccfs://a.test/concrnt/CDID\"",
+        "\"other\", \"CDID\"",
+        "ETAG",
+        "*",
+    ] {
         let current = alice.resolve(&key).await;
         let cdid = current.json()["ccfs"].as_str().unwrap().rsplit('/').next().unwrap().to_owned();
         let (next, tag) = (
@@ -34,11 +42,9 @@ async fn if_match_takes_every_spelling_of_the_current_version() {
         commit_with(server, &next, "if-match", &tag).await.expect(200);
     }
     let before = alice.resolve(&key).await.body;
-    for stale in [&tag_of(&first), "\"nonsense\""] {
+    for (stale, cause) in [(&*tag_of(&first), "another version"), ("\"nonsense\"", "no CDID")] {
         for draft in [record(&key), Draft::delete(&key)] {
-            commit_with(server, &alice.sign(draft), "if-match", stale)
-                .await
-                .expect_error(412, "another version");
+            commit_with(server, &alice.sign(draft), "if-match", stale).await.expect_error(412, cause);
         }
     }
     assert_eq!(alice.resolve(&key).await.body, before);

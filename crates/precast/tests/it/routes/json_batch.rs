@@ -166,9 +166,13 @@ async fn a_group_applies_all_or_none_with_its_rows_events_and_deliveries() {
         )
     };
     let before = state().await;
-    for (last, status) in
-        [(bob.sign(record(&alice.key("x"))), 403), (outdated, 409), (forged, 400), (huge, 413)]
-    {
+    for (last, status) in [
+        (bob.sign(record(&alice.key("x"))), 403),
+        (outdated, 409),
+        (alice.sign(Draft::delete("cckv://peer.test/x")), 421),
+        (forged, 400),
+        (huge, 413),
+    ] {
         let after = with(get("after", "query?prefix=c"), "dependsOn", ["g"]);
         let requests =
             [group("g", &[&commits[..], &[last]].concat()), vec![after, get("free", "query?prefix=c")]];

@@ -10,6 +10,7 @@ async fn discovery_advertises_every_endpoint() {
     let mut discovery = server.guest().get("/.well-known/concrnt").await.expect(200).json();
     assert_eq!(discovery["csid"].take(), server.key.address().csid());
     assert_eq!(discovery["softwareInfo"]["version"].take(), env!("CARGO_PKG_VERSION"));
+    assert_eq!(discovery["meta"]["vapidKey"].take().as_str().unwrap().len(), 87);
     insta::assert_json_snapshot!(discovery);
 }
 
@@ -44,7 +45,7 @@ async fn every_spelling_of_a_name_resolves() {
     }
     for uri in [
         alice.key("a b+c%41"),
-        format!("{key}/"),
+        format!("{key}//"),
         alice.key("a//*"),
         alice.server.stranger().root(),
         ccfs.replace(alice.ccid(), DOMAIN),

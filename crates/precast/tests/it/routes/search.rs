@@ -156,6 +156,7 @@ async fn bad_parameters_are_named() {
     for (parameters, cause) in [
         ("q=a".into(), "exactly one of prefix and parent"),
         ("prefix=c&count=yes".into(), "count:"),
+        ("prefix=c&where=@.a&&@.b".into(), "%26%26"),
         ("prefix=c&include=likes".into(), "include:"),
         ("prefix=c&orderby=key".into(), "orderby:"),
         ("prefix=c&cursor=abc".into(), "cursor:"),
@@ -164,4 +165,15 @@ async fn bad_parameters_are_named() {
     ] {
         alice.search(&parameters).await.expect_error(400, cause);
     }
+}
+
+#[tokio::test]
+async fn a_large_record_does_not_break_a_comparison_with_the_root() {
+    let alice = Server::start().await.user().await;
+    alice.write(Draft::record(alice.key("t/wide"), vec![0; 15_000])).await;
+    alice.write(Draft::record(alice.key("t/a"), json!({"list": [1, 2], "a": 2}))).await;
+    assert_eq!(
+        alice.search(&filtered(&alice.key("t"), "@.value.list[?@ == $.value.a]")).await.paths(),
+        ["t/a"]
+    );
 }

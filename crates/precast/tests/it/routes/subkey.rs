@@ -160,7 +160,7 @@ async fn a_revocation_outlasts_a_closed_account_whenever_it_was_made() {
         let revoke = async || alice.write(Draft::revoke(alice.key("k"), &enactment)).await;
         let wait = async || {
             server.advance(Duration::from_hours(24 * days_closed));
-            server.node.gc().collect().await.unwrap();
+            server.node.collect_garbage().await.unwrap();
         };
         if revoked_before_closing {
             revoke().await;

@@ -1,0 +1,57 @@
+//! How a file shows to clients.
+
+use precast_node::File;
+use serde_json::{Value, json};
+
+use crate::base::public_url::PublicUrl;
+
+/// Signed documents hold such URLs for good, so this can never change.
+pub(crate) const PATH_PREFIX: &str = "/api/v2/files/";
+
+/// Some programs go by a URL's extension. The server does not.
+const EXTENSIONS: [(&str, &str); 16] = [
+    ("application/pdf", ".pdf"),
+    ("audio/mp4", ".m4a"),
+    ("audio/mpeg", ".mp3"),
+    ("audio/ogg", ".ogg"),
+    ("audio/wav", ".wav"),
+    ("image/avif", ".avif"),
+    ("image/gif", ".gif"),
+    ("image/jpeg", ".jpg"),
+    ("image/png", ".png"),
+    ("image/svg+xml", ".svg"),
+    ("image/webp", ".webp"),
+    ("model/gltf-binary", ".glb"),
+    ("text/plain", ".txt"),
+    ("video/mp4", ".mp4"),
+    ("video/quicktime", ".mov"),
+    ("video/webm", ".webm"),
+];
+
+pub(crate) fn url_of(public_url: &PublicUrl, file: &File) -> String {
+    let essence = file.mime.split(';').next().unwrap_or_default().trim();
+    let extension = EXTENSIONS
+        .iter()
+        .find(|(mime, _)| mime.eq_ignore_ascii_case(essence))
+        .map_or("", |(_, extension)| extension);
+    public_url.join(&format!("{PATH_PREFIX}{}/{}{extension}", file.owner, file.id))
+}
+
+/// The owner and the id in the path of such a URL.
+pub(crate) fn owner_and_id(path: &str) -> Option<(&str, &str)> {
+    let (owner, name) = path.strip_prefix(PATH_PREFIX)?.split_once('/')?;
+    Some((owner, name.split('.').next()?))
+}
+
+pub(super) fn to_json(public_url: &PublicUrl, file: &File) -> Value {
+    json!({
+        "id": file.id,
+        "sha256": file.sha256,
+        "url": url_of(public_url, file),
+        "ccfs": format!("ccfs://{}/blob/{}", file.owner, file.sha256),
+        "ownerId": file.owner,
+        "size": file.size,
+        "mime": file.mime,
+        "cdate": file.created_at().to_string(),
+    })
+}

@@ -1,0 +1,147 @@
+//! How much of its quota a user has taken. It is one row, so parallel uploads are decided one after another.
+
+use bytesize::ByteSize;
+use precast_protocol::Time;
+use precast_store::Effect;
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use crate::{
+    access::{FILE_QUOTA, TAGS, tag_value},
+    base::{Error, Result},
+    engine::{Table, View},
+};
+
+/// By CCID.
+const USAGE: Table<Allowance> = Table::json(25, "file usage");
+
+/// A file of one byte still takes a block on disk, and three rows.
+const MAX_FILES: u64 = 100_000;
+const MAX_OPEN_UPLOADS: usize = 256;
+
+/// What a user's files take.
+pub struct Usage {
+    /// The stored ones, and the uploads that have been announced.
+    pub total_bytes: u64,
+    /// The most that they may take.
+    pub quota_bytes: u64,
+    /// When the first upload was announced, or now.
+    pub created_at: Time,
+    /// When it last changed, or now.
+    pub updated_at: Time,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Allowance {
+    stored_bytes: u64,
+    files: u64,
+    open_uploads: Vec<OpenUpload>,
+    created_at_nanos: i64,
+    updated_at_nanos: i64,
+}
+
+/// An upload URL that can still be used.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct OpenUpload {
+    id: Uuid,
+    /// 0 once an attempt has failed.
+    reserved_bytes: u64,
+    expires_at_nanos: i64,
+}
+
+impl Allowance {
+    /// The uploads that have expired are left out, which refunds them.
+    pub(super) async fn read(view: &mut View<'_>, owner: &str) -> Result<Self> {
+        let now = view.now.unix_nanos();
+        let new = || Self { created_at_nanos: now, updated_at_nanos: now, ..Self::default() };
+        let mut allowance = USAGE.get(&mut *view.snapshot, owner).await?.unwrap_or_else(new);
+        allowance.open_uploads.retain(|upload| upload.expires_at_nanos >= now);
+        Ok(allowance)
+    }
+
+    pub(super) fn write(mut self, owner: &str, now: Time) -> Effect {
+        self.updated_at_nanos = now.unix_nanos();
+        if self.files == 0 && self.open_uploads.is_empty() {
+            USAGE.remove(owner)
+        } else {
+            USAGE.put(owner, &self)
+        }
+    }
+
+    pub(super) fn usage(&self, quota_bytes: u64) -> Usage {
+        let [created_at, updated_at] =
+            [self.created_at_nanos, self.updated_at_nanos].map(Time::from_unix_nanos);
+        Usage { total_bytes: self.total_bytes(), quota_bytes, created_at, updated_at }
+    }
+
+    pub(super) fn is_open(&self, id: Uuid) -> bool {
+        self.open_uploads.iter().any(|upload| upload.id == id)
+    }
+
+    pub(super) fn reserve(&mut self, id: Uuid, bytes: u64, expires_at: Time, quota_bytes: u64) -> Result<()> {
+        self.check_room(bytes, quota_bytes)?;
+        if self.open_uploads.len() >= MAX_OPEN_UPLOADS {
+            return Err(Error::Refused(format!(
+                "{MAX_OPEN_UPLOADS} of your uploads are unfinished; wait for them to expire"
+            )));
+        }
+        self.open_uploads.push(OpenUpload {
+            id,
+            reserved_bytes: bytes,
+            expires_at_nanos: expires_at.unix_nanos(),
+        });
+        Ok(())
+    }
+
+    /// The upload can be tried again, if there is still room for it then.
+    pub(super) fn release(&mut self, id: Uuid) {
+        self.open_uploads
+            .iter_mut()
+            .filter(|upload| upload.id == id)
+            .for_each(|upload| upload.reserved_bytes = 0);
+    }
+
+    pub(super) fn close(&mut self, id: Uuid) {
+        self.open_uploads.retain(|upload| upload.id != id);
+    }
+
+    pub(super) fn add_file(&mut self, id: Uuid, bytes: u64, quota_bytes: u64) -> Result<()> {
+        // What has been promised holds, even if the quota has been lowered since.
+        if !self.open_uploads.iter().any(|upload| upload.id == id && upload.reserved_bytes == bytes) {
+            self.check_room(bytes, quota_bytes)?;
+        }
+        self.close(id);
+        (self.stored_bytes, self.files) = (self.stored_bytes + bytes, self.files + 1);
+        Ok(())
+    }
+
+    pub(super) fn remove_file(&mut self, bytes: u64) {
+        (self.stored_bytes, self.files) =
+            (self.stored_bytes.saturating_sub(bytes), self.files.saturating_sub(1));
+    }
+
+    fn total_bytes(&self) -> u64 {
+        self.stored_bytes + self.open_uploads.iter().map(|upload| upload.reserved_bytes).sum::<u64>()
+    }
+
+    fn check_room(&self, bytes: u64, quota_bytes: u64) -> Result<()> {
+        let used = self.total_bytes();
+        let problem = if used.saturating_add(bytes) > quota_bytes {
+            format!("your files take {used} of {quota_bytes} bytes, and this one has {bytes}")
+        } else if self.files >= MAX_FILES {
+            format!("you have {MAX_FILES} files")
+        } else {
+            return Ok(());
+        };
+        Err(Error::QuotaExceeded(format!("quota exceeded: {problem}; delete some")))
+    }
+}
+
+pub(super) async fn quota_bytes(view: &mut View<'_>, owner: &str) -> Result<u64> {
+    let tags = TAGS.get(&mut *view.snapshot, owner).await?.unwrap_or_default();
+    let own = tag_value(&tags, FILE_QUOTA).and_then(|size| size.parse::<ByteSize>().ok());
+    let usual = view.server.settings.services.files.as_ref().map_or(0, |files| files.quota_bytes);
+    Ok(own.map_or(usual, |size| size.0))
+}

@@ -69,6 +69,11 @@ impl User {
         format!("{}/posts", self.profile())
     }
 
+    /// What makes the subkey valid, from now on.
+    pub(crate) fn enacted(&self) -> SignedDocument {
+        self.master.sign(&self.enactment, now())
+    }
+
     pub(crate) fn token(&self) -> String {
         self.signer.token(&Claims::new(
             &format!("{}@{DOMAIN}", self.root()),

@@ -36,6 +36,7 @@ pub(crate) async fn serving(stage: &Stage, table: &mut Table) -> Result<()> {
     let mut uploader = Uploader { connection: Connection::open(server.address).await?, token: user.token() };
     let entity = json!(user.entity).to_string();
     uploader.connection.send(&Call::post("/api/v2/register", "application/json", entity.as_bytes())).await?;
+    uploader.connection.send(&stage::commit(&user.enacted())).await?;
 
     let idle = server.anonymous_mib()?;
     let large = random_bytes(LARGE_FILE_BYTES);

@@ -1,4 +1,5 @@
 //! Reading and writing the files that a user names.
 
 pub(crate) mod output_file;
+pub(crate) mod temporary_folder;
 pub(crate) mod text_file;

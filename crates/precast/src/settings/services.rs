@@ -1,25 +1,40 @@
 //! The settings of what the official app needs besides the protocol.
 
-use std::path::Path;
-
 use anyhow::{Result, bail};
 use precast_node::{Captcha, FileSettings, MediaSettings, ServiceSettings};
 
 use super::{server::Settings, storage::Storage, values::Size};
+use crate::files::temporary_folder::TemporaryFolder;
 
 const DEFAULT_FILE_QUOTA: Size = Size(1 << 30);
 const DEFAULT_MAX_FILE_SIZE: Size = Size(256 << 20);
 const DEFAULT_MEDIA_CACHE_SIZE: Size = Size(1 << 30);
 
-/// `scratch` is a folder that is this server's alone.
-pub(crate) fn services(settings: &Settings, storage: &Storage, scratch: &Path) -> Result<ServiceSettings> {
+/// A replica has no folder of its own, so it also gets a temporary one for its picture cache.
+pub(crate) fn services(
+    settings: &Settings,
+    storage: &Storage,
+) -> Result<(ServiceSettings, Option<TemporaryFolder>)> {
     let files = settings.file_location(storage).map(|location| FileSettings {
         location,
         quota_bytes: settings.file_quota.unwrap_or(DEFAULT_FILE_QUOTA).0,
         max_file_bytes: settings.max_file_size.unwrap_or(DEFAULT_MAX_FILE_SIZE).0,
     });
-    let media = (settings.media_proxy != Some(false)).then(|| MediaSettings {
-        cache_folder: scratch.join("cache"),
+    let (cache_folder, temporary) = match storage {
+        _ if settings.media_proxy == Some(false) => (None, None),
+        Storage::Folder(data) => (Some(data.join("cache")), None),
+        Storage::Database(_) => {
+            // One on a read-only file system has to start all the same.
+            let temporary = TemporaryFolder::new()
+                .inspect_err(
+                    |error| tracing::warn!(%error, "the media proxy is off: it needs a TMPDIR to write to"),
+                )
+                .ok();
+            (temporary.as_ref().map(|folder| folder.path().join("cache")), temporary)
+        }
+    };
+    let media = cache_folder.map(|cache_folder| MediaSettings {
+        cache_folder,
         cache_bytes: settings.media_cache_size.unwrap_or(DEFAULT_MEDIA_CACHE_SIZE).0,
     });
     let [site_key, secret] = [&settings.captcha_site_key, &settings.captcha_secret]
@@ -29,5 +44,5 @@ pub(crate) fn services(settings: &Settings, storage: &Storage, scratch: &Path) -
         (None, None) => None,
         _ => bail!("give both of captcha-site-key and captcha-secret"),
     };
-    Ok(ServiceSettings { files, media, captcha })
+    Ok((ServiceSettings { files, media, captcha }, temporary))
 }

@@ -8,13 +8,14 @@ use std::{
 use memchr::memmem::Finder;
 use precast_protocol::parse_strict_json;
 use precast_store::Entry;
+use serde::Deserialize;
 use serde_json::Value;
 
-use super::{expression::Expression, words::Words};
-use crate::{
-    base::{Error, Result},
-    engine::signed_document,
+use super::{
+    expression::Expression,
+    words::{Words, fold_simple},
 };
+use crate::base::{Error, Result};
 
 /// Some tens of milliseconds. An expression that could take more for a document is refused.
 const MAX_STEPS_PER_ROW: u64 = 10_000_000;
@@ -40,6 +41,12 @@ pub(super) struct Work {
     pub(super) costly_time: Duration,
 }
 
+/// A Signed Document, without the time that its proof takes to parse.
+#[derive(Deserialize)]
+struct DocumentOnly {
+    document: String,
+}
+
 impl Criteria {
     pub(super) fn new(expression: Option<Expression>, words: Words) -> Self {
         let strings = expression.iter().flat_map(|expression| &expression.outline.required_strings);
@@ -60,7 +67,8 @@ impl Criteria {
         if self.is_empty() || self.rules_out(&entry.signed) {
             return Ok(self.is_empty());
         }
-        let text = signed_document(entry)?.document;
+        let DocumentOnly { document: text } =
+            serde_json::from_slice(&entry.signed).map_err(Error::internal)?;
         let document = parse_strict_json(&text).map_err(Error::internal)?;
         work.parsed_bytes += text.len();
 
@@ -88,11 +96,9 @@ impl Criteria {
     fn rules_out(&self, signed: &[u8]) -> bool {
         let lacks_any =
             |finders: &[Finder<'_>], bytes: &[u8]| finders.iter().any(|finder| finder.find(bytes).is_none());
-        // Folding leaves ASCII as it is, but for its case.
         let lacks_word = || {
             !self.folded_words.is_empty()
-                && signed.is_ascii()
-                && lacks_any(&self.folded_words, &signed.to_ascii_lowercase())
+                && fold_simple(signed).is_some_and(|folded| lacks_any(&self.folded_words, &folded))
         };
         (lacks_any(&self.strings, signed) || lacks_word()) && self.unicode_escape.find(signed).is_none()
     }

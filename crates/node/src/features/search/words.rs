@@ -2,6 +2,7 @@
 
 use icu_casemap::CaseMapper;
 use icu_normalizer::ComposingNormalizer;
+use icu_properties::{CodePointSetData, props::ChangesWhenNfkcCasefolded};
 use serde_json::Value;
 
 use crate::base::{Error, Result};
@@ -45,4 +46,37 @@ fn collect_strings(value: &Value, out: &mut String) {
 fn fold(text: &str) -> String {
     let nfkc = ComposingNormalizer::new_nfkc();
     nfkc.normalize(&CaseMapper::new().fold_string(&nfkc.normalize(text))).into_owned()
+}
+
+/// What [`fold`] gives, quickly, for a text in which it changes only ASCII capitals. Most text is so, Japanese too.
+pub(super) fn fold_simple(bytes: &[u8]) -> Option<Vec<u8>> {
+    let lower = bytes.to_ascii_lowercase();
+    if lower.is_ascii() {
+        return Some(lower);
+    }
+    // The character before can take an accent.
+    let start = lower.iter().position(|byte| !byte.is_ascii())?.saturating_sub(1);
+    let text = str::from_utf8(&lower[start..=lower.iter().rposition(|byte| !byte.is_ascii())?]).ok()?;
+    let changes = CodePointSetData::new::<ChangesWhenNfkcCasefolded>();
+    let is_folded =
+        !text.chars().any(|it| changes.contains(it)) && ComposingNormalizer::new_nfkc().is_normalized(text);
+    is_folded.then_some(lower)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_quick_fold_agrees_with_the_full_one_or_declines() {
+        assert_eq!(
+            fold_simple("A 今日はカレー。café 🍛 Z".as_bytes()).unwrap(),
+            "a 今日はカレー。café 🍛 z".as_bytes()
+        );
+        for text in ('\u{80}'..'\u{20000}').map(|character| format!("J{character}a")) {
+            if let Some(quick) = fold_simple(text.as_bytes()) {
+                assert_eq!(String::from_utf8(quick).unwrap(), fold(&text), "{text:?}");
+            }
+        }
+    }
 }

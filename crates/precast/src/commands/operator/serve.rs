@@ -52,13 +52,8 @@ impl Serve {
         let storage = throw_away
             .as_ref()
             .map_or_else(|| settings.storage(), |folder| Ok(Storage::Folder(folder.path().into())))?;
-        // A replica may have no folder of its own.
-        let temporary = matches!(storage, Storage::Database(_))
-            .then(|| tempfile::Builder::new().prefix("precast-").tempdir());
-        let temporary = temporary.transpose().context("cannot make a temporary folder; set TMPDIR")?;
-        let scratch =
-            temporary.as_ref().or(throw_away.as_ref()).map_or(settings.data(), |folder| folder.path());
-        node_settings.services = services(&settings, &storage, scratch)?;
+        let _temporary_cache;
+        (node_settings.services, _temporary_cache) = services(&settings, &storage)?;
         storage.check_not_left_behind(settings.data()).await?;
         let _lock = storage.lock_for_serving()?;
         let (key, store) = storage.open_or_create(self.start_empty).await?;

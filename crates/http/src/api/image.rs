@@ -7,17 +7,17 @@ use axum::{
     extract::{Request, State},
     http::{
         HeaderMap, HeaderValue, StatusCode,
-        header::{CACHE_CONTROL, ETAG, USER_AGENT},
+        header::{CACHE_CONTROL, ETAG},
     },
     response::Response,
 };
-use precast_node::{File, MAX_PICTURE_BYTES, Node, Picture, Resize, SERVER_AGENT};
+use precast_node::{File, MAX_PICTURE_BYTES, Node, Picture, Resize};
 use precast_protocol::{Resource, endpoint};
 
 use super::{
     common::{
         blob::{self, Blob},
-        identifiers,
+        identifiers, proxy_loop,
     },
     resolve,
     storage::{download, view},
@@ -84,16 +84,10 @@ async fn get(
             return Box::pin(download::respond(files, &file, &head.method, &head.headers)).await;
         }
         (Source::Own(_), _) => return Err(ApiError::invalid("url", "it leads to no picture")),
-        // A URL that holds itself many times would take a download for each.
-        (Source::Elsewhere(_), _)
-            if head
-                .headers
-                .get(USER_AGENT)
-                .is_some_and(|it| it.as_bytes().starts_with(SERVER_AGENT.as_bytes())) =>
-        {
-            return Err(ApiError::invalid("url", "one picture proxy does not fetch for another"));
+        (Source::Elsewhere(url), _) => {
+            proxy_loop::refuse(&head.headers)?;
+            pictures.fetch(&url, resize).await?
         }
-        (Source::Elsewhere(url), _) => pictures.fetch(&url, resize).await?,
     };
     Ok(respond(picture, &head.headers))
 }

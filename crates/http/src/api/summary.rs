@@ -7,6 +7,7 @@ use precast_node::{Node, Summary};
 use precast_protocol::endpoint;
 use serde_json::json;
 
+use super::common::proxy_loop;
 use crate::{
     base::{error::ApiResult, parameters::Parameters},
     routing::{
@@ -24,7 +25,12 @@ pub(super) fn endpoint() -> Endpoint {
     Endpoint::new("/api/v2/summary").advertised_as(endpoint::LINK_SUMMARY, "{?url}").get(get, operation)
 }
 
-async fn get(State(node): State<Arc<Node>>, target: http::Uri) -> ApiResult<Json<Summary>> {
+async fn get(
+    State(node): State<Arc<Node>>,
+    target: http::Uri,
+    headers: http::HeaderMap,
+) -> ApiResult<Json<Summary>> {
+    proxy_loop::refuse(&headers)?;
     let url = Parameters::of(&target).text("url")?.unwrap_or_default();
     Ok(Json(node.summaries().expect("the route is there only with them").get(&url).await?))
 }

@@ -120,8 +120,8 @@ impl Database {
     /// The accounts that were closed too long ago to come back as they were.
     pub(crate) async fn expired_accounts(&self) -> Result<Vec<String>> {
         let (oldest, mut expired) = ((self.now() - WITHDRAWN_KEPT_FOR).unix_nanos(), Vec::new());
-        self.for_each_row(&CLOSED_ACCOUNTS, "", |ccid, at| {
-            expired.extend((at < oldest).then(|| ccid.to_owned()))
+        self.for_each_row(&CLOSED_ACCOUNTS, "", |ccid, closed| {
+            expired.extend((closed.closed_at_nanos < oldest).then(|| ccid.to_owned()))
         })
         .await?;
         Ok(expired)

@@ -39,9 +39,9 @@ pub(crate) use pending_removals::{PENDING_REMOVALS, PendingRemoval, RemovalScope
 pub(crate) use record_history::{EDITS, TimelineId, policies_fingerprint, policy_changed, timeline_id};
 pub(crate) use retirements::{Retirement, RetirementNumber, retirements_after};
 pub(crate) use shared_tables::{
-    ACCOUNTS, Account, CLOSED_ACCOUNTS, MAX_POLICY_COPIES, MAX_SERVERS, MAX_TIMELINE_POLICY_COPIES,
-    POLICY_COPIES, RESTORED_AT, SERVER_DOMAINS, SERVERS, SETTINGS, TIMELINE_POLICY_COPIES,
-    WITHDRAWN_KEPT_FOR,
+    ACCOUNTS, Account, CLOSED_ACCOUNTS, ClosedAccount, MAX_POLICY_COPIES, MAX_SERVERS,
+    MAX_TIMELINE_POLICY_COPIES, POLICY_COPIES, RESTORED_AT, SERVER_DOMAINS, SERVERS, SETTINGS,
+    TIMELINE_POLICY_COPIES, WITHDRAWN_KEPT_FOR,
 };
 pub(crate) use table::Table;
 pub(crate) use view::{Read, View, signed_document};

@@ -16,8 +16,8 @@ pub(crate) const RESTORED_AT: &str = "restored at";
 /// Who lives here, by CCID.
 pub(crate) const ACCOUNTS: Table<Account> = Table::json(1, "accounts");
 
-/// When each account that has not come back was closed, in nanoseconds, by CCID.
-pub(crate) const CLOSED_ACCOUNTS: Table<i64> = Table::json(22, "closed accounts");
+/// The accounts that have been closed and have not come back, by CCID.
+pub(crate) const CLOSED_ACCOUNTS: Table<ClosedAccount> = Table::json(22, "closed accounts");
 /// For this long, the owner of a closed account can bring it back as it was.
 pub(crate) const WITHDRAWN_KEPT_FOR: Duration = Duration::from_hours(30 * 24);
 /// The last good copy of each Policy Document, by URL.
@@ -47,4 +47,12 @@ pub(crate) struct Account {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) inviter: Option<String>,
     pub(crate) meta: Value,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct ClosedAccount {
+    pub(crate) closed_at_nanos: i64,
+    /// Whether its files are served while its Entity Document names another home.
+    pub(crate) keeps_files: bool,
 }

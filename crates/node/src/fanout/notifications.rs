@@ -9,6 +9,7 @@ use std::{
 use precast_protocol::{Time, key};
 use precast_store::{Effect, Entry, Name, Role, Status};
 use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
 
 use crate::{
     base::Result,
@@ -20,7 +21,7 @@ pub(crate) const UNREAD: Table<u64> = Table::json(26, "unread counters");
 /// By namespace: the users who want pushes about it, each with their prefixes in it.
 pub(crate) const WATCHERS: Table<BTreeMap<String, BTreeSet<String>>> = Table::json(27, "push watchers");
 
-/// Each subscriber has a queue.
+/// A push is queued under its subscriber, and from there under each device, so that a slow one holds up no other.
 pub(crate) const PUSHES: JobKind<Push> = JobKind::new("push");
 const RETRIED_FOR: Duration = Duration::from_mins(5);
 
@@ -29,7 +30,7 @@ const RETRIED_FOR: Duration = Duration::from_mins(5);
 pub(crate) struct Push {
     /// The CDID of what is new. `None` tells devices that the counter has been reset.
     pub(crate) document: Option<String>,
-    /// The endpoint of the one device that is left to try. `None` for all.
+    /// The endpoint of the device that it is for. `None` in the subscriber's own queue.
     pub(crate) device: Option<String>,
     pub(crate) queued_at_nanos: i64,
 }
@@ -39,11 +40,15 @@ impl Push {
         Self { document, device: None, queued_at_nanos: now.unix_nanos() }
     }
 
-    /// `number` tells it from the jobs for the subscriber's other devices.
-    pub(crate) fn enqueue(self, subscriber: &str, number: usize, due: Time) -> Effect {
-        let id = format!("{}-{number}", self.document.as_deref().unwrap_or("reset"));
+    /// The name of its queue is the subscriber's CCID, and then a slash if it is for a device.
+    pub(crate) fn enqueue(self, subscriber: &str, due: Time) -> Effect {
+        let id = self.document.as_deref().unwrap_or("reset").to_owned();
+        let queue = match &self.device {
+            Some(endpoint) => format!("{subscriber}/{:016x}", xxh3_64(endpoint.as_bytes())),
+            None => subscriber.to_owned(),
+        };
         let expires_at = Time::from_unix_nanos(self.queued_at_nanos) + RETRIED_FOR;
-        PUSHES.enqueue(subscriber, &Job::new(id, self, expires_at), due)
+        PUSHES.enqueue(&queue, &Job::new(id, self, expires_at), due)
     }
 }
 
@@ -87,7 +92,7 @@ pub(crate) async fn notification_effects(view: &mut View<'_>, effects: &[Effect]
             *unread.entry(entry.owner()).or_default() += 1;
         }
         let push = Push::new(Some(entry.cdid.to_string()), view.now);
-        added.extend(subscribers.into_iter().map(|subscriber| push.clone().enqueue(subscriber, 0, view.now)));
+        added.extend(subscribers.into_iter().map(|subscriber| push.clone().enqueue(subscriber, view.now)));
     }
     for (owner, more) in unread {
         added.push(UNREAD.put(owner, &(UNREAD.get(&mut *view.snapshot, owner).await?.unwrap_or(0) + more)));

@@ -4,3 +4,4 @@ pub(crate) mod blob;
 pub(crate) mod identifiers;
 pub(crate) mod paging;
 pub(crate) mod precondition;
+pub(crate) mod proxy_loop;

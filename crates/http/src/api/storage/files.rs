@@ -89,6 +89,9 @@ async fn post(
         .headers()
         .get(CONTENT_TYPE)
         .map(|value| String::from_utf8_lossy(value.as_bytes()).into_owned());
+    if mime.as_ref().is_some_and(|mime| mime.to_ascii_lowercase().starts_with("multipart/form-data")) {
+        return Err(ApiError::invalid("Content-Type", "send the file's own bytes and type, not a form"));
+    }
     let (_, ticket) =
         files.announce(&requester, NewFile { mime: mime.unwrap_or_default(), size, sha256: None }).await?;
     upload::receive(&files, &public_url, &ticket, request).await

@@ -8,7 +8,9 @@ use crate::{
     access::{AccessControl, Requester},
     base::{Error, Result},
     commit::{CleanupWorker, Remarks, Submission, withdraw_namespace},
-    engine::{ACCOUNTS, Account, CLOSED_ACCOUNTS, Database, Mutation, Plan, RemovalScope, View},
+    engine::{
+        ACCOUNTS, Account, CLOSED_ACCOUNTS, ClosedAccount, Database, Mutation, Plan, RemovalScope, View,
+    },
 };
 
 /// `meta` holds the answers to a sign-up form.
@@ -43,17 +45,23 @@ impl Accounts {
     /// Closes the requester's account, if it has one, and withdraws everything in its namespace.
     pub async fn close(&self, requester: &Requester) -> Result<()> {
         self.database
-            .write(CloseAccount { access: self.access.clone(), requester: requester.clone() })
+            .write(CloseAccount {
+                access: self.access.clone(),
+                requester: requester.clone(),
+                keeps_files: true,
+            })
             .await
             .map(drop)
     }
 
-    /// Closes an account as its owner would, and returns once all its documents are gone. Fails if there is none.
+    /// Closes an account, and returns once all its documents are gone. Its files go too, even if it has moved away or is
+    /// closed already. Fails if nothing is left to remove.
     pub async fn remove(&self, ccid: &Ccid) -> Result<()> {
         let entity = Entity { domain: self.database.server.settings.domain.to_string(), alias: None };
         let close = CloseAccount {
             access: self.access.clone(),
             requester: Requester::entity(ccid.as_str(), &entity, None),
+            keeps_files: false,
         };
         if !self.database.write(close).await?.is_applied {
             return Err(Error::NotRegistered);
@@ -89,6 +97,7 @@ impl Mutation for ReplaceMeta {
 struct CloseAccount {
     access: AccessControl,
     requester: Requester,
+    keeps_files: bool,
 }
 
 impl Mutation for CloseAccount {
@@ -96,11 +105,14 @@ impl Mutation for CloseAccount {
 
     async fn decide(&self, view: View<'_>) -> Result<Plan<Remarks>> {
         let (mut view, ccid) = (self.access.view(view), self.requester.ccid()?);
+        let closed = ClosedAccount { closed_at_nanos: view.now.unix_nanos(), keeps_files: self.keeps_files };
         if !view.is_registered(ccid).await? {
-            return Ok(Plan::default());
+            let earlier = CLOSED_ACCOUNTS.get(&mut *view.snapshot, ccid).await?;
+            let loses_files = earlier.is_some_and(|earlier| earlier.keeps_files && !self.keeps_files);
+            return Ok(Plan::apply(Vec::from_iter(loses_files.then(|| CLOSED_ACCOUNTS.put(ccid, &closed)))));
         }
         let mut decision = withdraw_namespace(&mut view, ccid, &self.requester).await?;
-        decision.effects.extend([ACCOUNTS.remove(ccid), CLOSED_ACCOUNTS.put(ccid, &view.now.unix_nanos())]);
+        decision.effects.extend([ACCOUNTS.remove(ccid), CLOSED_ACCOUNTS.put(ccid, &closed)]);
         Ok(decision.into_plan())
     }
 }

@@ -60,28 +60,34 @@ impl FileInventory {
         if matches!(location, FileLocation::Folder(folder) if !folder.exists()) {
             return Ok(vec![format!("the folder {location} is missing, with all files")]);
         }
+        Self::reach(location).await?;
         let storage = ObjectStorage::open(location)?;
-        let check = async |file: &File| match fault_of(&storage, file).await? {
-            Some(_) if !self.has(file).await? => Ok(None),
-            fault => Ok(fault),
+        let check = async |file: &File| {
+            report();
+            match fault_of(&storage, file).await? {
+                Some(_) if !self.has(file).await? => Ok(None),
+                fault => Ok(fault),
+            }
         };
-        self.for_each(check, report).await
+        self.for_each(check).await
     }
 
     /// For a store that has just been copied from `source`: copies each of its files, reads that back, and says what is
-    /// wrong with any. A file that has been deleted in `source` meanwhile is deleted here too.
+    /// wrong with any. `report` is told whether it was there already. A file that has been deleted in `source` meanwhile is deleted here too.
     pub async fn copy(
         &self,
         source: &Self,
         from: &FileLocation,
         to: &FileLocation,
-        report: impl Fn(),
+        report: impl Fn(bool),
     ) -> Result<Vec<String>> {
+        let is_same_place = from == to;
         let (from, to) = (ObjectStorage::open(from)?, ObjectStorage::open(to)?);
         let copy = async |file: &File| {
-            // It is there already if both are the same place, or a copy is being repeated.
-            if fault_of(&to, file).await?.is_none() {
-                return Ok(None);
+            let was_there = fault_of(&to, file).await?.is_none();
+            report(was_there);
+            if was_there {
+                return if is_same_place { Ok(None) } else { fault_of(&from, file).await };
             }
             match from.read(&file.key(), None).await? {
                 Some(mut bytes) => {
@@ -98,14 +104,10 @@ impl FileInventory {
             }
             fault_of(&to, file).await
         };
-        self.for_each(copy, report).await
+        self.for_each(copy).await
     }
 
-    async fn for_each(
-        &self,
-        visit: impl AsyncFn(&File) -> Result<Option<String>>,
-        report: impl Fn(),
-    ) -> Result<Vec<String>> {
+    async fn for_each(&self, visit: impl AsyncFn(&File) -> Result<Option<String>>) -> Result<Vec<String>> {
         let (mut faults, mut after) = (Vec::new(), String::new());
         loop {
             let page = self.page(&after).await?;
@@ -113,7 +115,6 @@ impl FileInventory {
             let mut visits = stream::iter(&page).map(|(_, file)| visit(file)).buffered(FILES_AT_ONCE);
             while let Some(fault) = visits.try_next().await? {
                 faults.extend(fault);
-                report();
             }
             after.clone_from(last);
         }

@@ -9,7 +9,7 @@ use uuid::{Builder, Uuid};
 
 use crate::{
     base::{Error, Result},
-    engine::{Table, View},
+    engine::{CLOSED_ACCOUNTS, Table, View},
 };
 
 /// By owner and id, and so oldest first.
@@ -145,7 +145,12 @@ pub(super) async fn with_hash(
 
 /// Closing an account withdraws its files. But the posts of someone who has moved away still have their URLs.
 pub(super) async fn is_withdrawn(view: &mut View<'_>, owner: &str) -> Result<bool> {
-    Ok(!view.is_registered(owner).await? && view.names_us(owner).await?)
+    match CLOSED_ACCOUNTS.get(&mut *view.snapshot, owner).await? {
+        Some(closed) if !view.is_registered(owner).await? => {
+            Ok(!closed.keeps_files || view.names_us(owner).await?)
+        }
+        _ => Ok(false),
+    }
 }
 
 async fn indexed(snapshot: &mut dyn Snapshot, keys: &[String]) -> Result<Vec<File>> {

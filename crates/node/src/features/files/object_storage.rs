@@ -20,6 +20,7 @@ use object_store::{
 };
 use tokio::io::{AsyncReadExt, AsyncSeekExt};
 use tokio_util::io::ReaderStream;
+use uuid::Uuid;
 
 use crate::base::{Error, FileLocation, Result};
 
@@ -55,7 +56,9 @@ impl ObjectStorage {
                 Ok(Self { objects: Arc::new(objects.with_fsync(true)), folder: Some(folder.clone()) })
             }
             FileLocation::Bucket { name, prefix } => {
-                let bucket = bucket_builder(name).build().map_err(|error| failure(&error))?;
+                let builder = bucket_builder(name);
+                check_endpoint(&builder).map_err(|problem| failure(&problem))?;
+                let bucket = builder.build().map_err(|error| failure(&error))?;
                 Ok(Self { objects: Arc::new(PrefixStore::new(bucket, prefix.as_str())), folder: None })
             }
         }
@@ -96,6 +99,11 @@ impl ObjectStorage {
         };
         let mut entries = tokio::fs::read_dir(incoming).await?;
         while let Some(entry) = entries.next_entry().await? {
+            // The folder may be one that the operator has used for something else. The library adds a suffix after a #.
+            let name = entry.file_name().to_string_lossy().into_owned();
+            if name.split('#').next().is_none_or(|id| id.parse::<Uuid>().is_err()) {
+                continue;
+            }
             let remove = async {
                 let is_idle = entry.metadata().await?.modified()?.elapsed().unwrap_or_default() >= idle_for;
                 if is_idle { tokio::fs::remove_file(entry.path()).await } else { Ok(()) }
@@ -120,6 +128,19 @@ fn bucket_builder(name: &str) -> AmazonS3Builder {
         // A download lasts as long as our own client takes for it.
         .with_config(client(ClientConfigKey::Timeout), "24h")
         .with_config(client(ClientConfigKey::ReadTimeout), "90s")
+}
+
+/// The library finds these mistakes only at its first request, and does not name them.
+fn check_endpoint(builder: &AmazonS3Builder) -> std::result::Result<(), &'static str> {
+    let Some(endpoint) = builder.get_config_value(&AmazonS3ConfigKey::Endpoint) else { return Ok(()) };
+    let allows_http = builder.get_config_value(&AmazonS3ConfigKey::Client(ClientConfigKey::AllowHttp));
+    match endpoint.to_ascii_lowercase().split_once("://") {
+        Some(("http", _)) if allows_http.as_deref() == Some("false") => {
+            Err("a plain http AWS_ENDPOINT needs AWS_ALLOW_HTTP=true")
+        }
+        Some(("http" | "https", _)) => Ok(()),
+        _ => Err("AWS_ENDPOINT has to start with https:// or http://"),
+    }
 }
 
 /// Never [`Error::StoreAway`]: on a 503 the official client would mark the whole server as offline.

@@ -13,18 +13,20 @@ use super::{
     object_writer::ObjectWriter,
     removal::{self, REMOVALS},
     serving::Files,
-    usage::{Allowance, quota_bytes},
+    usage::{Allowance, invalid_ticket, quota_bytes},
 };
 use crate::{
     access::{Requester, TAGS, check_unblocked},
     base::{Error, Result},
-    engine::{Mutation, Plan, Read, View},
+    engine::{Mutation, Plan, View},
 };
 
 /// An upload has to begin within this time.
 pub const UPLOAD_URL_LIFETIME: Duration = Duration::from_mins(10);
 /// Bytes that have got no row after this long were left by a kill.
 const ORPHAN_AGE: Duration = Duration::from_hours(1);
+/// With the longest pause in a body, this is less than [`UPLOAD_URL_LIFETIME`].
+const EXTENDED_AFTER: Duration = Duration::from_mins(4);
 const TICKET_PURPOSE: &str = "upload";
 const MAX_TYPE_BYTES: usize = 255;
 
@@ -92,13 +94,13 @@ impl Files {
     ) -> Result<File> {
         let file: File =
             self.database.server.sealer.open(TICKET_PURPOSE, ticket).ok_or_else(invalid_ticket)?;
-        // The answer to an earlier attempt may have been lost.
-        if let Some(stored) = self.database.read(CheckTicket(&file)).await? {
-            return Ok(stored);
-        }
         let too_many = || Error::Limited("too many uploads are under way".into(), Duration::from_secs(1));
         let _place = self.uploads.enter(&file.owner, MAX_UPLOADS_OF_ONE, MAX_UPLOADS).ok_or_else(too_many)?;
 
+        // The answer to an earlier attempt may have been lost.
+        if let Some(stored) = self.database.write(Begin(file.clone())).await?.output {
+            return Ok(stored);
+        }
         let mut refund = Refund { files: self, file: Some(file.clone()) };
         let stored = self.store(file, mime, body).await;
         if let Some(file) = refund.file.take().filter(|_| stored.is_err()) {
@@ -117,7 +119,12 @@ impl Files {
             return Err(Error::invalid("Content-Type", format!("must be {}, as announced", file.mime)));
         }
         let (mut writer, mut body) = (ObjectWriter::new(&self.storage, &file.key()), pin!(body));
+        let mut extended_at = self.database.now();
         while let Some(bytes) = body.try_next().await? {
+            if extended_at + EXTENDED_AFTER < self.database.now() {
+                extended_at = self.database.now();
+                self.database.write(Extend(file.clone())).await?;
+            }
             if writer.size + bytes.len() as u64 > file.size {
                 return Err(Error::invalid(
                     "body",
@@ -142,15 +149,11 @@ impl Files {
         writer.finish().await?;
         let added = self.database.write(AddFile { file: file.clone(), orphaned_at }).await;
         // After any other failure the row may have been written, and then the job will find it.
-        if let Err(Error::QuotaExceeded(_) | Error::Refused(_)) = added {
+        if let Err(Error::Refused(_)) = added {
             self.database.write(Abandon(file.clone())).await?;
         }
         added.map(|_| file)
     }
-}
-
-fn invalid_ticket() -> Error {
-    Error::Refused("this upload URL is not valid, or has expired; ask for a new one".into())
 }
 
 async fn check_may_upload(view: &mut View<'_>, owner: &str) -> Result<()> {
@@ -175,20 +178,37 @@ impl Drop for Refund<'_> {
     }
 }
 
-/// Gives the file if it is stored already.
-struct CheckTicket<'a>(&'a File);
+/// Starts an attempt to send the bytes, or gives the file if it is stored already.
+struct Begin(File);
 
-impl Read for CheckTicket<'_> {
-    type Answer = Option<File>;
+impl Mutation for Begin {
+    type Output = Option<File>;
 
-    async fn run(&self, mut view: View<'_>) -> Result<Option<File>> {
-        let Self(file) = self;
-        check_may_upload(&mut view, &file.owner).await?;
-        match FILES.get(&mut *view.snapshot, &file.key()).await? {
-            _ if file.created_at() + UPLOAD_URL_LIFETIME < view.now => Err(invalid_ticket()),
-            None if !Allowance::read(&mut view, &file.owner).await?.is_open(file.id) => Err(invalid_ticket()),
-            stored => Ok(stored),
+    async fn decide(&self, mut view: View<'_>) -> Result<Plan<Option<File>>> {
+        let File { id, owner, size, .. } = &self.0;
+        check_may_upload(&mut view, owner).await?;
+        if self.0.created_at() + UPLOAD_URL_LIFETIME < view.now {
+            return Err(invalid_ticket());
         }
+        if let Some(stored) = FILES.get(&mut *view.snapshot, &self.0.key()).await? {
+            return Ok(Plan { output: Some(stored), ..Plan::default() });
+        }
+        let mut allowance = Allowance::read(&mut view, owner).await?;
+        allowance.begin(*id, *size, view.now + UPLOAD_URL_LIFETIME, quota_bytes(&mut view, owner).await?)?;
+        Ok(Plan::apply(vec![allowance.write(owner, view.now)]))
+    }
+}
+
+/// Keeps the room of a slow upload. That of one whose server has been killed expires.
+struct Extend(File);
+
+impl Mutation for Extend {
+    type Output = ();
+
+    async fn decide(&self, mut view: View<'_>) -> Result<Plan> {
+        let mut allowance = Allowance::read(&mut view, &self.0.owner).await?;
+        allowance.extend(self.0.id, view.now + UPLOAD_URL_LIFETIME)?;
+        Ok(Plan::apply(vec![allowance.write(&self.0.owner, view.now)]))
     }
 }
 
@@ -249,13 +269,12 @@ impl Mutation for AddFile {
         if view.now >= *orphaned_at {
             return Err(Error::Refused("storing the file has taken too long; send it again".into()));
         }
-        let mut effects = vec![REMOVALS.dequeue(removal::QUEUE, &file.id.to_string(), *orphaned_at)];
-        if !FILES.contains(&mut *view.snapshot, &file.key()).await? {
-            check_may_upload(&mut view, &file.owner).await?;
-            let mut allowance = Allowance::read(&mut view, &file.owner).await?;
-            allowance.add_file(file.id, file.size, quota_bytes(&mut view, &file.owner).await?)?;
-            effects.extend(file.insert().into_iter().chain([allowance.write(&file.owner, view.now)]));
-        }
+        check_may_upload(&mut view, &file.owner).await?;
+        let mut allowance = Allowance::read(&mut view, &file.owner).await?;
+        allowance.add_file(file.id, file.size)?;
+        let mut effects = file.insert();
+        effects.push(allowance.write(&file.owner, view.now));
+        effects.push(REMOVALS.dequeue(removal::QUEUE, &file.id.to_string(), *orphaned_at));
         Ok(Plan::apply(effects))
     }
 }

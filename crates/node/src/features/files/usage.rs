@@ -1,5 +1,7 @@
 //! How much of its quota a user has taken. It is one row, so parallel uploads are decided one after another.
 
+use std::time::Duration;
+
 use bytesize::ByteSize;
 use precast_protocol::Time;
 use precast_store::Effect;
@@ -49,6 +51,8 @@ struct OpenUpload {
     /// 0 once an attempt has failed.
     reserved_bytes: u64,
     expires_at_nanos: i64,
+    /// Its bytes are coming. One request at a time may send them.
+    is_under_way: bool,
 }
 
 impl Allowance {
@@ -76,10 +80,6 @@ impl Allowance {
         Usage { total_bytes: self.total_bytes(), quota_bytes, created_at, updated_at }
     }
 
-    pub(super) fn is_open(&self, id: Uuid) -> bool {
-        self.open_uploads.iter().any(|upload| upload.id == id)
-    }
-
     pub(super) fn reserve(&mut self, id: Uuid, bytes: u64, expires_at: Time, quota_bytes: u64) -> Result<()> {
         self.check_room(bytes, quota_bytes)?;
         if self.open_uploads.len() >= MAX_OPEN_UPLOADS {
@@ -91,27 +91,46 @@ impl Allowance {
             id,
             reserved_bytes: bytes,
             expires_at_nanos: expires_at.unix_nanos(),
+            is_under_way: false,
         });
         Ok(())
     }
 
-    /// The upload can be tried again, if there is still room for it then.
+    /// Starts an attempt, which holds its room until `expires_at`.
+    pub(super) fn begin(&mut self, id: Uuid, bytes: u64, expires_at: Time, quota_bytes: u64) -> Result<()> {
+        let upload = self.open_upload(id)?;
+        if upload.is_under_way {
+            return Err(Error::Limited(
+                "another request is sending this file".into(),
+                Duration::from_secs(1),
+            ));
+        }
+        // What has been promised holds, even if the quota has been lowered since.
+        if upload.reserved_bytes == 0 {
+            self.check_room(bytes, quota_bytes)?;
+        }
+        let upload = self.open_upload(id)?;
+        (upload.reserved_bytes, upload.is_under_way) = (bytes, true);
+        self.extend(id, expires_at)
+    }
+
+    pub(super) fn extend(&mut self, id: Uuid, expires_at: Time) -> Result<()> {
+        self.open_upload(id).map(|upload| upload.expires_at_nanos = expires_at.unix_nanos())
+    }
+
+    /// Ends a failed attempt. The upload can be tried again, if there is still room for it then.
     pub(super) fn release(&mut self, id: Uuid) {
-        self.open_uploads
-            .iter_mut()
-            .filter(|upload| upload.id == id)
-            .for_each(|upload| upload.reserved_bytes = 0);
+        if let Ok(upload) = self.open_upload(id) {
+            (upload.reserved_bytes, upload.is_under_way) = (0, false);
+        }
     }
 
     pub(super) fn close(&mut self, id: Uuid) {
         self.open_uploads.retain(|upload| upload.id != id);
     }
 
-    pub(super) fn add_file(&mut self, id: Uuid, bytes: u64, quota_bytes: u64) -> Result<()> {
-        // What has been promised holds, even if the quota has been lowered since.
-        if !self.open_uploads.iter().any(|upload| upload.id == id && upload.reserved_bytes == bytes) {
-            self.check_room(bytes, quota_bytes)?;
-        }
+    pub(super) fn add_file(&mut self, id: Uuid, bytes: u64) -> Result<()> {
+        self.open_upload(id)?;
         self.close(id);
         (self.stored_bytes, self.files) = (self.stored_bytes + bytes, self.files + 1);
         Ok(())
@@ -122,6 +141,10 @@ impl Allowance {
             (self.stored_bytes.saturating_sub(bytes), self.files.saturating_sub(1));
     }
 
+    fn open_upload(&mut self, id: Uuid) -> Result<&mut OpenUpload> {
+        self.open_uploads.iter_mut().find(|upload| upload.id == id).ok_or_else(invalid_ticket)
+    }
+
     fn total_bytes(&self) -> u64 {
         self.stored_bytes + self.open_uploads.iter().map(|upload| upload.reserved_bytes).sum::<u64>()
     }
@@ -129,14 +152,21 @@ impl Allowance {
     fn check_room(&self, bytes: u64, quota_bytes: u64) -> Result<()> {
         let used = self.total_bytes();
         let problem = if used.saturating_add(bytes) > quota_bytes {
-            format!("your files take {used} of {quota_bytes} bytes, and this one has {bytes}")
+            let (stored, reserved) = (self.stored_bytes, used - self.stored_bytes);
+            format!(
+                "this file has {bytes} bytes; of your {quota_bytes}, files take {stored} and unfinished uploads {reserved}"
+            )
         } else if self.files >= MAX_FILES {
             format!("you have {MAX_FILES} files")
         } else {
             return Ok(());
         };
-        Err(Error::QuotaExceeded(format!("quota exceeded: {problem}; delete some")))
+        Err(Error::QuotaExceeded(format!("quota exceeded: {problem}")))
     }
+}
+
+pub(super) fn invalid_ticket() -> Error {
+    Error::Refused("this upload URL is not valid, or has expired; ask for a new one".into())
 }
 
 pub(super) async fn quota_bytes(view: &mut View<'_>, owner: &str) -> Result<u64> {

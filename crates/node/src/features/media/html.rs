@@ -48,6 +48,8 @@ fn parse(mut text: &str) -> Facts {
 struct Collector {
     facts: RefCell<Facts>,
     is_in_first_title: Cell<bool>,
+    /// A picture's `title` is not the page's.
+    is_in_svg: Cell<bool>,
 }
 
 impl TokenSink for Collector {
@@ -56,7 +58,10 @@ impl TokenSink for Collector {
     fn process_token(&self, token: Token, _: u64) -> TokenSinkResult<()> {
         match token {
             Token::TagToken(tag) if tag.kind == TagKind::StartTag => return self.start_tag(&tag),
-            Token::TagToken(_) => self.is_in_first_title.set(false),
+            Token::TagToken(tag) => {
+                self.is_in_first_title.set(false);
+                self.is_in_svg.set(self.is_in_svg.get() && &*tag.name != "svg");
+            }
             Token::CharacterTokens(text) if self.is_in_first_title.get() => {
                 self.facts.borrow_mut().entry("title").or_default().push_str(&text)
             }
@@ -99,7 +104,8 @@ impl Collector {
                 self.note("icon", attribute("href"))
             }
             "base" => self.note("base", attribute("href")),
-            "title" => {
+            "svg" => self.is_in_svg.set(!tag.self_closing),
+            "title" if !self.is_in_svg.get() => {
                 self.is_in_first_title.set(!self.facts.borrow().contains_key("title"));
                 return TokenSinkResult::RawData(RawKind::Rcdata);
             }

@@ -11,7 +11,7 @@ use tokio::{
 
 use super::{
     convert::{Picture, Resize, convert},
-    download::{Downloader, busy, parse_url},
+    download::{Downloader, MAX_WAIT, busy, parse_url},
     picture_cache::{CacheKey, PictureCache},
 };
 use crate::{
@@ -25,7 +25,6 @@ pub const MAX_PICTURE_BYTES: usize = 32 << 20;
 const MEMORY_BYTES: usize = 128 << 20;
 /// Each may hold a few hundred MiB.
 const MAX_CONVERSIONS: usize = 4;
-const MAX_WAIT: Duration = Duration::from_secs(20);
 const FAILURE_KNOWN_FOR: Duration = Duration::from_mins(1);
 const MAX_FAILURES_KNOWN: u64 = 10_000;
 

@@ -31,11 +31,13 @@ impl Tags {
                 "{odd:?} is no tag; write key or key:value, with no other , or :"
             )));
         }
+        let is_meant_as_quota =
+            |tag: &str| tag.split([':', '=']).next().is_some_and(|key| key.eq_ignore_ascii_case(FILE_QUOTA));
         let is_size =
             |tag: &String| tag_value(tag, FILE_QUOTA).is_some_and(|size| size.parse::<ByteSize>().is_ok());
-        if let Some(odd) = tags.iter().find(|tag| tag_key(tag) == FILE_QUOTA && !is_size(tag)) {
+        if let Some(odd) = tags.iter().find(|tag| is_meant_as_quota(tag) && !is_size(tag)) {
             return Err(Error::Invalid(format!(
-                "{odd:?} has no size; write {FILE_QUOTA}:5GiB, or a number of bytes"
+                "{odd:?} sets no quota; write {FILE_QUOTA}:5GiB, or a number of bytes"
             )));
         }
         let change = ChangeTags { name: name.to_owned(), tags: tags.to_vec(), are_added: true };

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::device::{DEVICES, Device};
 use crate::{
-    access::{AccessRead, AccessView, Gate, Requester},
+    access::{AccessRead, AccessView, Gate, Readable, Requester},
     base::{Error, Result},
     engine::{RESTORED_AT, SETTINGS},
     fanout::{Push, UNREAD, source_of},
@@ -66,8 +66,12 @@ impl AccessRead for Compose<'_> {
         let is_listed = |listed: &String| {
             *listed == entry.schema || (listed == schema::REFERENCE && entry.reference().is_some())
         };
+        // A device that watches a post and its timeline too is told once.
+        let own_target = row.target().map(Readable::entry).filter(|target| target.author == entry.author);
         devices.retain(|device| {
-            device.prefixes.iter().any(|prefix| source.starts_with(prefix))
+            let watches = |key: &str| device.prefixes.iter().any(|prefix| key.starts_with(prefix));
+            watches(source)
+                && !own_target.and_then(source_of).is_some_and(watches)
                 && (device.schemas.is_empty() || device.schemas.iter().any(is_listed))
         });
         let payload = json!({

@@ -2,8 +2,8 @@
 
 use std::{sync::Arc, time::Duration};
 
-use futures_util::future::join_all;
 use http::{HeaderValue, header::RETRY_AFTER};
+use precast_protocol::Time;
 use serde_json::Value;
 
 use super::{
@@ -22,7 +22,6 @@ use crate::{
 
 /// How long the push service keeps it for a device that is off.
 const TIME_TO_LIVE: Duration = Duration::from_hours(1);
-const FIRST_RETRY_DELAY: Duration = Duration::from_secs(1);
 /// The official relay for phones carries less than the 4,096 bytes of RFC 8030.
 const MAX_PAYLOAD_BYTES: usize = 1900;
 
@@ -43,32 +42,34 @@ impl JobHandler for PushSender {
     type Work = Push;
     const KIND: JobKind<Push> = PUSHES;
 
-    async fn run(&self, subscriber: &str, job: &Job<Push>) -> Result<JobOutcome> {
-        let database = &self.access.database;
-        let Some(Message { payload, devices }) =
-            self.access.read(Compose { subscriber, push: &job.work }).await?
-        else {
+    async fn run(&self, queue: &str, job: &Job<Push>) -> Result<JobOutcome> {
+        let (database, push) = (&self.access.database, &job.work);
+        let subscriber = queue.split_once('/').map_or(queue, |(subscriber, _)| subscriber);
+        let message = self.access.read(Compose { subscriber, push }).await?;
+        let Some(Message { payload, mut devices }) = message.filter(|it| !it.devices.is_empty()) else {
             return Ok(JobOutcome::Obsolete);
         };
-        let outcomes = join_all(devices.iter().map(|device| self.send(device, &payload))).await;
-        for (number, (Device { endpoint, .. }, outcome)) in (1..).zip(devices.into_iter().zip(outcomes)) {
-            match outcome? {
-                Sent::DeviceIsGone => {
-                    let which = move |device: &Device| device.endpoint == endpoint;
-                    database.write(RemoveDevices { owner: subscriber.to_owned(), which }).await?;
-                }
-                Sent::NotYet(..) if job.has_expired(database.now()) => {}
-                Sent::NotYet(reason, asked) if job.work.device.is_some() => {
-                    return Ok(JobOutcome::Retry(reason, asked));
-                }
-                // Each gets a job of its own, so that the devices that have it do not get it again.
-                Sent::NotYet(_, asked) => {
-                    let retry = Push { device: Some(endpoint), ..job.work.clone() };
-                    let due = database.now() + asked.unwrap_or(FIRST_RETRY_DELAY).min(TIME_TO_LIVE);
-                    database.write(vec![retry.enqueue(subscriber, number, due)]).await?;
-                }
-                Sent::Finally => {}
+        if push.device.is_none() {
+            let for_each =
+                devices.into_iter().map(|device| Push { device: Some(device.endpoint), ..push.clone() });
+            // With the same due time, a repeat of this job replaces them.
+            let due = Time::from_unix_nanos(push.queued_at_nanos);
+            database.write(Vec::from_iter(for_each.map(|push| push.enqueue(subscriber, due)))).await?;
+            return Ok(JobOutcome::Done);
+        }
+
+        let device = devices.remove(0);
+        match self.send(&device, &payload).await? {
+            Sent::DeviceIsGone => {
+                let which = move |other: &Device| other.endpoint == device.endpoint;
+                database.write(RemoveDevices { owner: subscriber.to_owned(), which }).await?;
             }
+            Sent::NotYet(reason, asked)
+                if !job.has_expired(database.now() + asked.unwrap_or_default().min(TIME_TO_LIVE)) =>
+            {
+                return Ok(JobOutcome::Retry(reason, asked));
+            }
+            Sent::NotYet(..) | Sent::Finally => {}
         }
         Ok(JobOutcome::Done)
     }

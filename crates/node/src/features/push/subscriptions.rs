@@ -17,6 +17,8 @@ use crate::{
 const MAX_DEVICES: usize = 16;
 /// Each commit in a namespace reads its watchers, and may queue a job for each. Its owner always has room.
 const MAX_WATCHER_BYTES: usize = 64 << 10;
+/// So that one user cannot take all of that.
+const MAX_BYTES_OF_ONE_WATCHER: usize = 2048;
 
 /// Users' devices and unread counters.
 pub struct PushSubscriptions(Database);
@@ -99,6 +101,15 @@ async fn replace_devices(
         let (had, has) =
             (watchers.remove(owner).unwrap_or_default(), now.remove(&namespace).unwrap_or_default());
         let is_growing = !has.is_subset(&had);
+        if is_growing
+            && namespace != owner
+            && has.iter().map(String::len).sum::<usize>() > MAX_BYTES_OF_ONE_WATCHER
+        {
+            let problem = format!(
+                "those of all your devices in cckv://{namespace} may have {MAX_BYTES_OF_ONE_WATCHER} bytes"
+            );
+            return Err(Error::invalid("prefixes", problem));
+        }
         watchers.extend((!has.is_empty()).then(|| (owner.to_owned(), has)));
         let bytes = watchers
             .iter()
@@ -138,6 +149,14 @@ impl Mutation for Subscribe {
     async fn decide(&self, mut view: View<'_>) -> Result<Plan<Option<Device>>> {
         if !view.manages(&self.owner).await? {
             return Err(Error::Refused("only users who are registered here can subscribe".into()));
+        }
+        for prefix in &self.device.prefixes {
+            if !view.manages(key::owner(prefix)).await? {
+                return Err(Error::invalid(
+                    "prefixes",
+                    format!("{prefix} is in no namespace of this server"),
+                ));
+            }
         }
         let before = DEVICES.get(&mut *view.snapshot, &self.owner).await?.unwrap_or_default();
         let (same, mut after): (Vec<Device>, Vec<Device>) =
@@ -184,7 +203,7 @@ impl Mutation for ResetUnread {
         if UNREAD.contains(&mut *view.snapshot, owner).await? {
             effects.push(UNREAD.remove(owner));
             if DEVICES.contains(&mut *view.snapshot, owner).await? {
-                effects.push(Push::new(None, view.now).enqueue(owner, 0, view.now));
+                effects.push(Push::new(None, view.now).enqueue(owner, view.now));
             }
         }
         Ok(Plan::apply(effects))

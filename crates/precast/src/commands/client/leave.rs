@@ -2,7 +2,7 @@ use std::collections::HashMap;
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
-use precast_client::{Client, Request};
+use precast_client::{Client, Error, Request};
 use precast_protocol::{Kind, SignedDocument, Time};
 use serde_json::json;
 
@@ -16,7 +16,7 @@ pub(crate) struct Leave {
     /// The old server. Register at the new one first, and import your export there
     #[arg(value_name = "SERVER")]
     old_server: String,
-    /// Leave even if the new server lacks some of the old one's records or deletes
+    /// Leave even if the new server lacks some of the old one's records or deletes, or --close loses your files
     #[arg(long)]
     force: bool,
     /// Close the account there instead, for a server that cannot reach your new one. Your posts leave its timelines
@@ -41,6 +41,10 @@ impl Leave {
             self.check_all_has_moved(&old, &connection.client_of(new_server, &identity)?, new_server).await?;
         }
         if self.close {
+            ensure!(
+                self.force || !has_files(&old).await?,
+                "closing withdraws your files at {old_domain}, which your posts link to; save them, and add --force"
+            );
             old.close_account().await?;
             return print_object(connection.format(), &json!({ "left": old_domain, "home": home }));
         }
@@ -73,6 +77,16 @@ impl Leave {
             missing.len(),
             self.old_server
         )
+    }
+}
+
+async fn has_files(client: &Client) -> Result<bool> {
+    match client.send(Request::file_usage()).await {
+        Err(Error::Unsupported(_)) => Ok(false),
+        usage => {
+            Ok(usage.context("cannot tell whether you have files there; --force leaves anyway")?.total_bytes
+                > 0)
+        }
     }
 }
 

@@ -1,5 +1,7 @@
 //! Users' files, for the commands that check or copy a store.
 
+use std::cell::Cell;
+
 use anyhow::{Context, Result};
 use precast_node::{FileInventory, FileLocation};
 
@@ -36,7 +38,10 @@ pub(super) async fn check(inventory: &FileInventory, place: Place<'_>) -> Result
         return Ok(Vec::new());
     }
     let progress = terminal::progress("files verified", None);
-    Ok(inventory.check(place.location()?, || progress.inc(1)).await?)
+    let faults = inventory.check(place.location()?, || progress.inc(1)).await?;
+    progress.finish_and_clear();
+    terminal::note(format_args!("Read {} files in {}.", progress.position(), place.location()?));
+    Ok(faults)
 }
 
 /// Fails before anything is written if the files could not be copied.
@@ -58,6 +63,20 @@ pub(super) async fn copy(
     if copy.is_empty().await? {
         return Ok(Vec::new());
     }
-    let progress = terminal::progress("files copied", None);
-    Ok(copy.copy(source, from.location()?, to.location()?, || progress.inc(1)).await?)
+    let (progress, found) = (terminal::progress("files copied", None), Cell::new(0));
+    let report = |was_there: bool| {
+        progress.inc(1);
+        found.set(found.get() + u64::from(was_there));
+    };
+    let faults = copy.copy(source, from.location()?, to.location()?, report).await?;
+    progress.finish_and_clear();
+    terminal::note(format_args!("Copied {} files.", progress.position() - found.get()));
+    if found.get() > 0 {
+        terminal::warn(format_args!(
+            "{} files were in {} already. If another server still uses that place, give this one its own: each would delete the other's files",
+            found.get(),
+            to.location()?
+        ));
+    }
+    Ok(faults)
 }

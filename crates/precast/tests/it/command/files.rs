@@ -54,7 +54,7 @@ async fn files_are_uploaded_listed_and_deleted_within_the_settings() {
         (&photo["mime"], download(&session.process, &photo, "0-").await),
         (&json!("image/jpeg"), vec![1; 1000])
     );
-    fails(&mut session.run("upload Photo.JPG"), "1000 of 1500 bytes");
+    fails(&mut session.run("upload Photo.JPG"), "of your 1500, files take 1000");
     fs::write(session.folder.path().join("large"), [0; 1025]).unwrap();
     fails(&mut session.run("upload large"), "the most is 1024");
     fails(&mut session.run("upload me.json"), "key file");
@@ -87,6 +87,12 @@ async fn only_what_is_on_is_advertised_and_settings_are_checked() {
             && folder.path().join("uploads").is_dir()
     );
     refuses_to_serve(folder.path(), "--data b --captcha-site-key a", "both of captcha-site-key");
+    for (endpoint, cause) in [("http://127.0.0.1:1", "AWS_ALLOW_HTTP"), ("127.0.0.1:1", "has to start with")]
+    {
+        let mut serve =
+            precast(folder.path(), "serve --offline --listen 127.0.0.1:0 --data c --files s3://a/b");
+        fails(serve.env("AWS_ENDPOINT", endpoint).env_remove("AWS_ALLOW_HTTP"), cause);
+    }
     for (flag, cause) in [
         ("--file-quota lots", "500MB"),
         ("--files gs://a/b", "s3://bucket/prefix"),
@@ -104,7 +110,10 @@ async fn a_kill_leaves_nothing_of_an_upload_and_backups_and_checks_cover_files()
     let _connection = begin_upload(&session).await;
     eventually(async || sizes_below(&folder.join("precast-data/files")).len() == 2).await;
     session.process.kill();
+    let not_ours = folder.join("precast-data/files/incoming/notes.txt");
+    fs::write(&not_ours, "keep").unwrap();
     session.process = Process::serve(&folder, "");
+    fs::remove_file(not_ours).unwrap();
     assert_eq!(sizes_below(&folder.join("precast-data/files")), [700_000]);
 
     for command in [
@@ -127,6 +136,13 @@ async fn a_kill_leaves_nothing_of_an_upload_and_backups_and_checks_cover_files()
         .join(file["id"].as_str().unwrap());
     fs::write(&saved, [8; 700_000]).unwrap();
     fails(&mut precast(&folder, "restore saved --data damaged"), "does not have its SHA-256");
+    let mut onto_whole_files = precast(&folder, "restore saved --data again --files shared");
+    let output = onto_whole_files.output().unwrap();
+    let said = String::from_utf8_lossy(&output.stderr);
+    assert!(
+        !output.status.success() && said.contains("in shared already") && said.contains("SHA-256"),
+        "{said}"
+    );
     fs::remove_file(saved).unwrap();
     fails(&mut precast(&folder, "check --data saved"), "users' files are not");
 }

@@ -83,6 +83,13 @@ fn leaving_needs_the_last_locks_and_deletes_at_the_new_server_and_works_where_th
 
     succeeds(&mut old.run(&format!("import all.jsonl --server {}", new.url)));
     fails(&mut old.run(&leave), "still shows your records; --close");
+    let file = json_lines(&mut old.run(&format!("upload all.jsonl --server {}", old.process.url))).remove(0);
+    fails(&mut old.run(&format!("{leave} --close")), "withdraws your files");
+    succeeds(&mut old.run(&format!(
+        "files --delete {} --server {}",
+        file["id"].as_str().unwrap(),
+        old.process.url
+    )));
     succeeds(&mut old.run(&format!("{leave} --close")));
     fails(&mut old.run("get diary/1"), "404");
 }

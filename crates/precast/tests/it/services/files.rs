@@ -120,6 +120,10 @@ async fn all_that_can_be_refused_is_refused_at_presign() {
     let [alice, closed] = network.users().await;
     closed.send("DELETE", "/api/v2/register", Value::Null).await.expect(200);
     network.guest().presign("a/b", b"x").await.expect(403);
+    let form = alice
+        .request("POST", "/api/v2/storage/files")
+        .header("content-type", "multipart/form-data; boundary=a");
+    network.send(form.body("--a").unwrap()).await.expect_error(400, "not a form");
     closed.presign("a/b", b"x").await.expect_error(403, "registered here");
     for (change, status, cause) in [
         (json!({"size": 0}), 400, "size must be"),
@@ -201,7 +205,9 @@ async fn parallel_uploads_cannot_pass_the_quota_and_an_unused_presign_is_refunde
     server.advance(Duration::from_mins(11));
     assert_eq!(alice.used_bytes().await, 300);
     server.put_file(&second, "a/b", &file).await.expect_error(403, "expired");
-    assert!(server.node.tags().add(alice.ccid(), &["mediaServerQuota:lots".into()]).await.is_err());
+    for mistyped in ["mediaServerQuota:lots", "mediaServerQuota=5GiB", "mediaserverquota:5GiB"] {
+        assert!(server.node.tags().add(alice.ccid(), &[mistyped.into()]).await.is_err(), "{mistyped}");
+    }
     server.node.tags().add(alice.ccid(), &["mediaServerQuota:5300".into()]).await.unwrap();
     alice.upload("a/b", &bytes(5000)).await;
     assert_eq!(alice.get("/api/v2/storage/user").await.json()["content"]["quota"], 5300);
@@ -286,4 +292,38 @@ async fn closing_withdraws_files_for_thirty_days_unless_their_owner_has_moved() 
     eventually(async || server.stored_sizes().len() == 2).await;
     users[0].register(json!({})).await.expect(200);
     assert_eq!((statuses().await, users[0].used_bytes().await), (vec![404, 200, 200], 0));
+
+    // The operator's removal holds, whichever home the user names before or after it.
+    for user in [returning, moving] {
+        server.node.accounts().remove(&user.ccid().parse().unwrap()).await.unwrap();
+    }
+    server.tick();
+    returning.write(Draft::entity("new.test")).await;
+    assert_eq!(statuses().await, [404, 404, 404]);
+}
+
+#[tokio::test]
+async fn an_upload_under_way_holds_its_url_and_its_room_however_slow_it_is() {
+    let server = Server::with(Config { file_quota_bytes: 3 << 20, ..Config::default() }).await;
+    let (alice, file) = (server.user().await, bytes(3 << 20));
+    let presigned = alice.presign("a/b", &file).await.json()["content"].take();
+    server.put_file(&presigned, "a/b", b"wrong").await.expect(400);
+
+    let (sender, mut pieces) = tokio::sync::mpsc::channel::<std::io::Result<Vec<u8>>>(1);
+    let body = Body::from_stream(stream::poll_fn(move |context| pieces.poll_recv(context)));
+    let sending = server.call(Request::put(target_of(&presigned["url"])).body(body).unwrap());
+    let meanwhile = async {
+        for (number, piece) in (1..).zip(file.chunks(1 << 20)) {
+            sender.send(Ok(piece.to_vec())).await.unwrap();
+            eventually(async || server.stored_sizes() == [(number << 20) - (512 << 10)]).await;
+            alice.presign("a/b", b"x").await.expect_error(403, "quota exceeded");
+            if number == 1 {
+                server.put_file(&presigned, "a/b", &file).await.expect_error(429, "another request");
+            }
+            server.advance(Duration::from_mins(6));
+        }
+        drop(sender);
+    };
+    assert_eq!(tokio::join!(sending, meanwhile).0.status(), 200);
+    assert_eq!((alice.used_bytes().await, server.stored_sizes()), (3 << 20, vec![3 << 20]));
 }

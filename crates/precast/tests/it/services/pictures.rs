@@ -141,3 +141,13 @@ async fn the_cache_stays_within_its_size() {
     }
     assert_eq!(sizes_below(&server.folder.path().join("cache")).len(), 4);
 }
+
+#[tokio::test]
+async fn large_pictures_take_turns_for_memory() {
+    let targets = Vec::from_iter((0..8).map(|number| format!("/{number}")));
+    let pages = targets.iter().map(|target| (&**target, typed("image/avif"), vec![0; 20 << 20]));
+    let (server, _) = beside_site(Config::default(), pages.collect()).await;
+    let status =
+        async |target: &String| proxied(&server, "x", &format!("https://site.test{target}")).await.status;
+    assert_eq!(futures_util::future::join_all(targets.iter().map(status)).await, [200; 8]);
+}

@@ -34,6 +34,9 @@ impl PushService {
         let state = service.clone();
         let answer = async move |uri: Uri, headers: HeaderMap, body: Bytes| {
             let device = uri.path()[1..].to_owned();
+            if device == "hanging" {
+                std::future::pending::<()>().await;
+            }
             let status = state.statuses.lock().unwrap().get_mut(&device).and_then(Vec::pop).unwrap_or(201);
             state.received.lock().unwrap().push((device, headers, body));
             StatusCode::from_u16(status).unwrap()
@@ -239,6 +242,43 @@ async fn a_push_from_before_a_restore_is_not_sent_and_the_oldest_of_seventeen_de
         service.devices_pushed_to(&server).await,
         Vec::from_iter((11..27).map(|number| number.to_string()))
     );
+}
+
+#[tokio::test]
+async fn a_device_that_watches_a_post_and_its_timeline_is_told_once() {
+    let (service, config) = PushService::start(true).await;
+    let server = Server::with(config).await;
+    let [alice, bob] = alice_and_bob(&server).await;
+    alice.send("POST", &path(&alice, VENDOR), subscription("phone", &alice.key(""), &[])).await.expect(201);
+    bob.write(reaction(&alice, "like", 1)).await;
+    assert_eq!(service.devices_pushed_to(&server).await, ["phone"]);
+}
+
+#[tokio::test]
+async fn a_device_that_hangs_holds_up_no_other() {
+    let (service, config) = PushService::start(true).await;
+    let server = Server::with(config).await;
+    let [alice, bob] = alice_and_bob(&server).await;
+    for device in ["hanging", "phone"] {
+        subscribe(&alice, device, &[]).await;
+    }
+    for number in 0..20 {
+        bob.write(reaction(&alice, "like", number)).await;
+    }
+    eventually(async || service.received.lock().unwrap().len() == 20).await;
+}
+
+#[tokio::test]
+async fn a_prefix_has_to_be_here_and_one_user_cannot_fill_a_namespace() {
+    let [alice, bob] = Server::start().await.users().await;
+    for (prefix, cause) in
+        [("cckv://other.test/a".into(), "no namespace"), (bob.key(&"a".repeat(2048)), "2048 bytes")]
+    {
+        alice
+            .send("POST", &path(&alice, VENDOR), subscription("phone", &prefix, &[]))
+            .await
+            .expect_error(400, cause);
+    }
 }
 
 #[tokio::test]

@@ -86,3 +86,14 @@ async fn a_page_is_cached_for_a_day_and_a_failure_for_ten_minutes() {
         assert_eq!(requests.lock().unwrap().len(), asked);
     }
 }
+
+#[tokio::test]
+async fn a_pictures_title_is_not_the_pages_and_no_proxy_is_served() {
+    let page = b"<svg><title>Icon</title></svg><title>Page</title>".into();
+    let (server, _) = beside_site(Config::default(), vec![("/a", typed("text/html"), page)]).await;
+    assert_eq!(summary(&server, "/a").await["title"], "Page");
+    for target in ["/api/v2/summary?url=https://site.test/a", "/api/v2/image/x/https://site.test/a"] {
+        let request = axum::http::Request::get(target).header("user-agent", precast_node::SERVER_AGENT);
+        server.send(request.body("").unwrap()).await.expect_error(400, "one proxy");
+    }
+}

@@ -21,7 +21,7 @@ async fn start() -> Service {
     // The store outlives its folder, since its files are open.
     let store = Arc::new(precast_store::Lmdb::open(tempfile::tempdir().unwrap().path()).unwrap());
     let (domain, layer) = ("a.test".parse().unwrap(), String::new());
-    let settings = Settings { domain, layer, registration: Registration::Open, peer_limits: None, services: Default::default() };
+    let settings = Settings { domain, layer, registration: Registration::Open, peer_limits: None, services: Default::default(), quotas: Default::default() };
     let [user_key, server_key] = [1, 2].map(|number| format!("{number:064x}").parse().unwrap());
     let offline = Outbound::new(Default::default(), true);
     let node = Node::start(settings, server_key, store, Clock::system(), offline).await.unwrap();
@@ -29,7 +29,7 @@ async fn start() -> Service {
     let sign = |draft: Draft| serde_json::to_vec(&user.sign(&draft, Clock::system().now())).unwrap();
     node.accounts().register(&sign(Draft::entity("a.test")), "").await.unwrap();
     let records = ["a", "b", "c/d"].map(|path| sign(Draft::record(format!("cckv://{}/{path}", user.ccid()), 1)));
-    assert!(node.committer().commit(&records).await.iter().all(Result::is_ok));
+    assert!(node.committer().commit(&records.each_ref().map(|body| precast_node::CommitRequest::new(body))).await.iter().all(Result::is_ok));
     let options = Options {
         public_url: "https://a.test".parse().unwrap(),
         rate_limit: None,
@@ -37,6 +37,7 @@ async fn start() -> Service {
         meta: Default::default(),
         texts: Vec::new(),
         web_root: None,
+        certificate_expiry: Default::default(),
     };
     Services::new(node, options).public
 }

@@ -97,10 +97,26 @@ impl Client {
         Ok(entity)
     }
 
+    /// Whether the signer has an account on this server.
+    pub async fn has_account(&self) -> Result<bool> {
+        match self.send(Request::get(endpoint::REGISTER, Vec::new(), transport::json::<Value>)).await {
+            Err(error) if error.code() == Some("net.concrnt.errors.registration-not-found") => Ok(false),
+            account => account.map(|_| true),
+        }
+    }
+
     /// Closes the signer's account on this server, which withdraws everything in its namespace there.
     pub async fn close_account(&self) -> Result<()> {
         let url = self.endpoint(endpoint::REGISTER, &[]).await?;
         transport::json::<Value>(self.exchange(Method::DELETE, &url, None, true).await?).map(drop)
+    }
+
+    /// Closes it, and has the server remove the signer's files, follows and documents in other namespaces too. That cannot be
+    /// undone. Only precast offers it.
+    pub async fn erase_account(&self) -> Result<()> {
+        self.send(Request::with_json(Method::POST, endpoint::ERASE, &json!({}), transport::json::<Value>))
+            .await
+            .map(drop)
     }
 
     /// The `Authorization` header, unless the client is a guest.

@@ -92,6 +92,19 @@ impl Request<()> {
 }
 
 impl Client {
+    /// The bytes of one of the signer's own files, even if it is not served. Only precast offers it.
+    pub async fn download_own(&self, file: &File) -> Result<Bytes> {
+        let url = self.endpoint(endpoint::STORAGE_DELETE, &[("id", file.id.clone())]).await?;
+        let mut get = self.authorised(Method::GET, &url, None).await?;
+        get.extensions_mut().insert(ExtraTime(Duration::from_secs(file.size / MIN_BYTES_PER_SECOND)));
+        let response = self.0.transport.exchange(get, true).await?;
+        match HEXLOWER.encode(&Sha256::digest(response.body())) {
+            _ if !response.status().is_success() => Err(Error::from_response(&response)),
+            sha256 if sha256 == file.sha256 => Ok(response.into_body()),
+            _ => Err(Error::Unverified(format!("the file {} does not have its SHA-256", file.id))),
+        }
+    }
+
     /// Stores a file, and returns once the server has it.
     pub async fn upload(&self, content_type: &str, bytes: Bytes) -> Result<File> {
         let size = bytes.len() as u64;

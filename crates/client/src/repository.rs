@@ -23,8 +23,16 @@ pub struct Refusal {
 impl Client {
     /// The signer's commits, oldest first, as the bytes arrive. The timeout is for each wait, not the whole.
     pub async fn export(&self) -> Result<impl Stream<Item = Result<Bytes>> + Send + Unpin + use<>> {
-        let request =
-            self.authorised(Method::GET, &self.endpoint(endpoint::REPOSITORY, &[]).await?, None).await?;
+        self.export_from(endpoint::REPOSITORY).await
+    }
+
+    /// As [`Self::export`], and then what the signer has written in other namespaces there. Only precast offers it.
+    pub async fn export_all(&self) -> Result<impl Stream<Item = Result<Bytes>> + Send + Unpin + use<>> {
+        self.export_from(endpoint::EXPORT_ALL).await
+    }
+
+    async fn export_from(&self, name: &str) -> Result<stream::BoxStream<'static, Result<Bytes>>> {
+        let request = self.authorised(Method::GET, &self.endpoint(name, &[]).await?, None).await?;
         let (transport, answer) = (self.0.transport.clone(), self.0.transport.open(request).await?);
         self.check_token_status(answer.headers(), true)?;
         if !answer.status().is_success() {

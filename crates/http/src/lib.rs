@@ -26,9 +26,10 @@ use self::{
     web::Admin,
 };
 pub use self::{
+    base::certificate_expiry::CertificateExpiry,
     limits::{connections::ConnectionLimiter, rate::RateLimit},
     server::{Acme, Service, Tls, serve},
-    web::Text,
+    web::{Text, invitation_link, sign_in_link},
 };
 
 /// What an operator decides about the HTTP side.
@@ -46,6 +47,8 @@ pub struct Options {
     pub texts: Vec<Text>,
     /// A built single-page app to serve at `/`.
     pub web_root: Option<PathBuf>,
+    /// That of the listener's [`Tls`], if it has any.
+    pub certificate_expiry: CertificateExpiry,
 }
 
 /// What a server has to offer on its listeners.
@@ -63,7 +66,8 @@ pub struct Services {
 impl Services {
     /// Builds them for a node.
     pub fn new(node: Node, options: Options) -> Self {
-        let Options { public_url, rate_limit, trusted_proxies, meta, texts, web_root } = options;
+        let Options { public_url, rate_limit, trusted_proxies, meta, texts, web_root, certificate_expiry } =
+            options;
         let public_url = PublicUrl::new(&public_url);
         let connections = ConnectionLimiter::for_public(rate_limit.as_ref(), &trusted_proxies);
         let rate_limiter = Arc::new(RateLimiter::new(rate_limit));
@@ -75,7 +79,7 @@ impl Services {
         let openapi = api::openapi_document(&endpoints);
         let state = HandlerState::new(node.clone(), public_url.clone(), discovery, openapi);
         let batch = BatchService::new(node.clone(), rate_limiter.clone(), metrics.clone());
-        let pages = web::pages(node.clone(), public_url.clone(), &texts, web_root);
+        let pages = web::pages(node.clone(), public_url.clone(), &texts, web_root, certificate_expiry);
         let routes = Arc::new(Routes::new(endpoints, state, batch, pages));
 
         let admin = Admin {

@@ -20,12 +20,15 @@ mod read;
 
 mod features;
 
+mod admin;
+
 use std::{sync::Arc, time::Duration};
 
-pub use access::{Authenticator, BLOCKED, Requester, system_token};
+pub use access::{Authenticator, BLOCKED, FILE_QUOTA, RECORD_QUOTA, Requester, Subject, system_token};
+pub use admin::*;
 pub use base::{
     Captcha, Clock, Cursor, Error, FileLocation, FileSettings, MediaSettings, PEER_UNAVAILABLE, PeerLimits,
-    Rate, RateLimiter, Registration, Result, ServiceSettings, Settings, Tasks,
+    Quotas, Rate, RateLimiter, Registration, Result, ServiceSettings, Settings, Tasks,
 };
 pub use commit::{CommitRequest, Committer, ExpectedVersion, Precondition};
 pub use engine::{Change, ChangeFeed, ChangeSet};
@@ -45,7 +48,7 @@ use crate::{
     access::AccessControl,
     base::ThisServer,
     commit::CleanupWorker,
-    engine::{Database, start_scheduler},
+    engine::{CountLog, Database, start_scheduler},
     fanout::DeliverySender,
     remote::{Remote, RemoteStorage},
 };
@@ -59,6 +62,7 @@ pub struct Node(Arc<Parts>);
 /// The parts that have state of their own. A feature that has none is made when it is asked for.
 struct Parts {
     access: AccessControl,
+    administration: Administration,
     authenticator: Authenticator,
     changes: Changes,
     change_feed: ChangeFeed,
@@ -92,6 +96,8 @@ impl Node {
     ) -> std::result::Result<Self, StartError> {
         let started = async {
             let node = Self::build(ThisServer::new(settings, key), store, clock, outbound, false).await?;
+            // For a new store this one step is all. Sampling takes the others.
+            node.database().write(CountLog).await?;
             node.accounts().withdraw_moved_users().await?;
             Ok(node)
         };
@@ -121,6 +127,7 @@ impl Node {
             registration: Registration::Close,
             peer_limits: None,
             services: ServiceSettings::default(),
+            quotas: Quotas::default(),
         };
         Self::build(
             ThisServer::new(settings, key),
@@ -164,10 +171,12 @@ impl Node {
         let committer = Committer::new(access.clone(), realtime.clone());
         let remote_storage: Arc<dyn RemoteStorage> = Arc::new(committer.clone());
         remote.set_storage(&remote_storage);
+        let reader = Reader::new(access.clone());
         Ok(Self(Arc::new(Parts {
+            administration: Administration::new(access.clone(), reader.clone()),
             authenticator: Authenticator::new(access.clone()),
             changes: Changes::start(access.clone(), change_feed.clone(), &tasks),
-            reader: Reader::new(access.clone()),
+            reader,
             searcher: Searcher::new(access.clone()),
             _remote_storage: remote_storage,
             _stop_tasks: tasks.stop_on_drop(),
@@ -187,6 +196,8 @@ impl Node {
         let (tasks, database) = (self.tasks(), self.database());
         start_scheduler(tasks, &database, DeliverySender(database.clone()));
         start_scheduler(tasks, &database, CleanupWorker(self.access()));
+        start_scheduler(tasks, &database, SweepWorker(self.access()));
+        start_scheduler(tasks, &database, ErasureWorker(self.access()));
         if let Some(files) = self.files() {
             start_scheduler(tasks, &database, files.clone());
         }
@@ -195,8 +206,9 @@ impl Node {
         }
     }
 
-    /// Collects garbage in the background, now and from time to time.
-    pub fn start_collecting(&self) {
+    /// Collects garbage and samples the daily figures in the background, now and from time to time.
+    pub fn start_housekeeping(&self) {
+        self.administration().start_sampling(self.tasks());
         // The task must not keep the server alive.
         let parts = Arc::downgrade(&self.0);
         self.tasks().repeat("garbage collection", COLLECTION_INTERVAL, move || {
@@ -214,6 +226,8 @@ impl Node {
 
     /// Removes all that is no longer needed, and says how many documents were among that.
     pub async fn collect_garbage(&self) -> Result<usize> {
+        self.takedowns().collect().await?;
+        self.administration().collect().await?;
         let documents = GarbageCollector::new(self.database(), self.change_feed().clone()).collect().await?;
         self.push().collect().await?;
         if let Some(files) = self.files() {
@@ -259,6 +273,10 @@ impl Node {
 
 #[expect(missing_docs, reason = "each gives a type that says what it is for")]
 impl Node {
+    pub fn administration(&self) -> &Administration {
+        &self.0.administration
+    }
+
     pub fn authenticator(&self) -> &Authenticator {
         &self.0.authenticator
     }
@@ -336,11 +354,15 @@ impl Node {
     }
 
     pub fn reports(&self) -> Reports {
-        Reports::new(self.database(), self.reader().clone())
+        Reports::new(self.access(), self.reader().clone())
     }
 
     pub fn stored_settings(&self) -> StoredSettings {
         StoredSettings::new(self.database())
+    }
+
+    pub fn takedowns(&self) -> Takedowns {
+        Takedowns::new(self.access())
     }
 
     pub fn tags(&self) -> Tags {

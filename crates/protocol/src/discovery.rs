@@ -59,6 +59,10 @@ pub mod endpoint {
     pub const UNREAD_COUNTER: &str = "net.concrnt.world.subscribe.counter";
     /// Records that match a filter or words, which is precast's own.
     pub const SEARCH: &str = "precast.search";
+    /// An export with what its user has written in other namespaces, which is precast's own.
+    pub const EXPORT_ALL: &str = "precast.export";
+    /// Closes an account and erases those too, which is precast's own.
+    pub const ERASE: &str = "precast.erase";
     /// What has changed in a range of keys, which is precast's own.
     pub const CHANGES: &str = "precast.changes";
     /// The JSON batch of OData 4.01, which is precast's own. A server that has it also obeys `If-Match` on a commit.

@@ -49,8 +49,11 @@ impl TableId {
     /// Removals that are carried out in steps. A change raises the generation.
     pub const PENDING_REMOVALS: Self = Self(17);
 
+    /// What moderators have hidden. A change raises the generation.
+    pub const HIDDEN: Self = Self(29);
+
     pub(crate) fn raises_generation(self) -> bool {
-        self == Self::TAGS || self == Self::PENDING_REMOVALS
+        [Self::TAGS, Self::PENDING_REMOVALS, Self::HIDDEN].contains(&self)
     }
 }
 

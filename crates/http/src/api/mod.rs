@@ -13,6 +13,8 @@ mod chunkline;
 mod commit;
 pub(crate) mod common;
 mod discovery;
+mod erase;
+mod export;
 mod image;
 mod known_servers;
 mod openapi;
@@ -25,7 +27,7 @@ mod replication;
 mod repository;
 pub(crate) mod resolve;
 mod search;
-mod storage;
+pub(crate) mod storage;
 mod subscribe;
 mod summary;
 mod unread_counter;
@@ -55,6 +57,8 @@ fn endpoints_with(has_files: bool, has_media_proxy: bool) -> Vec<Endpoint> {
         chunkline::removed::endpoint(),
         commit::endpoint(),
         discovery::endpoint(),
+        erase::endpoint(),
+        export::endpoint(),
         known_servers::endpoint(),
         openapi::endpoint(),
         policy::endpoint(),

@@ -2,14 +2,13 @@
 
 use std::sync::Arc;
 
-use axum::{Json, body::Body, extract::State, http::header::CONTENT_TYPE, response::IntoResponse};
-use futures_util::TryStreamExt;
+use axum::{Json, extract::State};
 use precast_node::{ImportFailure, Node, Requester};
 use precast_protocol::endpoint;
 use serde_json::json;
 
 use crate::{
-    base::{caller::Caller, error::ApiResult},
+    base::{body, caller::Caller, error::ApiResult},
     routing::{
         caching::CacheRule,
         endpoint::Endpoint,
@@ -51,10 +50,7 @@ fn max_bytes_from(requester: &Requester) -> ApiResult<usize> {
 }
 
 async fn get(State(node): State<Arc<Node>>, Caller { requester, .. }: Caller) -> ApiResult {
-    // A failure breaks the connection, so that a partial export cannot pass for a whole one.
-    let lines =
-        node.exporter().export(&requester)?.inspect_err(|error| tracing::error!(%error, "export broke off"));
-    Ok(([(CONTENT_TYPE, "text/plain; charset=utf-8")], Body::from_stream(lines)).into_response())
+    Ok(body::exported_lines(node.exporter().export(&requester)?))
 }
 
 async fn post(

@@ -3,8 +3,9 @@
 use axum::{
     body::{Body, Bytes, HttpBody},
     http::{HeaderValue, header::CONTENT_TYPE},
-    response::Response,
+    response::{IntoResponse, Response},
 };
+use futures_util::{Stream, TryStreamExt};
 use http_body_util::BodyExt;
 use serde_json::Value;
 
@@ -53,4 +54,12 @@ pub(crate) fn ok() -> Response {
 /// The answer of an endpoint outside the CIPs that has a result.
 pub(crate) fn ok_with(content: Value) -> Response {
     json(serde_json::json!({ "status": "ok", "content": content }).to_string().into())
+}
+
+/// A failure breaks the connection, so that a partial export cannot pass for a whole one.
+pub(crate) fn exported_lines(
+    chunks: impl Stream<Item = precast_node::Result<Vec<u8>>> + Send + 'static,
+) -> Response {
+    let chunks = chunks.inspect_err(|error| tracing::error!(%error, "export broke off"));
+    ([(CONTENT_TYPE, "text/plain; charset=utf-8")], Body::from_stream(chunks)).into_response()
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use axum::http::StatusCode;
-use precast_node::State;
+use precast_node::{BackupState, State};
 use prometheus_client::{
     encoding::{EncodeLabelSet, text::encode},
     metrics::{
@@ -47,7 +47,13 @@ impl Metrics {
     }
 
     /// Without `state`, as when the store is away, its figures are left out.
-    pub(crate) fn render(&self, connections: usize, held_bytes: usize, state: Option<State>) -> String {
+    pub(crate) fn render(
+        &self,
+        connections: usize,
+        held_bytes: usize,
+        state: Option<State>,
+        backups: Option<BackupState>,
+    ) -> String {
         let mut registry = Registry::with_prefix("precast");
         registry.register(
             "request_duration_seconds",
@@ -72,6 +78,21 @@ impl Metrics {
                 ("jobs_backlog", "Other background jobs that are waiting or running", state.jobs),
                 ("jobs_given_up", "Other jobs that were given up in the last 30 days", state.jobs_given_up),
                 ("store_bytes", "The store's size on disk", state.store_bytes),
+            ]);
+        }
+        if let Some(backups) = backups {
+            let succeeded_at = backups.succeeded_at().map_or(0, |time| time.unix_seconds() as u64);
+            gauges.extend([
+                (
+                    "backup_success_timestamp_seconds",
+                    "When the last good scheduled backup began, or 0",
+                    succeeded_at,
+                ),
+                (
+                    "backup_failing",
+                    "1 if the last scheduled backup has failed",
+                    backups.error.is_some().into(),
+                ),
             ]);
         }
         for (name, help, value) in gauges {

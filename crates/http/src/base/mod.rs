@@ -2,7 +2,10 @@
 
 pub(crate) mod body;
 pub(crate) mod caller;
+pub(crate) mod certificate_expiry;
 pub(crate) mod client_address;
+pub(crate) mod cookies;
+pub(crate) mod dashboard_path;
 pub(crate) mod error;
 pub(crate) mod logging;
 pub(crate) mod metrics;

@@ -8,7 +8,7 @@ use axum::http::{
 };
 use tower_http::cors::{AllowHeaders, Any, CorsLayer};
 
-/// Browsers call other people's servers directly. No cookie is ever read, so any origin is safe.
+/// Browsers call other people's servers directly. The API reads no cookie, so any origin is safe.
 pub(super) fn layer() -> CorsLayer {
     CorsLayer::new()
         .allow_origin(Any)

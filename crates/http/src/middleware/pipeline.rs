@@ -5,6 +5,7 @@
 use std::{net::SocketAddr, sync::Arc, time::Instant};
 
 use axum::{
+    body::Body,
     extract::{ConnectInfo, Request},
     http::header::{ACCEPT_ENCODING, WWW_AUTHENTICATE},
     response::{IntoResponse, Response},
@@ -12,12 +13,15 @@ use axum::{
 use futures_util::FutureExt;
 use ipnet::IpNet;
 use precast_node::Node;
-use tower::ServiceBuilder;
+use tower::{ServiceBuilder, ServiceExt, service_fn};
 use tracing::{Instrument, Span};
 
 use super::{bearer, compression, cors, upload};
 use crate::{
-    base::{caller::Caller, client_address::ClientAddress, error::ApiResult, logging, metrics::Metrics},
+    base::{
+        caller::Caller, client_address::ClientAddress, dashboard_path::is_dashboard, error::ApiResult,
+        logging, metrics::Metrics,
+    },
     limits::{memory::MemoryLimiter, rate::RateLimiter},
     routing::{endpoint::Rules, routes::Routes},
     server::Service,
@@ -37,12 +41,18 @@ impl RequestPipeline {
     /// Puts CORS and compression around it.
     pub(crate) fn into_service(self) -> Service {
         let pipeline = Arc::new(self);
+        let dashboard = pipeline.clone();
         let service = ServiceBuilder::new()
             .map_response(compression::restore_status)
             .layer(cors::layer())
             .layer(compression::layer())
             .service_fn(move |request| pipeline.clone().answer(request).map(Ok));
-        Service::new(service)
+        let service = service.map_response(|response| response.map(Body::new));
+        // The dashboard's pages hold a secret beside users' text, so they are not compressed either (BREACH).
+        Service::new(service_fn(move |request: Request| match is_dashboard(request.uri().path()) {
+            true => dashboard.clone().answer(request).map(Ok).boxed().left_future(),
+            false => service.clone().oneshot(request).right_future(),
+        }))
     }
 
     async fn answer(self: Arc<Self>, request: Request) -> Response {
@@ -66,6 +76,7 @@ impl RequestPipeline {
         if let Some((method, uri)) = logged {
             tracing::debug!(client = %client.0, %method, path = ?uri.path(), status = response.status().as_u16(), "request");
         }
+        self.node.administration().count_request();
         self.metrics.count_request(rules.metrics_label, response.status(), began.elapsed());
         response.map(|body| self.memory.track_answer(client, body, may_be_compressed))
     }

@@ -16,7 +16,11 @@ use super::{
     request_body::BodyLimit,
     state::HandlerState,
 };
-use crate::base::{caller::Caller, error::ApiError};
+use crate::base::{
+    caller::Caller,
+    dashboard_path::{DASHBOARD_PATH, DASHBOARD_PREFIX},
+    error::ApiError,
+};
 
 /// All that the public listener serves.
 pub(crate) struct Routes {
@@ -102,6 +106,9 @@ impl RuleTable {
             }
         }
         table.by_prefix.push((page_prefix, Rules::new(page_prefix, CacheRule::NoHeaders)));
+        let dashboard = Rules { batch: BatchRule::Alone, ..Rules::new(DASHBOARD_PATH, CacheRule::NoHeaders) };
+        table.by_path.insert(DASHBOARD_PATH, dashboard);
+        table.by_prefix.push((DASHBOARD_PREFIX, dashboard));
         // A cache must not keep the 404 of an endpoint that an upgrade will add.
         table.by_prefix.push(("/api/", Rules::new(OTHER_LABEL, CacheRule::Revalidate)));
         table

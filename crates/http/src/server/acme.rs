@@ -5,7 +5,11 @@ use std::{sync::Arc, time::Duration};
 use async_trait::async_trait;
 use futures_util::StreamExt;
 use precast_node::{Error, Node};
-use rustls::{ClientConfig, RootCertStore, crypto::aws_lc_rs};
+use rustls::{
+    ClientConfig, RootCertStore,
+    crypto::aws_lc_rs,
+    pki_types::{CertificateDer, pem::PemObject},
+};
 use rustls_acme::{
     AccountCache, AcmeConfig, AcmeState, CertCache, EventError, EventOk,
     acme::LETS_ENCRYPT_PRODUCTION_DIRECTORY,
@@ -14,6 +18,7 @@ use tokio::sync::Mutex;
 use url::Url;
 
 use super::tls::{CHALLENGE_PROTOCOL, Tls};
+use crate::base::certificate_expiry::CertificateExpiry;
 
 /// The certificate authority to use, and the account with it.
 #[derive(Clone, Debug)]
@@ -36,12 +41,13 @@ impl Acme {
         let client = ClientConfig::builder_with_provider(aws_lc_rs::default_provider().into());
         let client = client.with_safe_default_protocol_versions().expect("the provider has them");
         let client = Arc::new(client.with_root_certificates(roots).with_no_client_auth());
+        let expiry = CertificateExpiry::default();
         let state = AcmeConfig::new_with_client_config([node.settings().domain.name()], client)
             .contact([format!("mailto:{}", self.contact)])
             .directory(self.directory.as_ref().map_or(LETS_ENCRYPT_PRODUCTION_DIRECTORY, Url::as_str))
-            .cache(StoreCache(node.clone()))
+            .cache(StoreCache(node.clone(), expiry.clone()))
             .state();
-        let tls = Tls::new(state.resolver(), Some(CHALLENGE_PROTOCOL));
+        let tls = Tls::new(state.resolver(), Some(CHALLENGE_PROTOCOL), expiry);
         let state = Arc::new(Mutex::new(state));
         node.tasks().spawn("certificate renewal", move || renew_certificate(state.clone()));
         tls
@@ -84,9 +90,13 @@ fn pause_after(earlier_failures: usize) -> Duration {
 }
 
 /// Keeps the keys in the store, so that a restored server does not have to ask again.
-struct StoreCache(Node);
+struct StoreCache(Node, CertificateExpiry);
 
 impl StoreCache {
+    fn note_expiry(&self, pem: &[u8]) {
+        CertificateDer::from_pem_slice(pem).iter().for_each(|certificate| self.1.record(certificate));
+    }
+
     async fn load(&self, what: &str, directory: &str) -> Result<Option<Vec<u8>>, Error> {
         let text = self.0.stored_settings().get(&format!("acme {what} {directory}")).await?;
         let Some(text) = text else { return Ok(None) };
@@ -111,10 +121,11 @@ impl CertCache for StoreCache {
     type EC = Error;
 
     async fn load_cert(&self, _: &[String], directory: &str) -> Result<Option<Vec<u8>>, Error> {
-        self.load("certificate", directory).await
+        Ok(self.load("certificate", directory).await?.inspect(|pem| self.note_expiry(pem)))
     }
 
     async fn store_cert(&self, _: &[String], directory: &str, certificate: &[u8]) -> Result<(), Error> {
+        self.note_expiry(certificate);
         self.store("certificate", directory, certificate).await
     }
 }

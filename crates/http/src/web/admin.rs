@@ -42,7 +42,14 @@ impl Admin {
 async fn render_metrics(State(admin): State<Arc<Admin>>) -> impl IntoResponse {
     let state = admin.node.monitoring().state().await;
     let state = state.inspect_err(|error| tracing::warn!(?error, "metrics lack the store's figures")).ok();
-    let text = admin.metrics.render(admin.connections.open_connections(), admin.memory.total_bytes(), state);
+    let backups =
+        if state.is_some() { admin.node.administration().backup_state().await.ok().flatten() } else { None };
+    let text = admin.metrics.render(
+        admin.connections.open_connections(),
+        admin.memory.total_bytes(),
+        state,
+        backups,
+    );
     ([(CONTENT_TYPE, metrics::MEDIA_TYPE)], text)
 }
 

@@ -1,7 +1,10 @@
-//! What is served outside the API: the explorer, the operator's texts, a web app, and the other listeners' routes.
+//! What is served outside the API: the explorer, the dashboard, the operator's texts, a web app, and the other listeners' routes.
 
 mod admin;
+mod dashboard;
 mod explorer;
+mod invitation;
+mod markup;
 mod site;
 mod web_app;
 
@@ -9,14 +12,28 @@ use std::path::PathBuf;
 
 pub(crate) use admin::Admin;
 use axum::{Router, http::Uri, response::Redirect};
+pub use dashboard::sign_in_link;
+pub use invitation::invitation_link;
 use precast_node::Node;
 pub use site::Text;
 
-use crate::{base::public_url::PublicUrl, routing::routes::Pages};
+use crate::{
+    base::{certificate_expiry::CertificateExpiry, public_url::PublicUrl},
+    routing::routes::Pages,
+};
 
 /// The pages of the public listener.
-pub(crate) fn pages(node: Node, public_url: PublicUrl, texts: &[Text], web_root: Option<PathBuf>) -> Pages {
-    let router = explorer::router(node, public_url).merge(site::router(texts, web_root));
+pub(crate) fn pages(
+    node: Node,
+    public_url: PublicUrl,
+    texts: &[Text],
+    web_root: Option<PathBuf>,
+    certificate_expiry: CertificateExpiry,
+) -> Pages {
+    let router = explorer::router(node.clone(), public_url.clone())
+        .merge(dashboard::router(node.clone(), public_url.clone(), certificate_expiry))
+        .merge(invitation::router(node, public_url, web_root.is_some()))
+        .merge(site::router(texts, web_root));
     Pages { router, counted_prefix: explorer::BROWSE_PATH }
 }
 

@@ -41,6 +41,11 @@ impl AccessControl {
         self.database.read_with(lookups, WithAccess(&self.caches, read)).await
     }
 
+    /// A view of the store as it is now, for a read that needs nothing from another host.
+    pub(crate) async fn view_now<'a>(&'a self, lookups: &'a mut Lookups) -> Result<AccessView<'a>> {
+        Ok(self.view(self.database.view_now(lookups).await?))
+    }
+
     /// How many decisions policies have refused since the start.
     pub(crate) fn refusals(&self) -> u64 {
         self.caches.refusals.load(Relaxed)

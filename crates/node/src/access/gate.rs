@@ -4,7 +4,7 @@
 use std::io::Write;
 
 use precast_policy::{Action, Verdict};
-use precast_protocol::Uri;
+use precast_protocol::{Uri, key};
 use precast_store::{Entry, Role, Status};
 
 use super::{
@@ -29,7 +29,18 @@ pub(crate) struct Readable {
 
 impl Gate<'_, '_> {
     /// Lets through what the requester may read, leaving each entry in its place.
-    pub(crate) async fn admit(&mut self, entries: Vec<Option<Entry>>) -> Result<Vec<Option<Readable>>> {
+    pub(crate) async fn admit(&mut self, mut entries: Vec<Option<Entry>>) -> Result<Vec<Option<Readable>>> {
+        if self.view.hidden().await?.is_some() {
+            Box::pin(self.drop_hidden(&mut entries, |_| false)).await?;
+        }
+        self.admit_by_policy(entries).await
+    }
+
+    /// As [`Self::admit`], but also what moderators have hidden.
+    pub(crate) async fn admit_by_policy(
+        &mut self,
+        entries: Vec<Option<Entry>>,
+    ) -> Result<Vec<Option<Readable>>> {
         let mut present: Vec<&Entry> = Vec::with_capacity(entries.len());
         present.extend(entries.iter().flatten());
         let mut verdicts =
@@ -47,10 +58,41 @@ impl Gate<'_, '_> {
     /// The policy that protected a deleted or forgotten document may be gone too, so such a one goes only to
     /// its author, its owner and the system account.
     pub(crate) async fn admit_logged(&mut self, entries: Vec<Entry>) -> Result<Vec<Option<Readable>>> {
+        self.admit_from_log(entries, |_| false).await
+    }
+
+    /// As [`Self::admit_logged`], but with the requester's own documents whatever hides or protects them.
+    pub(crate) async fn admit_exported(&mut self, entries: Vec<Entry>) -> Result<Vec<Option<Readable>>> {
         let requester = self.requester;
-        let sort = |entry: Entry| {
+        self.admit_from_log(entries, |entry| requester.is(&entry.author)).await
+    }
+
+    async fn drop_hidden(
+        &mut self,
+        entries: &mut [Option<Entry>],
+        is_spared: impl Fn(&Entry) -> bool,
+    ) -> Result<()> {
+        let Some(hidden) = self.view.hidden().await? else { return Ok(()) };
+        let mut verdicts =
+            hidden.test(self.view, &Vec::from_iter(entries.iter().flatten())).await?.into_iter();
+        for entry in entries {
+            entry.take_if(|entry| verdicts.next() == Some(true) && !is_spared(entry));
+        }
+        Ok(())
+    }
+
+    async fn admit_from_log(
+        &mut self,
+        entries: Vec<Entry>,
+        is_spared: impl Fn(&Entry) -> bool,
+    ) -> Result<Vec<Option<Readable>>> {
+        let (requester, mut entries) = (self.requester, Vec::from_iter(entries.into_iter().map(Some)));
+        self.drop_hidden(&mut entries, &is_spared).await?;
+        let sort = |entry: Option<Entry>| {
+            let Some(entry) = entry else { return (None, None) };
             let has_policy = matches!(entry.role, Role::Record(_) | Role::Association(_));
-            let is_entitled = !has_policy || requester.is_system() || requester.is(entry.owner());
+            let is_entitled =
+                !has_policy || is_spared(&entry) || requester.is_system() || requester.is(entry.owner());
             match (is_entitled, entry.is_held()) {
                 _ if entry.is_tombstone() => (None, None),
                 (false, true) => (None, Some(entry)),
@@ -62,7 +104,7 @@ impl Gate<'_, '_> {
             entries.into_iter().map(sort).unzip();
         Ok(entitled
             .into_iter()
-            .zip(self.admit(to_judge).await?)
+            .zip(self.admit_by_policy(to_judge).await?)
             .map(|(entitled, judged)| entitled.or(judged))
             .collect())
     }
@@ -76,7 +118,13 @@ impl Gate<'_, '_> {
         let case = |uri| Case { action: Action::RecordRead, uri, own: None, acted: ActedOn::BareKey };
         let cases: Vec<Case<'_>> = keys.iter().copied().map(case).collect();
         let verdicts = self.view.authorize(self.requester, &cases).await?;
-        Ok(verdicts.into_iter().map(|verdict| verdict == Verdict::Permitted).collect())
+        let hidden = self.view.hidden().await?;
+        let is_hidden = |key: &str| hidden.as_ref().is_some_and(|hidden| hidden.has_author(key::owner(key)));
+        Ok(keys
+            .iter()
+            .zip(verdicts)
+            .map(|(key, verdict)| verdict == Verdict::Permitted && !is_hidden(key))
+            .collect())
     }
 
     /// Gives each Reference its target, if that is held here and passes the gate itself (CIP-5 §3.3).

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use precast_protocol::{SignedDocument, Subkey, schema};
+use precast_protocol::{SignedDocument, Subkey};
 use precast_store::{Entry, Name, Status};
 
-use super::view::AccessView;
+use super::{subkey_records::is_revocation, view::AccessView};
 use crate::{
     base::{Error, Result},
     engine::{Home, debug_assert_not_on_writer, signed_document},
@@ -61,22 +61,4 @@ impl AccessView<'_> {
 pub(crate) fn verify_subkey_record(signed: &SignedDocument) -> Result<Subkey> {
     debug_assert_not_on_writer();
     Ok(Subkey::from_document(signed)?)
-}
-
-/// Whether it is an Enact Document or a revocation.
-pub(crate) fn is_subkey_record(entry: &Entry) -> bool {
-    own_schema(entry).is_some_and(is_about_subkey)
-}
-
-pub(crate) fn is_revocation(entry: &Entry) -> bool {
-    own_schema(entry) == Some(schema::REVOKED_SUBKEY)
-}
-
-pub(crate) fn is_about_subkey(schema: &str) -> bool {
-    [schema::SUBKEY, schema::REVOKED_SUBKEY].contains(&schema)
-}
-
-/// A Reference's entry has its target's schema instead.
-fn own_schema(entry: &Entry) -> Option<&str> {
-    entry.record().filter(|record| record.reference.is_none()).map(|_| entry.schema.as_str())
 }

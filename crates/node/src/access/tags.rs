@@ -15,7 +15,10 @@ pub(crate) const TAGS: Table<String> = Table::text(TableId::TAGS.0, "tags");
 pub const BLOCKED: &str = "_blocked";
 
 /// With a size as its value, it takes the place of the server's quota for one user's files.
-pub(crate) const FILE_QUOTA: &str = "mediaServerQuota";
+pub const FILE_QUOTA: &str = "mediaServerQuota";
+
+/// The same for one author's documents.
+pub const RECORD_QUOTA: &str = "_quota";
 
 impl AccessView<'_> {
     /// An entity as policies see it. Fails if it or its home server is blocked.
@@ -52,6 +55,10 @@ pub(crate) fn tag_key(tag: &str) -> &str {
     tag.split_once(':').map_or(tag, |(key, _)| key)
 }
 
-pub(crate) fn tag_value<'a>(tags: &'a str, key: &str) -> Option<&'a str> {
+fn tag_value<'a>(tags: &'a str, key: &str) -> Option<&'a str> {
     tags.split(',').find_map(|tag| tag.strip_prefix(key)?.strip_prefix(':'))
+}
+
+pub(crate) fn size_in_tag(tags: &str, key: &str) -> Option<u64> {
+    tag_value(tags, key)?.parse().ok().map(|bytesize::ByteSize(bytes)| bytes)
 }

@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 
 use super::{
     call_answers::CallAnswers,
+    hidden::{HiddenCache, HiddenCountsCache},
     stacks::{Layer, Levels, Stacks},
 };
 use crate::{
@@ -33,6 +34,8 @@ pub(super) struct AccessCaches {
     pub(super) subkeys: Cache<Cdid, Arc<Subkey>>,
     pub(super) layers: GenerationCache<Option<Arc<Layer>>>,
     pub(super) levels: GenerationCache<Levels>,
+    pub(super) hidden: HiddenCache,
+    pub(super) hidden_counts: HiddenCountsCache,
     /// How many decisions policies have refused.
     pub(super) refusals: AtomicU64,
 }
@@ -44,6 +47,8 @@ impl AccessCaches {
             subkeys: Cache::new(MAX_CACHED_KEYS),
             layers: GenerationCache::new(),
             levels: GenerationCache::new(),
+            hidden: HiddenCache::new(),
+            hidden_counts: HiddenCountsCache::new(),
             refusals: AtomicU64::new(0),
         }
     }

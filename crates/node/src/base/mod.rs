@@ -2,6 +2,7 @@
 
 mod clock;
 mod cursor;
+pub(crate) mod disk;
 mod error;
 mod generation_cache;
 mod in_progress;
@@ -21,8 +22,8 @@ pub(crate) use generation_cache::GenerationCache;
 pub(crate) use in_progress::InProgress;
 pub use rate_limiter::RateLimiter;
 pub use settings::{
-    Captcha, FileLocation, FileSettings, MediaSettings, PeerLimits, Rate, Registration, ServiceSettings,
-    Settings,
+    Captcha, FileLocation, FileSettings, MediaSettings, PeerLimits, Quotas, Rate, Registration,
+    ServiceSettings, Settings,
 };
 pub use tasks::Tasks;
 pub(crate) use this_server::ThisServer;

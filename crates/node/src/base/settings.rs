@@ -1,4 +1,4 @@
-use std::{fmt, path::PathBuf, str::FromStr};
+use std::{fmt, path::PathBuf, str::FromStr, time::Duration};
 
 use precast_protocol::Host;
 
@@ -15,6 +15,19 @@ pub struct Settings {
     pub peer_limits: Option<PeerLimits>,
     /// What it offers besides the protocol.
     pub services: ServiceSettings,
+    /// How much may be stored.
+    pub quotas: Quotas,
+}
+
+/// What keeps users from filling the disk. The default limits nothing.
+#[derive(Clone, Debug, Default)]
+pub struct Quotas {
+    /// For the documents of one resident, unless a tag says otherwise.
+    pub record_bytes: Option<u64>,
+    /// What is kept free on the disks of the store and the files.
+    pub disk_reserve_bytes: u64,
+    /// The folder that has the store, if it is on this machine.
+    pub store_folder: Option<PathBuf>,
 }
 
 /// What the official app needs besides the protocol. Each is off while it is `None`.
@@ -26,6 +39,8 @@ pub struct ServiceSettings {
     pub media: Option<MediaSettings>,
     /// A reCAPTCHA at sign-up.
     pub captcha: Option<Captcha>,
+    /// The time between scheduled backups.
+    pub backup_interval: Option<Duration>,
 }
 
 /// Where uploads go, and how large they may be.

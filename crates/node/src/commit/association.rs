@@ -35,6 +35,10 @@ pub(super) async fn decide(
     let (predecessor, duplicate, Some(target)) = (found.remove(2), found.remove(1), found.remove(0)) else {
         return Err(Error::NotFound(format!("associate: there is no record at {uri}")));
     };
+    // An import has the likes that came before the take-down.
+    if commit.route.is_live() && view.is_hidden(&target).await? {
+        return Err(Error::NotFound(format!("associate: there is no record at {uri}")));
+    }
     let case = Case {
         action: Action::AssociationCreate,
         uri,

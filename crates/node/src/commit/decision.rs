@@ -44,6 +44,7 @@ impl Decision {
         Plan {
             effects: self.effects,
             events: self.events,
+            visibility_changes: Vec::new(),
             output: self.remarks,
             is_preparatory: self.is_preparatory,
         }

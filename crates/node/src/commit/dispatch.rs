@@ -8,7 +8,10 @@ use super::{
     cleanup::finish_withdrawal_first,
     context::{Commit, CommitServices},
     decision::Decision,
-    delete, entity, record, remote_notices, restoration,
+    delete, entity,
+    hidden_writes::{silence_if_hidden, take_down_again},
+    quota::check_quota,
+    record, remote_notices, restoration,
     route::Route,
     subkey,
     submission::{Operation, Submission},
@@ -21,6 +24,33 @@ use crate::{
 };
 
 pub(super) async fn decide(
+    view: &mut AccessView<'_>,
+    services: &CommitServices,
+    submission: &Submission,
+    route: &Route,
+) -> Result<Decision> {
+    let mut decision = decide_document(view, services, submission, route).await?;
+    if decision.is_preparatory {
+        return Ok(decision);
+    }
+    if !route.is_operators_import() {
+        check_quota(view, submission, &decision.effects).await?;
+    }
+    if route.is_live() {
+        services.peer_limiter.charge(view, submission, &decision).await?;
+        if !silence_if_hidden(view, &mut decision).await? {
+            let notifications = notification_effects(view, &decision.effects).await?;
+            decision.effects.extend(notifications);
+        }
+    } else {
+        let takedowns = take_down_again(view, &decision.effects).await?;
+        decision.effects.extend(takedowns);
+        decision.events.clear();
+    }
+    Ok(decision)
+}
+
+async fn decide_document(
     view: &mut AccessView<'_>,
     services: &CommitServices,
     submission: &Submission,
@@ -51,7 +81,7 @@ pub(super) async fn decide(
         }
     }
     check_not_ahead("createdAt", document.created_at, view.now)?;
-    let mut decision = match &submission.operation {
+    let decision = match &submission.operation {
         // These two are exempt from the backdate window, and need no known author (CIP-10 §5.2).
         Operation::Entity(entity) => match finish_withdrawal_first(view, document.author.as_str()).await? {
             Some(step) => step,
@@ -63,19 +93,10 @@ pub(super) async fn decide(
         }
         _ => decide_authored(view, services, submission, route).await?,
     };
-    if decision.is_preparatory {
-        return Ok(decision);
-    }
     let has_versions = !matches!(submission.operation, Operation::Delete(_) | Operation::Association(_));
-    if submission.must_take_effect && has_versions && decision.effects.is_empty() {
+    if submission.must_take_effect && !decision.is_preparatory && has_versions && decision.effects.is_empty()
+    {
         return Err(Error::Outdated("createdAt: not later than that of the version that it would replace; sign it again with a later time".into()));
-    }
-    if route.is_live() {
-        services.peer_limiter.charge(view, submission, &decision).await?;
-        let notifications = notification_effects(view, &decision.effects).await?;
-        decision.effects.extend(notifications);
-    } else {
-        decision.events.clear();
     }
     Ok(decision)
 }

@@ -181,7 +181,7 @@ impl<'a> Removal<'a> {
 }
 
 /// The generated References to a document in these timelines.
-pub(super) async fn references_to(
+pub(crate) async fn references_to(
     view: &mut AccessView<'_>,
     href: &str,
     cdid: Cdid,

@@ -20,6 +20,10 @@ impl Route {
         matches!(self, Self::Import(importer) if importer.is_system() || importer.is(ccid))
     }
 
+    pub(super) fn is_operators_import(&self) -> bool {
+        matches!(self, Self::Import(importer) if importer.is_system())
+    }
+
     /// An importer's old server knows everyone who has written to it.
     pub(super) fn hint(&self) -> Option<&Host> {
         if let Self::Import(importer) = self { importer.hint() } else { None }

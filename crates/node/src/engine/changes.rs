@@ -102,7 +102,7 @@ pub(super) fn feed_effects(
     now: Time,
 ) -> Vec<Effect> {
     let (mut changes, mut events, mut effects) = (changes.iter(), events.into_iter(), Vec::new());
-    while changes.len() + events.len() > 0 {
+    while changes.len() + events.len() + namespaces.len() > 0 {
         let row = ChangeSet {
             at: now.unix_nanos(),
             documents: changes.by_ref().take(ITEMS_PER_ROW).map(Change::encode).collect(),

@@ -78,14 +78,17 @@ impl Database {
         Ok(self.store.snapshot().await?)
     }
 
+    pub(crate) async fn view_now<'a>(&'a self, lookups: &'a mut Lookups) -> Result<View<'a>> {
+        Ok(View::new(&self.server, self.snapshot().await?, self.now(), lookups))
+    }
+
     pub(crate) async fn read<R: Read>(&self, read: R) -> Result<R::Answer> {
         self.read_with(Lookups::new(&self.remote), read).await
     }
 
     pub(crate) async fn read_with<R: Read>(&self, mut lookups: Lookups, read: R) -> Result<R::Answer> {
         loop {
-            let snapshot = self.snapshot().await?;
-            let answer = read.run(View::new(&self.server, snapshot, self.now(), &mut lookups)).await;
+            let answer = read.run(self.view_now(&mut lookups).await?).await;
             if !lookups.fetch_missing().await {
                 return answer;
             }

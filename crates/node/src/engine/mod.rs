@@ -4,10 +4,12 @@
 //! [`JobHandler`].
 
 mod announcement;
+mod author_stats;
 mod change_feed;
 mod changes;
 mod database;
 mod deferred_checks;
+mod footprint;
 mod jobs;
 mod masked_snapshot;
 mod mutation;
@@ -24,12 +26,14 @@ mod wakeups;
 mod writer;
 
 pub(crate) use announcement::Announcement;
+pub(crate) use author_stats::{AUTHOR_STATS, AuthorStats, BY_JOINING, CountLog, WRITTEN_ELSEWHERE};
 pub use change_feed::ChangeFeed;
 pub(crate) use change_feed::RETENTION as FEED_RETENTION;
 pub use changes::{Change, ChangeSet};
 pub(crate) use changes::{last_position, namespace_id, row_fingerprint};
 pub(crate) use database::Database;
 pub(crate) use deferred_checks::debug_assert_not_on_writer;
+pub(crate) use footprint::footprint_changes;
 pub(crate) use jobs::{
     JOBS, Job, JobHandler, JobKey, JobKind, JobOutcome, JobTables, QueueState, start_scheduler,
 };

@@ -2,7 +2,7 @@
 
 use precast_store::Effect;
 
-use super::{announcement::Announcement, view::View};
+use super::{announcement::Announcement, retirements::Retirement, view::View};
 use crate::base::Result;
 
 /// Anything that writes. [`Database::write`](super::Database::write) runs it.
@@ -23,6 +23,8 @@ pub(crate) struct Plan<T = ()> {
     pub(crate) effects: Vec<Effect>,
     /// What realtime subscribers are told.
     pub(crate) events: Vec<Announcement>,
+    /// The records that stay as they are, and have become hidden or visible.
+    pub(crate) visibility_changes: Vec<Retirement>,
     pub(crate) output: T,
     /// The plan only clears the way, as a step of a pending removal does. Other writes get a turn, and then the mutation is decided again.
     pub(crate) is_preparatory: bool,

@@ -5,8 +5,8 @@
 
 use std::collections::BTreeSet;
 
-use precast_protocol::{Cdid, Time};
-use precast_store::{Entry, Name, Role, Snapshot, Status, Transaction};
+use precast_protocol::{Cdid, Time, key};
+use precast_store::{Entry, Name, Snapshot, Status, Transaction};
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -23,7 +23,7 @@ const ENTRIES_PER_READ: usize = 256;
 /// The position of a transaction in the change feed, and a number within that.
 pub(crate) type RetirementNumber = (u64, u32);
 
-/// A record that has lost its key. Its entry may be collected at once, so this has what a reader needs of it.
+/// A record that has lost its key, or has been hidden. Its entry may be collected at once, so this has what a reader needs of it.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Retirement {
@@ -35,6 +35,29 @@ pub(crate) struct Retirement {
     pub(crate) policy: Option<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) distributes: Vec<String>,
+    /// The opposite has happened: a record that was hidden shows again.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_back: bool,
+}
+
+impl Retirement {
+    /// `None` unless the entry is a record.
+    pub(crate) fn of(entry: &Entry, now: Time) -> Option<Self> {
+        let record = entry.record()?;
+        Some(Self {
+            at: now.unix_nanos(),
+            key: record.key.clone(),
+            cdid: entry.cdid.to_string(),
+            author: entry.author.clone(),
+            policy: record.policy.clone(),
+            distributes: record.distributes.clone(),
+            is_back: false,
+        })
+    }
+
+    pub(crate) fn reversed_if(self, is_back: bool) -> Self {
+        Self { is_back, ..self }
+    }
 }
 
 /// The first `limit` retirements in a namespace that come after a number.
@@ -68,35 +91,29 @@ pub(crate) async fn retirements_after(
 pub(super) async fn record(
     transaction: &mut dyn Transaction,
     retired: &[(Cdid, Status)],
+    visibility_changes: &[Retirement],
     now: Time,
 ) -> precast_store::Result<BTreeSet<u32>> {
     let mut namespaces = BTreeSet::new();
-    if retired.is_empty() {
+    if retired.is_empty() && visibility_changes.is_empty() {
         return Ok(namespaces);
     }
     let (position, mut index) = (last_position(&mut *transaction.snapshot()?).await? + 1, 0);
+    let mut put = |row: &Retirement| {
+        let (owner, number) = (key::owner(&row.key), (position, index));
+        namespaces.insert(namespace_id(owner));
+        index += 1;
+        RETIREMENTS.put(&row_key(owner, number), row)
+    };
     for retired in retired.chunks(ENTRIES_PER_READ) {
         let names = Vec::from_iter(retired.iter().map(|(cdid, _)| Name::Cdid(*cdid)));
-        let (entries, mut effects) = (transaction.snapshot()?.entries(&names).await?, Vec::new());
-        for (entry, (_, status)) in entries.into_iter().zip(retired) {
-            let Some(entry) = entry.filter(|entry| held_its_key(entry, *status)) else { continue };
-            let (key, cdid) = (row_key(entry.owner(), (position, index)), entry.cdid.to_string());
-            let namespace = namespace_id(entry.owner());
-            let Role::Record(record) = entry.role else { continue };
-            let row = Retirement {
-                at: now.unix_nanos(),
-                key: record.key,
-                cdid,
-                author: entry.author,
-                policy: record.policy,
-                distributes: record.distributes,
-            };
-            effects.push(RETIREMENTS.put(&key, &row));
-            namespaces.insert(namespace);
-            index += 1;
-        }
-        transaction.apply(&effects, now).await?;
+        let entries = transaction.snapshot()?.entries(&names).await?;
+        let rows = entries.iter().zip(retired).filter_map(|(entry, (_, status))| {
+            Retirement::of(entry.as_ref().filter(|entry| held_its_key(entry, *status))?, now)
+        });
+        transaction.apply(&Vec::from_iter(rows.map(|row| put(&row))), now).await?;
     }
+    transaction.apply(&Vec::from_iter(visibility_changes.iter().map(put)), now).await?;
     Ok(namespaces)
 }
 

@@ -7,9 +7,10 @@ use precast_store::{Effect, Status, TableId, Transaction};
 
 use super::{
     announcement::Announcement,
+    author_stats::stats_effects,
     changes::{Change, feed_effects, namespace_id},
     mutation::{Outcome, Plan},
-    retirements,
+    retirements::{self, Retirement},
     wakeups::Wakeups,
 };
 use crate::base::{Clock, ThisServer};
@@ -24,6 +25,7 @@ pub(super) struct OpenTransaction<'a> {
     pub(super) deadline: Instant,
     changes: Vec<Change>,
     retired: Vec<(Cdid, Status)>,
+    visibility_changes: Vec<Retirement>,
     namespaces: BTreeSet<u32>,
     events: Vec<Announcement>,
     written_rows: Vec<(TableId, String)>,
@@ -36,7 +38,7 @@ impl<'a> OpenTransaction<'a> {
         clock: &'a Clock,
         deadline: Instant,
     ) -> Self {
-        let (changes, retired, namespaces, events, written_rows) = Default::default();
+        let (changes, retired, visibility_changes, namespaces, events, written_rows) = Default::default();
         Self {
             transaction,
             server,
@@ -45,6 +47,7 @@ impl<'a> OpenTransaction<'a> {
             deadline,
             changes,
             retired,
+            visibility_changes,
             namespaces,
             events,
             written_rows,
@@ -58,8 +61,12 @@ impl<'a> OpenTransaction<'a> {
 
     /// `None` if the plan was preparatory.
     pub(super) async fn apply<T>(&mut self, plan: Plan<T>) -> precast_store::Result<Option<Outcome<T>>> {
-        let Plan { effects, events, output, is_preparatory } = plan;
+        let Plan { mut effects, events, visibility_changes, output, is_preparatory } = plan;
+        let stats =
+            stats_effects(&mut *self.transaction.snapshot()?, self.server, &effects, self.now).await?;
+        effects.extend(stats);
         self.transaction.apply(&effects, self.now).await?;
+        self.visibility_changes.extend(visibility_changes);
         self.events.extend(events);
         self.changes.extend(effects.iter().filter_map(Change::made_by));
         for effect in &effects {
@@ -78,7 +85,9 @@ impl<'a> OpenTransaction<'a> {
     /// Returns once it is on disk, and has then woken whatever waits for it.
     pub(super) async fn commit(mut self, wakeups: &Wakeups) -> precast_store::Result<()> {
         let now = self.clock.now();
-        self.namespaces.extend(retirements::record(&mut *self.transaction, &self.retired, now).await?);
+        let recorded =
+            retirements::record(&mut *self.transaction, &self.retired, &self.visibility_changes, now);
+        self.namespaces.extend(recorded.await?);
         if !wakeups.may_have_listeners() {
             self.events.clear();
         }

@@ -15,15 +15,18 @@ mod search;
 mod startup;
 mod takeover;
 
+pub(crate) use accounts::ErasureWorker;
 pub use accounts::{Accounts, Invite, User, invite};
 pub use changes::{Changes, ChangesPage, ChangesRequest, Waiter};
 pub use check::{CheckStage, Checker, Findings};
 pub use files::{
-    ByteStream, File, FileCursor, FileInventory, FilePage, Files, NewFile, UPLOAD_URL_LIFETIME, Usage,
+    ByteStream, File, FileCursor, FileInventory, FilePage, Files, FolderArchive, NewFile,
+    UPLOAD_URL_LIFETIME, Usage,
 };
 pub(crate) use gc::GarbageCollector;
 pub use media::{MAX_PICTURE_BYTES, Picture, Pictures, Resize, Summaries, Summary};
-pub use moderation::{Reports, Tags};
+pub(crate) use moderation::SweepWorker;
+pub use moderation::{ReportDetails, ReportedDocument, Reports, Tags, Takedown, Takedowns};
 pub use monitoring::{Monitoring, State};
 pub use peers::{GivenUp, PeerReport, Peers};
 pub use push::{Device, PushSubscriptions};

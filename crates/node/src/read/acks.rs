@@ -14,7 +14,7 @@ use super::{
 use crate::{
     access::{AccessRead, AccessView, Requester},
     base::Result,
-    engine::{Home, Read, View},
+    engine::{Home, View},
     remote::{AckList, AckWindow},
 };
 
@@ -48,7 +48,7 @@ impl Reader {
 
     /// How many acks there are of each schema.
     pub async fn ack_counts(&self, which: &Acks) -> Result<Counts> {
-        self.database.read(AckCounts(which)).await
+        self.access.read(AckCounts(which)).await
     }
 }
 
@@ -91,17 +91,17 @@ impl AccessRead for AckPage<'_> {
 
 struct AckCounts<'a>(&'a Acks);
 
-impl Read for AckCounts<'_> {
+impl AccessRead for AckCounts<'_> {
     type Answer = Counts;
 
-    async fn run(&self, mut view: View<'_>) -> Result<Counts> {
+    async fn run(&self, view: &mut AccessView<'_>) -> Result<Counts> {
         let Self(which) = self;
-        if let Some((peer, list)) = which.elsewhere(&mut view).await?
+        if let Some((peer, list)) = which.elsewhere(view).await?
             && let Some(counts) = view.lookups.foreign_ack_counts(peer, list)
         {
             return Ok((*counts).clone());
         }
-        let groups = view.snapshot.counts(Set::Acks(which.side, &which.ccid)).await?;
+        let groups = view.visible_counts(Set::Acks(which.side, &which.ccid)).await?;
         let wanted = groups
             .into_iter()
             .filter(|group| which.schema.as_ref().is_none_or(|schema| *schema == group.schema));

@@ -102,7 +102,7 @@ impl AccessRead for Counting<'_> {
 
 impl Counting<'_> {
     async fn readable_groups(&self, view: &mut AccessView<'_>) -> Result<Vec<Count>> {
-        let groups = view.snapshot.counts(Set::Associations(self.target, None)).await?;
+        let groups = view.visible_counts(Set::Associations(self.target, None)).await?;
         if groups.is_empty() {
             return Ok(groups);
         }

@@ -5,11 +5,14 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
-use precast_protocol::{FeedEntry, Order, Time};
+use precast_protocol::{Cdid, FeedEntry, Order, Time};
 use precast_store::{Entry, Filter, KeyListing, Listing, Name, Position, Set};
 
 use super::reader::Reader;
-use crate::base::{Error, Result};
+use crate::{
+    base::{Error, Result},
+    remote::Lookups,
+};
 
 /// The span of one chunk, as on the Go reference server.
 pub const CHUNK_SECONDS: i64 = 600;
@@ -47,8 +50,9 @@ fn start_of(chunk: i64) -> Time {
 impl Reader {
     /// The chunk of a feed's oldest entry, or `None` if it has none. Fails if the key does not exist.
     pub async fn first_chunk(&self, timeline: &str) -> Result<Option<i64>> {
-        let mut snapshot = self.database.snapshot().await?;
-        let oldest = snapshot.list(&Listing::first(Set::Children(timeline), Order::Asc, 1)).await?;
+        let mut lookups = Lookups::new(&self.database.remote);
+        let mut view = self.access.view_now(&mut lookups).await?;
+        let oldest = view.list_visible(&Listing::first(Set::Children(timeline), Order::Asc, 1)).await?;
         let any_key = KeyListing {
             parent: timeline,
             filter: Filter::default(),
@@ -58,8 +62,8 @@ impl Reader {
             limit: 1,
         };
         if oldest.is_empty()
-            && snapshot.entry(Name::Record(timeline)).await?.is_none()
-            && snapshot.list_keys(&any_key).await?.is_empty()
+            && view.snapshot.entry(Name::Record(timeline)).await?.is_none()
+            && view.snapshot.list_keys(&any_key).await?.is_empty()
         {
             return Err(Error::NotFound(format!("this server holds nothing at {timeline}")));
         }
@@ -68,7 +72,9 @@ impl Reader {
 
     /// The latest chunk up to `chunk` that has an entry (§4.1).
     pub async fn latest_chunk(&self, timeline: &str, chunk: i64) -> Result<i64> {
-        let newest = self.database.snapshot().await?.list(&up_to(timeline, chunk, 1)).await?;
+        let mut lookups = Lookups::new(&self.database.remote);
+        let mut view = self.access.view_now(&mut lookups).await?;
+        let newest = view.list_visible(&up_to(timeline, chunk, 1)).await?;
         newest
             .first()
             .map(chunk_of)
@@ -77,21 +83,22 @@ impl Reader {
 
     /// The entries of one chunk, newest first, filled up with those before it (§4.2).
     pub async fn chunk(&self, timeline: &str, chunk: i64) -> Result<Vec<FeedEntry>> {
-        let mut snapshot = self.database.snapshot().await?;
+        let mut lookups = Lookups::new(&self.database.remote);
+        let mut view = self.access.view_now(&mut lookups).await?;
         let mut feed = Vec::new();
         let mut next = Some(Listing {
             since: Position::first_at(start_of(chunk)),
             ..up_to(timeline, chunk, ENTRIES_PER_READ)
         });
         while let Some(listing) = next.filter(|_| feed.len() < MAX_ENTRIES_PER_CHUNK) {
-            let entries = snapshot.list(&listing).await?;
+            let entries = view.list_visible(&listing).await?;
             feed.extend(entries.iter().map(|entry| FeedEntry::new(feed_identity(entry), entry.effective_at)));
             next = listing.after(&entries);
             tokio::task::consume_budget().await;
         }
         if feed.len() < MIN_ENTRIES_PER_BODY {
-            let older = snapshot
-                .list(&up_to(timeline, chunk.saturating_sub(1), MIN_ENTRIES_PER_BODY - feed.len()))
+            let older = view
+                .list_visible(&up_to(timeline, chunk.saturating_sub(1), MIN_ENTRIES_PER_BODY - feed.len()))
                 .await?;
             feed.extend(older.iter().map(|entry| FeedEntry::new(feed_identity(entry), entry.effective_at)));
         }
@@ -100,19 +107,30 @@ impl Reader {
 
     /// The entries that have left a feed lately, and have not come back (§7.1).
     pub async fn removed(&self, timeline: &str) -> Result<BTreeSet<String>> {
-        let mut snapshot = self.database.snapshot().await?;
+        let mut lookups = Lookups::new(&self.database.remote);
+        let mut view = self.access.view_now(&mut lookups).await?;
         let since = Position::first_at(self.database.now() - REMOVED_LISTED_FOR);
-        let removed = snapshot
+        let removed = view
+            .snapshot
             .list(&Listing { since, ..Listing::first(Set::Removed(timeline), Order::Desc, MAX_REMOVED) })
             .await?;
         let names: Vec<Name<'_>> =
             removed.iter().filter_map(Entry::record).map(|record| Name::Record(&record.key)).collect();
-        let successors = snapshot.entries(&names).await?;
-        Ok(removed
-            .iter()
-            .zip(successors)
-            .filter(|(_, successor)| successor.is_none())
-            .map(|(entry, _)| feed_identity(entry))
-            .collect())
+        let successors = view.snapshot.entries(&names).await?;
+        let gone = removed.iter().zip(successors).filter(|(_, successor)| successor.is_none());
+        let mut hrefs = BTreeSet::from_iter(gone.map(|(entry, _)| feed_identity(entry)));
+        let hidden = view.hidden().await?;
+        for (href, _) in
+            hidden.iter().flat_map(|it| it.taken_out_of(timeline)).filter(|(_, at)| *at >= since.time)
+        {
+            let row =
+                view.snapshot.entry(Name::Record(&format!("{timeline}/{}", Cdid::hash_based(href)))).await?;
+            if let Some(row) = row
+                && view.is_hidden(&row).await?
+            {
+                hrefs.insert(href.clone());
+            }
+        }
+        Ok(hrefs)
     }
 }

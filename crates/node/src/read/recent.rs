@@ -2,6 +2,7 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashSet},
+    sync::Arc,
     time::Duration,
 };
 
@@ -12,7 +13,7 @@ use tokio::time::Instant;
 
 use super::{chunkline::feed_identity, reader::Reader};
 use crate::{
-    access::{AccessRead, AccessView},
+    access::{AccessRead, AccessView, Hidden},
     base::{CLOCK_LEEWAY, Error, Result},
     engine::Home,
     remote::{FeedRange, Lookups},
@@ -42,7 +43,7 @@ impl Reader {
         limit: usize,
     ) -> Result<Vec<FeedEntry>> {
         let deadline = Instant::now() + MAX_WAIT;
-        let (local, by_peer) = self
+        let (local, by_peer, hidden) = self
             .access
             .read_with(Lookups::within(&self.database.remote, MAX_WAIT_FOR_HINTS), Homes(timelines))
             .await?;
@@ -59,7 +60,13 @@ impl Reader {
             let timelines = &timelines[..timelines.len().min(MAX_TIMELINES_PER_PEER)];
             reads.push(self.database.remote.read_feeds(peer, timelines, range, deadline));
         }
-        let from_peers = join_all(reads).await.into_iter().flatten();
+        let is_hidden = |time: Time, href: &str| {
+            hidden
+                .as_ref()
+                .is_some_and(|hidden| hidden.has_row(href, time) || hidden.has_author(key::owner(href)))
+        };
+        let from_peers =
+            join_all(reads).await.into_iter().flatten().filter(|(time, href, _)| !is_hidden(*time, href));
         rows.extend(from_peers.map(|(time, href, source)| (time, href, source.to_owned())));
         rows.sort_by_key(|(time, ..)| std::cmp::Reverse(*time));
 
@@ -78,7 +85,8 @@ impl Reader {
         timelines: &[String],
         FeedRange { since, until, limit }: FeedRange,
     ) -> Result<Vec<Row>> {
-        let mut snapshot = self.database.snapshot().await?;
+        let mut lookups = Lookups::new(&self.database.remote);
+        let mut view = self.access.view_now(&mut lookups).await?;
         let mut next = Some(Listing {
             since: Position::first_at(since),
             until: Position::last_at(until),
@@ -86,7 +94,7 @@ impl Reader {
         });
         let (mut feed, mut seen) = (Vec::with_capacity(limit), HashSet::new());
         while let Some(listing) = next.filter(|_| feed.len() < limit) {
-            let entries = snapshot.list(&listing).await?;
+            let entries = view.list_visible(&listing).await?;
             for entry in
                 entries.iter().filter(|entry| seen.insert(feed_identity(entry))).take(limit - feed.len())
             {
@@ -105,8 +113,8 @@ impl Reader {
 struct Homes<'a>(&'a [Uri]);
 
 impl AccessRead for Homes<'_> {
-    /// The timelines that are here, and those of each peer.
-    type Answer = (Vec<String>, BTreeMap<Host, Vec<String>>);
+    /// The timelines that are here, those of each peer, and what is to be left out of those.
+    type Answer = (Vec<String>, BTreeMap<Host, Vec<String>>, Option<Arc<Hidden>>);
 
     async fn run(&self, view: &mut AccessView<'_>) -> Result<Self::Answer> {
         let keys: Vec<String> = self.0.iter().map(|uri| uri.without_hint().to_string()).collect();
@@ -120,11 +128,13 @@ impl AccessRead for Homes<'_> {
                 _ => {}
             }
         }
+        let hidden = view.hidden().await?;
         for peer in Vec::from_iter(by_peer.keys().cloned()) {
-            if Error::tolerate(view.check_allowed(peer.as_str()).await)?.is_err() {
+            let is_blocked = Error::tolerate(view.check_allowed(peer.as_str()).await)?.is_err();
+            if is_blocked || hidden.as_ref().is_some_and(|hidden| hidden.has_server(peer.as_str())) {
                 by_peer.remove(&peer);
             }
         }
-        Ok((local, by_peer))
+        Ok((local, by_peer, hidden))
     }
 }

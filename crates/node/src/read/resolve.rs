@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use precast_protocol::{Cdid, Discovery, Owner, Resource, Uri};
-use precast_store::Status;
+use precast_store::{Entry, Status};
 
 use super::reader::Reader;
 use crate::{
@@ -84,7 +84,17 @@ impl AccessRead for Resolve<'_> {
                 }
             }
         }
-        let Some(entry) = view.held(std::slice::from_ref(&uri)).await?.remove(0) else {
+        let mut entry = view.held(std::slice::from_ref(&uri)).await?.remove(0);
+        // On a 404 their client would write a default in its place, without its policy.
+        let is_own = |entry: &Entry| {
+            entry.record().is_some() && (requester.is(&entry.author) || requester.is(entry.owner()))
+        };
+        if let Some(found) = entry.as_ref().filter(|entry| !is_own(entry))
+            && view.is_hidden(found).await?
+        {
+            entry = None;
+        }
+        let Some(entry) = entry else {
             let advice = match view.home(&uri.owner.to_string(), None).await? {
                 Home::Peer(peer) => format!("; ask {peer}"),
                 _ => String::new(),
@@ -92,7 +102,8 @@ impl AccessRead for Resolve<'_> {
             return Err(Error::NotFound(format!("this server holds nothing at {uri}{advice}")));
         };
         // The check comes before a Reference's redirect, which would give its target away.
-        let Some(document) = (Gate { view, requester }).admit_one(entry).await? else {
+        let Some(document) = (Gate { view, requester }).admit_by_policy(vec![Some(entry)]).await?.remove(0)
+        else {
             return Err(Error::Refused(format!("policy refuses record:read on {uri}")));
         };
         let json = document.to_json();

@@ -82,9 +82,9 @@ impl Call {
             .holding("\"status\":200", commits.len())
     }
 
-    pub(crate) fn with_token(mut self, token: &str) -> Self {
+    pub(crate) fn with_header(mut self, name: &str, value: &str) -> Self {
         let headers = memchr::memchr(b'\n', &self.request).map_or(0, |line_end| line_end + 1);
-        self.request.splice(headers..headers, format!("Authorization: Bearer {token}\r\n").bytes());
+        self.request.splice(headers..headers, format!("{name}: {value}\r\n").bytes());
         self
     }
 

@@ -74,7 +74,8 @@ pub(crate) async fn serving(stage: &Stage, table: &mut Table) -> Result<()> {
 impl Uploader {
     /// Gives the path of the file's URL.
     async fn upload(&mut self, mime: &str, bytes: &[u8]) -> Result<String> {
-        let call = Call::post("/api/v2/storage/files", mime, bytes).with_token(&self.token);
+        let call = Call::post("/api/v2/storage/files", mime, bytes)
+            .with_header("Authorization", &format!("Bearer {}", self.token));
         let answer: Value = serde_json::from_slice(&self.connection.send(&call).await?)?;
         ensure!(answer["content"]["size"] == bytes.len(), "{answer}");
         Ok(url::Url::parse(answer["content"]["url"].as_str().context("no url")?)?.path().into())

@@ -6,6 +6,7 @@ mod chart;
 #[path = "../../tests/it/harness/cluster.rs"]
 mod cluster;
 mod cores;
+mod dashboard;
 mod data;
 mod files;
 mod floor;
@@ -28,7 +29,10 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::{Parser, ValueEnum};
 
-use crate::{stage::Stage, table::Table};
+use crate::{
+    stage::{Instances, Stage},
+    table::Table,
+};
 
 /// Sets up precast and its yardsticks, measures them, and prints a table.
 #[derive(Parser)]
@@ -65,6 +69,7 @@ enum Group {
     Postgres,
     Commits,
     Memory,
+    Dashboard,
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -73,7 +78,12 @@ async fn main() -> Result<()> {
     if options.floor {
         return floor::serve().await;
     }
-    let mut stage = Stage::set_up(options.quick, options.keep).await?;
+    let instances = Instances::set_up(options.quick, options.keep).await?;
+    // It has no use for the baseline, whose data takes minutes to copy.
+    if options.only == [Group::Dashboard] {
+        return dashboard::pages(&instances.small, &instances.large, &mut Table::start()).await;
+    }
+    let mut stage = Stage::set_up(instances).await?;
     let mut table = Table::start();
     for group in
         Group::value_variants().iter().filter(|it| options.only.is_empty() || options.only.contains(it))
@@ -93,6 +103,7 @@ async fn main() -> Result<()> {
             Group::Files => files::serving(&stage, &mut table).await?,
             Group::Postgres => postgres::pages(&stage, &mut table).await?,
             Group::Commits => writes::commits(&stage, &mut table).await?,
+            Group::Dashboard => dashboard::pages(&stage.small, &stage.large, &mut table).await?,
             Group::Memory => memory::footprint(&mut stage, &mut table).await?,
         }
     }

@@ -57,7 +57,15 @@ pub(crate) struct Filled {
     pub(crate) kib_per_row: f64,
 }
 
-impl Stage {
+/// precast's side of a [`Stage`].
+pub(crate) struct Instances {
+    pub(crate) large: Instance,
+    pub(crate) small: Instance,
+    folder: PathBuf,
+    throw_away: TempDir,
+}
+
+impl Instances {
     pub(crate) async fn set_up(is_quick: bool, keep: Option<PathBuf>) -> Result<Self> {
         // Not the system's temporary folder, which may be in memory and would make every commit durable for free.
         let throw_away = tempfile::Builder::new()
@@ -68,7 +76,14 @@ impl Stage {
         fs::create_dir_all(&folder)?;
         let small = Instance::set_up(folder.join(format!("precast-{}", owners / 10)), owners / 10).await?;
         let large = Instance::set_up(folder.join(format!("precast-{owners}")), owners).await?;
-        let baseline = Baseline::set_up(&folder.join(format!("baseline-{owners}")), &large).await?;
+        Ok(Self { large, small, folder, throw_away })
+    }
+}
+
+impl Stage {
+    pub(crate) async fn set_up(Instances { large, small, folder, throw_away }: Instances) -> Result<Self> {
+        let baseline =
+            Baseline::set_up(&folder.join(format!("baseline-{}", large.data.owners.len())), &large).await?;
         let floor =
             Cores::Server.host(|| Server::start(Command::new(std::env::current_exe()?).arg("--floor")))?;
         Ok(Self { large, small, baseline, floor, throw_away })
@@ -100,7 +115,14 @@ impl Instance {
     }
 
     pub(crate) fn system_token(&self) -> Result<String> {
-        Ok(String::from_utf8(precast("token", &self.folder).output()?.stdout)?.trim().into())
+        self.command(&["token"])
+    }
+
+    /// Runs one of the operator's commands, and gives what it prints.
+    pub(crate) fn command(&self, arguments: &[&str]) -> Result<String> {
+        let output = precast(arguments[0], &self.folder).args(&arguments[1..]).output()?;
+        ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        Ok(String::from_utf8(output.stdout)?.trim().into())
     }
 
     pub(crate) async fn load(&self, clients: usize, calls: Calls) -> Result<Load> {
@@ -161,7 +183,7 @@ pub(crate) fn serve(folder: &Path) -> Result<Server> {
 
 /// The rate limiter runs, with a limit that is never reached.
 fn serving(folder: &Path) -> Command {
-    let flags = "--offline --listen=127.0.0.1:0 --registration=open --rate-limit=100000000 --rate-limit-burst=100000000";
+    let flags = "--offline --listen=127.0.0.1:0 --registration=open --rate-limit=100000000 --rate-limit-burst=100000000 --record-quota=1TB";
     let mut command = precast("serve", folder);
     command.args(["--domain", DOMAIN]).args(flags.split(' '));
     command

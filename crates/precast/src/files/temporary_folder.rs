@@ -3,12 +3,13 @@
 use std::{
     fs::{self, File},
     io,
+    os::unix::fs::PermissionsExt,
     path::Path,
 };
 
 use tempfile::TempDir;
 
-const PREFIX: &str = "precast-cache-";
+const PREFIX: &str = "precast-temporary-";
 
 pub(crate) struct TemporaryFolder {
     folder: TempDir,
@@ -25,7 +26,7 @@ impl TemporaryFolder {
         self.folder.path()
     }
 
-    fn new_in(parent: &Path) -> io::Result<Self> {
+    pub(crate) fn new_in(parent: &Path) -> io::Result<Self> {
         for entry in fs::read_dir(parent)?.flatten() {
             let is_ours = entry.file_name().to_string_lossy().starts_with(PREFIX)
                 && entry.file_type().is_ok_and(|kind| kind.is_dir());
@@ -34,7 +35,10 @@ impl TemporaryFolder {
                 _ = fs::remove_dir_all(entry.path());
             }
         }
-        let folder = tempfile::Builder::new().prefix(PREFIX).tempdir_in(parent)?;
+        let folder = tempfile::Builder::new()
+            .prefix(PREFIX)
+            .permissions(fs::Permissions::from_mode(0o700))
+            .tempdir_in(parent)?;
         let lock = File::open(folder.path())?;
         lock.lock()?;
         Ok(Self { folder, _lock: lock })
@@ -49,7 +53,7 @@ mod tests {
     fn only_folders_of_ours_that_nobody_holds_are_removed() {
         let parent = tempfile::tempdir().unwrap();
         let in_use = TemporaryFolder::new_in(parent.path()).unwrap();
-        let [left, other] = ["precast-cache-left", "precast-other"].map(|name| parent.path().join(name));
+        let [left, other] = ["precast-temporary-left", "precast-other"].map(|name| parent.path().join(name));
         for folder in [&left, &other] {
             fs::create_dir_all(folder.join("cache")).unwrap();
         }

@@ -1,5 +1,7 @@
 //! A server's settings, from flags, variables and a file, and the storage that they name.
 
+pub(crate) mod backups;
+mod location;
 mod meta;
 mod server;
 pub(crate) mod services;
@@ -7,4 +9,5 @@ mod site;
 pub(crate) mod storage;
 pub(crate) mod values;
 
-pub(crate) use server::{Location, Settings, is_setting, local_url};
+pub(crate) use location::{Location, is_setting};
+pub(crate) use server::{Settings, local_url};

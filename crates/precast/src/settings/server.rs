@@ -8,7 +8,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, ensure};
-use clap::{Arg, Args, Command, builder::BoolishValueParser};
+use clap::{Arg, Args, builder::BoolishValueParser};
 use precast_http::{Acme, RateLimit, Tls};
 use precast_node::{FileLocation, Outbound, PeerLimits, Rate, Registration};
 use precast_protocol::{Host, batch::MAX_PARTS};
@@ -21,32 +21,12 @@ use super::{
     storage::Storage,
     values::{BaseUrl, Email, FilePlace, Layer, LogFormat, NameServer, Range, Route, Size, Text},
 };
-use crate::files::text_file;
 
 const DEFAULT_LAYER: &str = "concrnt-mainnet";
 
 /// Real programs drop data on a 429, so these are far above honest use: sixteen full batches at once.
 const DEFAULT_REQUESTS_PER_SECOND: NonZeroU32 = NonZeroU32::new(2000).unwrap();
 const DEFAULT_BURST: NonZeroU32 = NonZeroU32::new(16 * MAX_PARTS as u32).unwrap();
-
-/// Where a server's files are. Every command of the operator's takes these.
-#[derive(Args, Debug)]
-pub(crate) struct Location {
-    /// The folder for the store and the server key [default: precast-data]
-    #[arg(long, global = true, env = "PRECAST_DATA", value_name = "DIR")]
-    data: Option<PathBuf>,
-    /// Keep the store and the server key in this PostgreSQL database instead, which replicas can share
-    #[arg(long, global = true, env = "PRECAST_DATABASE", hide_env_values = true, value_name = "URL")]
-    database: Option<String>,
-
-    /// Keep users' files in this folder, or in s3://bucket/prefix [default: files, in the data folder]
-    #[arg(long, global = true, env = "PRECAST_FILES", hide_env_values = true, value_name = "PLACE")]
-    files: Option<Text<FilePlace>>,
-
-    /// A TOML file of settings, whose keys are the names of the flags of `serve`
-    #[arg(long, global = true, env = "PRECAST_CONFIG", value_name = "FILE")]
-    config: Option<PathBuf>,
-}
 
 /// Lets a switch be given bare, or as `--name=false` to overrule the file.
 fn switch(flag: Arg) -> Arg {
@@ -62,30 +42,30 @@ fn switch(flag: Arg) -> Arg {
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub(crate) struct Settings {
     #[arg(skip)]
-    data: Option<PathBuf>,
+    pub(super) data: Option<PathBuf>,
     #[arg(skip)]
-    database: Option<String>,
+    pub(super) database: Option<String>,
     #[arg(skip)]
-    files: Option<Text<FilePlace>>,
+    pub(super) files: Option<Text<FilePlace>>,
 
     /// The address to listen on [default: 127.0.0.1:8000, or with TLS port 443 of every address]
     #[arg(long, env = "PRECAST_LISTEN", value_name = "ADDR")]
     pub(crate) listen: Option<String>,
     /// Serve https with a certificate from Let's Encrypt, whose terms you so accept, and give it this address
     #[arg(long, env = "PRECAST_ACME", value_name = "EMAIL")]
-    acme: Option<Text<Email>>,
+    pub(super) acme: Option<Text<Email>>,
     /// The ACME directory of another certificate authority
     #[arg(long, env = "PRECAST_ACME_DIRECTORY", value_name = "URL")]
     #[serde(alias = "acme_directory")]
-    acme_directory: Option<Text<BaseUrl>>,
+    pub(super) acme_directory: Option<Text<BaseUrl>>,
     /// Serve https with this PEM certificate chain
     #[arg(long, env = "PRECAST_TLS_CERT", value_name = "FILE")]
     #[serde(alias = "tls_cert")]
-    tls_cert: Option<PathBuf>,
+    pub(super) tls_cert: Option<PathBuf>,
     /// The PEM key of --tls-cert
     #[arg(long, env = "PRECAST_TLS_KEY", value_name = "FILE")]
     #[serde(alias = "tls_key")]
-    tls_key: Option<PathBuf>,
+    pub(super) tls_key: Option<PathBuf>,
     /// Redirect plain HTTP on this address to https [default: port 80, with TLS and without --listen]
     #[arg(long, env = "PRECAST_REDIRECT_LISTEN", value_name = "ADDR")]
     #[serde(alias = "redirect_listen")]
@@ -101,71 +81,71 @@ pub(crate) struct Settings {
 
     /// The server's name in URIs. It is fixed by the first start [default: localhost]
     #[arg(long, env = "PRECAST_DOMAIN", value_name = "NAME")]
-    domain: Option<Text<Host>>,
+    pub(super) domain: Option<Text<Host>>,
     /// Who may sign up: open, invite or close [default: invite]
     #[arg(long, env = "PRECAST_REGISTRATION", value_name = "MODE")]
-    registration: Option<Text<Registration>>,
+    pub(super) registration: Option<Text<Registration>>,
     /// Send calls for HOST to URL instead. May be repeated
     #[arg(long, env = "PRECAST_ROUTE", value_name = "HOST=URL", value_delimiter = ',')]
-    route: Vec<Text<Route>>,
+    pub(super) route: Vec<Text<Route>>,
     /// Call and look up no other host, except through --route
     #[arg(long, env = "PRECAST_OFFLINE")]
-    offline: Option<bool>,
+    pub(super) offline: Option<bool>,
     /// The DNS server to ask about aliases, even when offline [default: the system's]
     #[arg(long, env = "PRECAST_DNS", value_name = "ADDR")]
-    dns: Option<Text<NameServer>>,
+    pub(super) dns: Option<Text<NameServer>>,
 
     /// Turn rate limits off
     #[arg(long, env = "PRECAST_NO_RATE_LIMIT")]
     #[serde(alias = "no_rate_limit")]
-    no_rate_limit: Option<bool>,
+    pub(super) no_rate_limit: Option<bool>,
     /// Serve sample documents from a throw-away folder, offline and with open registration
     #[arg(long, env = "PRECAST_DEMO")]
-    demo: Option<bool>,
+    pub(super) demo: Option<bool>,
     /// The network to belong to. It is fixed by the first start [default: concrnt-mainnet]
     #[arg(long, env = "PRECAST_LAYER", value_name = "NAME")]
-    layer: Option<Text<Layer>>,
+    pub(super) layer: Option<Text<Layer>>,
     /// Where clients reach this server [default: https://DOMAIN, or the listening address for localhost]
     #[arg(long, env = "PRECAST_PUBLIC_URL", value_name = "URL")]
     #[serde(alias = "public_url")]
-    public_url: Option<Text<BaseUrl>>,
+    pub(super) public_url: Option<Text<BaseUrl>>,
     /// A built single-page web app to serve at /
     #[arg(long, env = "PRECAST_WEB_ROOT", value_name = "DIR")]
     #[serde(alias = "web_root")]
-    web_root: Option<PathBuf>,
+    pub(super) web_root: Option<PathBuf>,
     /// A folder with your own tos.txt, code-of-conduct.txt, register-template.json or robots.txt
     #[arg(long, env = "PRECAST_TEXTS", value_name = "DIR")]
-    texts: Option<PathBuf>,
+    pub(super) texts: Option<PathBuf>,
     /// What discovery says about the server, such as {"nickname": "Ours"}
     #[arg(long, env = "PRECAST_META", value_name = "JSON", value_parser = |text: &str| serde_json::from_str::<Meta>(text))]
     #[serde(deserialize_with = "meta::from_toml")]
-    meta: Option<Meta>,
+    pub(super) meta: Option<Meta>,
     /// Believe X-Forwarded-For from this address or range. May be repeated
     #[arg(long, env = "PRECAST_TRUSTED_PROXY", value_name = "RANGE", value_delimiter = ',')]
     #[serde(alias = "trusted_proxy")]
-    trusted_proxy: Vec<Text<Range>>,
+    pub(super) trusted_proxy: Vec<Text<Range>>,
     /// Requests a second from one address [default: 2000]
     #[arg(long, env = "PRECAST_RATE_LIMIT", value_name = "N")]
     #[serde(alias = "rate_limit")]
-    rate_limit: Option<NonZeroU32>,
+    pub(super) rate_limit: Option<NonZeroU32>,
     /// Requests at once from one address, at least 1024 [default: 16384]
     #[arg(long, env = "PRECAST_RATE_LIMIT_BURST", value_name = "N")]
     #[serde(alias = "rate_limit_burst")]
-    rate_limit_burst: Option<NonZeroU32>,
+    pub(super) rate_limit_burst: Option<NonZeroU32>,
     /// Never limit this address or range. May be repeated
     #[arg(long, env = "PRECAST_RATE_LIMIT_EXEMPT", value_name = "RANGE", value_delimiter = ',')]
     #[serde(alias = "rate_limit_exempt")]
-    rate_limit_exempt: Vec<Text<Range>>,
+    pub(super) rate_limit_exempt: Vec<Text<Range>>,
 
     /// Commits a second from the users of one other server [default: 100]
     #[arg(long, env = "PRECAST_PEER_LIMIT", value_name = "N")]
     #[serde(alias = "peer_limit")]
-    peer_limit: Option<NonZeroU32>,
+    pub(super) peer_limit: Option<NonZeroU32>,
 
     /// Unknown authors a second from one other server [default: 2]
     #[arg(long, env = "PRECAST_NEWCOMER_LIMIT", value_name = "N")]
     #[serde(alias = "newcomer_limit")]
-    newcomer_limit: Option<NonZeroU32>,
+    pub(super) newcomer_limit: Option<NonZeroU32>,
 
     /// What one user's files may take [default: 1GiB]
     #[arg(long, env = "PRECAST_FILE_QUOTA", value_name = "SIZE")]
@@ -176,6 +156,28 @@ pub(crate) struct Settings {
     #[arg(long, env = "PRECAST_MAX_FILE_SIZE", value_name = "SIZE")]
     #[serde(alias = "max_file_size")]
     pub(super) max_file_size: Option<Size>,
+
+    /// What one user's documents may take. A user of another server gets a sixteenth [default: 1GiB]
+    #[arg(long, env = "PRECAST_RECORD_QUOTA", value_name = "SIZE")]
+    #[serde(alias = "record_quota")]
+    pub(super) record_quota: Option<Size>,
+    /// Refuse posts when the disk has less free than this, and uploads at four times as much [default: 128MiB]
+    #[arg(long, env = "PRECAST_DISK_RESERVE", value_name = "SIZE")]
+    #[serde(alias = "disk_reserve")]
+    pub(super) disk_reserve: Option<Size>,
+
+    /// Make backups into this folder, or into s3://bucket/prefix
+    #[arg(long, env = "PRECAST_BACKUP_TO", value_name = "PLACE")]
+    #[serde(alias = "backup_to")]
+    pub(super) backup_to: Option<Text<FilePlace>>,
+    /// The time between those backups [default: 1day]
+    #[arg(long, env = "PRECAST_BACKUP_EVERY", value_name = "DURATION")]
+    #[serde(alias = "backup_every")]
+    pub(super) backup_every: Option<Text<humantime::Duration>>,
+    /// How many good backups are kept [default: 7]
+    #[arg(long, env = "PRECAST_BACKUP_KEEP", value_name = "N")]
+    #[serde(alias = "backup_keep")]
+    pub(super) backup_keep: Option<NonZeroU32>,
 
     /// Resize pictures and summarise links for the official app [default: true]
     #[arg(long, env = "PRECAST_MEDIA_PROXY")]
@@ -196,93 +198,6 @@ pub(crate) struct Settings {
     #[arg(long, env = "PRECAST_CAPTCHA_SECRET", hide_env_values = true, value_name = "KEY")]
     #[serde(alias = "captcha_secret")]
     pub(super) captcha_secret: Option<String>,
-}
-
-impl Location {
-    pub(crate) fn storage(self) -> Result<Storage> {
-        self.settings(Settings::default())?.storage()
-    }
-
-    /// The store, and where its files are, if anywhere.
-    pub(crate) fn storage_with_files(self) -> Result<(Storage, Option<FileLocation>)> {
-        let settings = self.settings(Settings::default())?;
-        let storage = settings.storage()?;
-        let files = settings.file_location(&storage);
-        Ok((storage, files))
-    }
-
-    /// `given`, completed from the file.
-    pub(crate) fn settings(self, given: Settings) -> Result<Settings> {
-        fn or<T>(given: Vec<T>, file: Vec<T>) -> Vec<T> {
-            if given.is_empty() { file } else { given }
-        }
-        let file = self.config.as_deref().map(read_file).transpose()?.unwrap_or_default();
-        Ok(Settings {
-            data: self.data.or(file.data),
-            database: self.database.or(file.database),
-            files: self.files.or(file.files),
-            file_quota: given.file_quota.or(file.file_quota),
-            max_file_size: given.max_file_size.or(file.max_file_size),
-            media_proxy: given.media_proxy.or(file.media_proxy),
-            media_cache_size: given.media_cache_size.or(file.media_cache_size),
-            captcha_site_key: given.captcha_site_key.or(file.captcha_site_key),
-            captcha_secret: given.captcha_secret.or(file.captcha_secret),
-
-            admin_listen: given.admin_listen.or(file.admin_listen),
-            listen: given.listen.or(file.listen),
-            acme: given.acme.or(file.acme),
-            acme_directory: given.acme_directory.or(file.acme_directory),
-            tls_cert: given.tls_cert.or(file.tls_cert),
-            tls_key: given.tls_key.or(file.tls_key),
-            redirect_listen: given.redirect_listen.or(file.redirect_listen),
-            log_format: given.log_format.or(file.log_format),
-            domain: given.domain.or(file.domain),
-            registration: given.registration.or(file.registration),
-            route: or(given.route, file.route),
-            offline: given.offline.or(file.offline),
-            dns: given.dns.or(file.dns),
-            peer_limit: given.peer_limit.or(file.peer_limit),
-            newcomer_limit: given.newcomer_limit.or(file.newcomer_limit),
-            no_rate_limit: given.no_rate_limit.or(file.no_rate_limit),
-            demo: given.demo.or(file.demo),
-            layer: given.layer.or(file.layer),
-            public_url: given.public_url.or(file.public_url),
-            web_root: given.web_root.or(file.web_root),
-            texts: given.texts.or(file.texts),
-            meta: given.meta.or(file.meta),
-            trusted_proxy: or(given.trusted_proxy, file.trusted_proxy),
-            rate_limit: given.rate_limit.or(file.rate_limit),
-            rate_limit_burst: given.rate_limit_burst.or(file.rate_limit_burst),
-            rate_limit_exempt: or(given.rate_limit_exempt, file.rate_limit_exempt),
-        })
-    }
-}
-
-fn read_file(path: &Path) -> Result<Settings> {
-    let text = text_file::read(path)?;
-    let at = |place: usize, problem: &str| {
-        anyhow!("{}, line {}: {problem}", path.display(), 1 + text[..place].matches('\n').count())
-    };
-    let mut settings: Settings = toml::from_str(&text)
-        .map_err(|error| at(error.span().map_or(0, |span| span.start), error.message()))?;
-    if let Some((place, problem)) = meta::misplaced_setting(&text, &is_setting) {
-        return Err(at(place, &problem));
-    }
-    // A service is started from anywhere, so a relative path goes by the file.
-    let Settings { data, web_root, texts, tls_cert, tls_key, files, .. } = &mut settings;
-    let files =
-        if let Some(Text(FilePlace(FileLocation::Folder(folder)))) = files { Some(folder) } else { None };
-    for named in [data, web_root, texts, tls_cert, tls_key].into_iter().flatten().chain(files) {
-        *named = path.with_file_name("").join(&named);
-    }
-    Ok(settings)
-}
-
-/// Whether a name is that of a setting, in any spelling.
-pub(crate) fn is_setting(name: &str) -> bool {
-    let (flags, name) =
-        (Location::augment_args(Settings::augment_args(Command::new("serve"))), name.replace('_', "-"));
-    flags.get_arguments().filter_map(Arg::get_long).any(|flag| flag.eq_ignore_ascii_case(&name))
 }
 
 impl Settings {
@@ -355,6 +270,7 @@ impl Settings {
         };
         Ok(precast_node::Settings {
             services: Default::default(),
+            quotas: Default::default(),
             peer_limits: (self.no_rate_limit != Some(true)).then_some(peer_limits),
             domain: self.domain.clone().map_or_else(|| "localhost".parse(), |domain| Ok(domain.0))?,
             layer: self.layer.clone().map_or_else(|| DEFAULT_LAYER.into(), |Text(Layer(name))| name),
@@ -399,6 +315,7 @@ impl Settings {
             );
         }
         Ok(precast_http::Options {
+            certificate_expiry: Default::default(),
             public_url,
             rate_limit: (self.no_rate_limit != Some(true)).then_some(rate_limit),
             trusted_proxies: ranges(&self.trusted_proxy),

@@ -1,12 +1,14 @@
-//! The settings of what the official app needs besides the protocol.
+//! The settings of what the official app needs besides the protocol, and of how much users may store.
 
 use anyhow::{Result, bail};
-use precast_node::{Captcha, FileSettings, MediaSettings, ServiceSettings};
+use precast_node::{Captcha, FileSettings, MediaSettings, Quotas, ServiceSettings};
 
 use super::{server::Settings, storage::Storage, values::Size};
 use crate::files::temporary_folder::TemporaryFolder;
 
 const DEFAULT_FILE_QUOTA: Size = Size(1 << 30);
+const DEFAULT_RECORD_QUOTA: Size = Size(1 << 30);
+const DEFAULT_DISK_RESERVE: Size = Size(128 << 20);
 const DEFAULT_MAX_FILE_SIZE: Size = Size(256 << 20);
 const DEFAULT_MEDIA_CACHE_SIZE: Size = Size(1 << 30);
 
@@ -44,5 +46,13 @@ pub(crate) fn services(
         (None, None) => None,
         _ => bail!("give both of captcha-site-key and captcha-secret"),
     };
-    Ok((ServiceSettings { files, media, captcha }, temporary))
+    Ok((ServiceSettings { files, media, captcha, backup_interval: None }, temporary))
+}
+
+pub(crate) fn quotas(settings: &Settings, storage: &Storage) -> Quotas {
+    Quotas {
+        record_bytes: Some(settings.record_quota.unwrap_or(DEFAULT_RECORD_QUOTA).0),
+        disk_reserve_bytes: settings.disk_reserve.unwrap_or(DEFAULT_DISK_RESERVE).0,
+        store_folder: if let Storage::Folder(folder) = storage { Some(folder.clone()) } else { None },
+    }
 }

@@ -17,7 +17,11 @@ use self::rules::Layout;
 
 /// Each crate's folder, its layers from the lowest up, and the folders whose children must not import each other.
 const CRATES: &[(&str, &[&str], &[&str])] = &[
-    ("node", &["base", "remote", "engine", "access", "fanout", "commit", "read", "features"], &["features"]),
+    (
+        "node",
+        &["base", "remote", "engine", "access", "fanout", "commit", "read", "features", "admin"],
+        &["features"],
+    ),
     ("http", &["base", "limits", "server", "routing", "middleware", "api", "web"], &[]),
     ("precast", &["output", "files", "settings", "commands"], &["commands"]),
 ];
@@ -64,6 +68,7 @@ fn table_number(argument: &str) -> u8 {
         "TableId::TAGS.0" => TableId::TAGS.0,
         "TableId::CHANGES.0" => TableId::CHANGES.0,
         "TableId::PENDING_REMOVALS.0" => TableId::PENDING_REMOVALS.0,
+        "TableId::HIDDEN.0" => TableId::HIDDEN.0,
         number => number.parse().expect("a table's number is a literal"),
     }
 }

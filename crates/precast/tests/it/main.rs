@@ -9,6 +9,7 @@ mod format;
 mod harness;
 mod layering;
 mod manual;
+mod moderation;
 mod official_client;
 mod parsers;
 mod replicas;

@@ -1,5 +1,6 @@
-//! A protected post reaches a stranger by no route.
+//! A protected or hidden post reaches a stranger by no route.
 
+use precast_node::Action;
 use precast_protocol::{Cdid, Draft};
 use serde_json::json;
 
@@ -16,6 +17,7 @@ async fn everything_shown_to(reader: &User, post: &str, names: &[String], timeli
         "/api/v2/replication?limit=100".into(),
         format!("/api/v2/replication?owner={owner}&limit=100"),
         "/api/v2/repository".into(),
+        "/api/v2/export".into(),
         format!("/api/v2/timeline/recent?uris={timeline}"),
         format!("/api/v2/chunkline/body/{chunk}?uri={timeline}"),
         format!("/api/v2/chunkline/removed?uri={timeline}"),
@@ -113,4 +115,60 @@ async fn no_route_gives_a_protected_post_to_a_stranger() {
         )
         .await;
     assert!(!json!(socket.events().await).to_string().contains(MARKER));
+}
+
+#[tokio::test]
+async fn no_route_gives_what_is_taken_down_or_hidden_to_anyone_else() {
+    let server = Server::start().await;
+    let [alice, bob] = server.users().await;
+    let (post, lobby) = (alice.key("profile/posts/1"), format!("cckv://{DOMAIN}/lobby"));
+    let version =
+        |number: u32| Draft::record(&post, json!({"body": format!("{MARKER} {number}")})).distribute(&lobby);
+    let mut names = vec![
+        post.clone(),
+        format!("{post}/"),
+        format!("{lobby}/{}", Cdid::hash_based(&post)),
+        bob.key("mine"),
+    ];
+    for draft in [version(0).retain(), version(1), version(2)] {
+        names.extend(alice.write(draft).await.ccfs);
+    }
+    bob.write(Draft::reference(bob.key("bookmark"), &post).distribute(&lobby)).await;
+    bob.write(Draft::record(bob.key("mine"), 1)).await;
+    let reply = alice
+        .write(Draft::association(bob.key("mine"), "reply", MARKER).distribute(bob.key("inbox")))
+        .await
+        .ccfs
+        .unwrap();
+    names.push(reply.clone());
+
+    let system =
+        User { token: Some(precast_node::system_token(&server.key, server.now())), ..server.guest() };
+    let ccid = alice.signer.ccid().clone();
+    for (hiding, undoing) in [
+        (
+            vec![Action::TakeDown(names[4].clone()), Action::TakeDown(reply.clone())],
+            vec![Action::UndoTakedown(post.clone()), Action::UndoTakedown(reply)],
+        ),
+        (vec![Action::Hide(ccid.clone())], vec![Action::Unhide(ccid)]),
+    ] {
+        for action in hiding {
+            server.as_operator(action).await;
+        }
+        server.jobs_done().await;
+        for reader in [&bob, &server.guest(), &system] {
+            assert!(!everything_shown_to(reader, &post, &names, &lobby).await.contains(MARKER));
+            for feed in [
+                format!("timeline/recent?uris={lobby}"),
+                format!("chunkline/body/{}?uri={lobby}", server.now().unix_seconds() / 600),
+            ] {
+                assert_eq!(reader.get(&format!("/api/v2/{feed}")).await.json(), json!([]));
+            }
+        }
+        for action in undoing {
+            server.as_operator(action).await;
+        }
+        server.jobs_done().await;
+        assert!(everything_shown_to(&bob, &post, &names, &lobby).await.contains(MARKER));
+    }
 }

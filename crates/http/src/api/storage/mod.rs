@@ -7,7 +7,7 @@ mod presign;
 mod resolve;
 mod upload;
 mod user;
-pub(super) mod view;
+pub(crate) mod view;
 
 use crate::routing::endpoint::Endpoint;
 

@@ -48,7 +48,7 @@ pub(super) fn to_json(public_url: &PublicUrl, file: &File) -> Value {
         "id": file.id,
         "sha256": file.sha256,
         "url": url_of(public_url, file),
-        "ccfs": format!("ccfs://{}/blob/{}", file.owner, file.sha256),
+        "ccfs": file.blob_uri(),
         "ownerId": file.owner,
         "size": file.size,
         "mime": file.mime,

@@ -1,24 +1,19 @@
 //! The frame of every page, and the small pieces that pages share. maud escapes all that is put into them.
 
-use axum::{
-    http::{
-        StatusCode,
-        header::{CONTENT_SECURITY_POLICY, REFERRER_POLICY, X_CONTENT_TYPE_OPTIONS},
-    },
-    response::{Html, IntoResponse, Response},
-};
-use maud::{DOCTYPE, Markup, html};
+use axum::response::Response;
+use maud::{Markup, html};
 use precast_protocol::{Resource, Uri, key::SCHEME};
 use url::Url;
 
 use super::{
-    paths::{BROWSE_PATH, DOCUMENT_PATH, ICON_PATH, STYLE_PATH},
+    paths::{BROWSE_PATH, DOCUMENT_PATH},
     source::Explorer,
 };
-use crate::base::{error::ApiResult, parameters::encode};
-
-/// No script runs, and nothing loads from anywhere else.
-const POLICY: &str = "default-src 'none'; style-src 'self'; img-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
+pub(super) use crate::web::markup::shorten;
+use crate::{
+    base::{error::ApiResult, parameters::encode},
+    web::markup::{self, ICON_PATH},
+};
 
 /// A whole page about `uri`. If `content` failed, the page says why and has that status.
 pub(super) fn page(
@@ -28,45 +23,21 @@ pub(super) fn page(
     top: Markup,
     content: ApiResult<Markup>,
 ) -> Response {
-    let (status, content) = match content {
-        Ok(content) => (StatusCode::OK, content),
-        Err(error) => {
-            let (status, _, message) = error.report();
-            (status, html! { p.notice.bad role="alert" { strong { (status) } " " bdi { (message) } } })
-        }
-    };
+    let (status, content) = markup::or_notice(content);
     let domain = &explorer.node.settings().domain;
     let title = uri.trim_end_matches('/').rsplit('/').next().filter(|_| uri != SCHEME).unwrap_or("Explore");
-    let markup = html! {
-        (DOCTYPE)
-        html lang="en" {
-            head {
-                meta charset="utf-8";
-                meta name="viewport" content="width=device-width, initial-scale=1";
-                meta name="robots" content="noindex, nofollow";
-                title { (title) " · " (domain) }
-                link rel="stylesheet" href=(STYLE_PATH);
-                link rel="icon" href=(ICON_PATH);
-            }
-            body {
-                header.site {
-                    a.brand href=(BROWSE_PATH) { img src=(ICON_PATH) alt="" width="20" height="20"; (domain) }
-                    span.muted { "as a guest sees it" }
-                    nav { a href=(BROWSE_PATH) { "Newest" } a href=(key_url(SCHEME)) { "Namespaces" } a href="/api/v2/openapi.json" { "API" } }
-                }
-                div.columns {
-                    main { (breadcrumbs(uri)) (top) (content) }
-                    aside aria-label="Key tree" { h2 { "Keys" } (tree) }
-                }
-            }
+    let body = html! {
+        header.site {
+            a.brand href=(BROWSE_PATH) { img src=(ICON_PATH) alt="" width="20" height="20"; (domain) }
+            span.muted { "as a guest sees it" }
+            nav { a href=(BROWSE_PATH) { "Newest" } a href=(key_url(SCHEME)) { "Namespaces" } a href="/api/v2/openapi.json" { "API" } }
+        }
+        div.columns {
+            main { (breadcrumbs(uri)) (top) (content) }
+            aside aria-label="Key tree" { h2 { "Keys" } (tree) }
         }
     };
-    let headers = [
-        (CONTENT_SECURITY_POLICY, POLICY),
-        (X_CONTENT_TYPE_OPTIONS, "nosniff"),
-        (REFERRER_POLICY, "no-referrer"),
-    ];
-    (status, headers, Html(markup.into_string())).into_response()
+    markup::document(status, &format!("{title} · {domain}"), html! {}, body)
 }
 
 /// `uri` and every key above it, outermost first, each with its last segment.
@@ -111,12 +82,6 @@ pub(super) fn link(uri: &str) -> Markup {
         Err(_) => is_web.then(|| uri.to_owned()),
     };
     html! { @if let Some(href) = href { a href=(href) rel="nofollow noreferrer" { bdi { (uri) } } } @else { bdi { (uri) } } }
-}
-
-/// Cuts the middle out of a CCID, CSID or CKID.
-pub(super) fn shorten(name: &str) -> String {
-    let is_identifier = name.len() == 42 && name.is_ascii() && ["con1", "ccs1", "cck1"].contains(&&name[..4]);
-    if is_identifier { format!("{}…{}", &name[..9], &name[38..]) } else { name.to_owned() }
 }
 
 /// `target` is percent-encoded throughout, so it cannot end the quotes.

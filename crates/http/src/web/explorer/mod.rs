@@ -22,10 +22,8 @@ use axum::{
 pub(super) use paths::BROWSE_PATH;
 use precast_node::Node;
 
-use self::{
-    paths::{DOCUMENT_PATH, ICON_PATH, STYLE_PATH},
-    source::Explorer,
-};
+use self::{paths::DOCUMENT_PATH, source::Explorer};
+use super::markup::{ICON_PATH, STYLE_PATH};
 use crate::base::public_url::PublicUrl;
 
 pub(super) fn router(node: Node, public_url: PublicUrl) -> Router {

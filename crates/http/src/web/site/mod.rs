@@ -15,7 +15,7 @@ use axum::{
 };
 use precast_protocol::Discovery;
 
-use super::{explorer, web_app};
+use super::{explorer, invitation, web_app};
 use crate::base::error::{ApiError, ApiResult};
 
 /// A text at a fixed path. The official client's sign-up page fails unless the first three answer.
@@ -60,6 +60,9 @@ pub(super) fn router(texts: &[Text], web_root: Option<PathBuf>) -> Router {
 }
 
 async fn unknown_path(State(web_root): State<Option<Arc<Path>>>, request: Request) -> ApiResult {
+    if let Some(redirect) = invitation::fill_in_code(&request) {
+        return Ok(redirect.into_response());
+    }
     let path = request.uri().path();
     // A mistyped API call must not get the app's index and a 200.
     let is_ours = path.starts_with("/api/") || path.starts_with("/explore/");

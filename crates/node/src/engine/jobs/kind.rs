@@ -87,7 +87,7 @@ impl<W: Serialize + DeserializeOwned> JobKind<W> {
     }
 
     /// The first rows of a queue.
-    pub(super) async fn first_rows(
+    pub(crate) async fn first_rows(
         &self,
         snapshot: &mut dyn Snapshot,
         queue: &str,

@@ -97,7 +97,10 @@ impl Read for &Delivery {
         let Some(source) = entries.next().flatten() else { return Ok(None) };
         // What was written by someone who has moved lives on at the new server.
         let has_moved = source.status == Status::Withdrawn && !view.names_us(source.owner()).await?;
-        if source.status != Status::Current && !has_moved {
+        // Whoever erases their account unfollows just before closing it.
+        let is_last_unack =
+            source.status == Status::Withdrawn && matches!(&source.role, Role::Ack(ack) if !ack.is_on);
+        if source.status != Status::Current && !has_moved && !is_last_unack {
             return Ok(None);
         }
 

@@ -1,13 +1,14 @@
 //! A resident's account: reading it, changing it and closing it.
 
 use precast_protocol::Ccid;
-use precast_store::Entity;
+use precast_store::{Effect, Entity};
 use serde_json::{Value, json};
 
+use super::erasure;
 use crate::{
-    access::{AccessControl, Requester},
+    access::{AccessControl, BLOCKED, FILE_QUOTA, RECORD_QUOTA, Requester, Subject, TAGS, tag_key},
     base::{Error, Result},
-    commit::{CleanupWorker, Remarks, Submission, withdraw_namespace},
+    commit::{CleanupWorker, Decision, Remarks, Submission, withdraw_namespace},
     engine::{
         ACCOUNTS, Account, CLOSED_ACCOUNTS, ClosedAccount, Database, Mutation, Plan, RemovalScope, View,
     },
@@ -44,14 +45,22 @@ impl Accounts {
 
     /// Closes the requester's account, if it has one, and withdraws everything in its namespace.
     pub async fn close(&self, requester: &Requester) -> Result<()> {
-        self.database
-            .write(CloseAccount {
-                access: self.access.clone(),
-                requester: requester.clone(),
-                keeps_files: true,
-            })
-            .await
-            .map(drop)
+        let close = CloseAccount {
+            access: self.access.clone(),
+            requester: requester.clone(),
+            closing: Closing::ByOwner,
+        };
+        self.database.write(close).await.map(drop)
+    }
+
+    /// Closes it, and also removes its files, its follows, and what it has written in other namespaces. It may be closed already.
+    pub async fn erase(&self, requester: &Requester) -> Result<()> {
+        let close = CloseAccount {
+            access: self.access.clone(),
+            requester: requester.clone(),
+            closing: Closing::Erasure,
+        };
+        self.database.write(close).await.map(drop)
     }
 
     /// Closes an account, and returns once all its documents are gone. Its files go too, even if it has moved away or is
@@ -61,7 +70,7 @@ impl Accounts {
         let close = CloseAccount {
             access: self.access.clone(),
             requester: Requester::entity(ccid.as_str(), &entity, None),
-            keeps_files: false,
+            closing: Closing::ByOperator,
         };
         if !self.database.write(close).await?.is_applied {
             return Err(Error::NotRegistered);
@@ -97,7 +106,14 @@ impl Mutation for ReplaceMeta {
 struct CloseAccount {
     access: AccessControl,
     requester: Requester,
-    keeps_files: bool,
+    closing: Closing,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Closing {
+    ByOwner,
+    ByOperator,
+    Erasure,
 }
 
 impl Mutation for CloseAccount {
@@ -105,14 +121,33 @@ impl Mutation for CloseAccount {
 
     async fn decide(&self, view: View<'_>) -> Result<Plan<Remarks>> {
         let (mut view, ccid) = (self.access.view(view), self.requester.ccid()?);
-        let closed = ClosedAccount { closed_at_nanos: view.now.unix_nanos(), keeps_files: self.keeps_files };
-        if !view.is_registered(ccid).await? {
+        let (keeps_files, is_erasure) = (self.closing == Closing::ByOwner, self.closing == Closing::Erasure);
+        let closed = ClosedAccount { closed_at_nanos: view.now.unix_nanos(), keeps_files };
+        let mut decision = Decision::default();
+        if view.is_registered(ccid).await? {
+            decision = withdraw_namespace(&mut view, ccid, &self.requester).await?;
+            decision.effects.extend([ACCOUNTS.remove(ccid), CLOSED_ACCOUNTS.put(ccid, &closed)]);
+            decision.effects.extend(drop_roles(&mut view, ccid).await?);
+        } else {
             let earlier = CLOSED_ACCOUNTS.get(&mut *view.snapshot, ccid).await?;
-            let loses_files = earlier.is_some_and(|earlier| earlier.keeps_files && !self.keeps_files);
-            return Ok(Plan::apply(Vec::from_iter(loses_files.then(|| CLOSED_ACCOUNTS.put(ccid, &closed)))));
+            if is_erasure && earlier.is_none() && !view.names_us(ccid).await? {
+                return Err(Error::NotRegistered);
+            }
+            let loses_files = earlier.is_some_and(|earlier| earlier.keeps_files && !keeps_files);
+            decision.effects.extend(loses_files.then(|| CLOSED_ACCOUNTS.put(ccid, &closed)));
         }
-        let mut decision = withdraw_namespace(&mut view, ccid, &self.requester).await?;
-        decision.effects.extend([ACCOUNTS.remove(ccid), CLOSED_ACCOUNTS.put(ccid, &closed)]);
+        if is_erasure && !Subject::ErasedUser(ccid.into()).is_hidden(&mut *view.snapshot).await? {
+            decision.effects.extend(erasure::begin(ccid, view.now));
+        }
         Ok(decision.into_plan())
     }
+}
+
+/// Whoever has the key may come back, and the operator has to trust them anew. Blocks and quotas stay.
+pub(super) async fn drop_roles(view: &mut View<'_>, ccid: &str) -> Result<Option<Effect>> {
+    let Some(tags) = TAGS.get(&mut *view.snapshot, ccid).await? else { return Ok(None) };
+    let kept = Vec::from_iter(
+        tags.split(',').filter(|tag| [BLOCKED, FILE_QUOTA, RECORD_QUOTA].contains(&tag_key(tag))),
+    );
+    Ok(Some(if kept.is_empty() { TAGS.remove(ccid) } else { TAGS.put(ccid, &kept.join(",")) }))
 }

@@ -1,4 +1,4 @@
-//! Invites: tokens signed by the server key, each good for one account.
+//! Invites: tokens signed by the server key, each good for one account or for several.
 
 use std::{collections::HashMap, time::Duration};
 
@@ -24,6 +24,10 @@ const ISSUED: Table<Invite> = Table::json(12, "issued invites");
 /// Who has used an invite, or that it is revoked, by its id.
 const USED: Table<String> = Table::text(2, "used invites");
 
+/// The id of the invite with which each user has signed up, by CCID.
+const INVITED: Table<String> = Table::text(37, "invited users");
+const MAX_USES: u32 = 1000;
+
 /// Signs an invite to the server whose key this is.
 pub fn invite(server_key: &SecretKey, expires_at: Time) -> String {
     service_token(server_key, SUBJECT, expires_at)
@@ -33,23 +37,57 @@ pub fn invite(server_key: &SecretKey, expires_at: Time) -> String {
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Invite {
-    id: String,
-    expires_at: String,
-    note: Option<String>,
+    /// What revokes it.
+    pub id: String,
+    /// In RFC 3339.
+    pub expires_at: String,
+    /// On whom it is for.
+    pub note: Option<String>,
     /// `open`, `used`, `revoked` or `expired`.
     #[serde(default, skip_serializing_if = "String::is_empty")]
-    state: String,
-    used_by: Option<String>,
+    pub state: String,
+    /// Whoever has taken its last place.
+    pub used_by: Option<String>,
+    /// How many accounts it is good for, if more than one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub uses: Option<u32>,
+    /// Who has used such an invite so far.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub guests: Vec<String>,
+    /// The name of whoever has made it in the dashboard.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub issuer: Option<String>,
 }
 
 impl Accounts {
     /// Signs an invite, and records it with the operator's note on whom it is for.
     pub async fn issue_invite(&self, valid_for: Duration, note: Option<String>) -> Result<String> {
+        self.issue_invite_for(1, valid_for, note, None).await
+    }
+
+    pub(crate) async fn issue_invite_for(
+        &self,
+        uses: u32,
+        valid_for: Duration,
+        note: Option<String>,
+        issuer: Option<String>,
+    ) -> Result<String> {
+        if !(1..=MAX_USES).contains(&uses) {
+            return Err(Error::invalid("uses", format!("must be from 1 to {MAX_USES}")));
+        }
         let token = invite(&self.database.server.key, self.database.now() + valid_for);
         let Claims { id, expires_at, .. } = token.parse::<Token>()?.claims;
         let (id, expires_at) = id.zip(expires_at).expect("an invite has both");
-        let invite =
-            Invite { id, expires_at: expires_at.to_string(), note, state: String::new(), used_by: None };
+        let invite = Invite {
+            id,
+            expires_at: expires_at.to_string(),
+            note,
+            state: String::new(),
+            used_by: None,
+            uses: (uses > 1).then_some(uses),
+            guests: Vec::new(),
+            issuer,
+        };
         self.database.write(vec![ISSUED.put(&invite.id, &invite)]).await?;
         Ok(token)
     }
@@ -70,6 +108,15 @@ impl Accounts {
         }
         invites.sort_by(|left, right| right.expires_at.cmp(&left.expires_at));
         Ok(invites)
+    }
+
+    /// The invite with which each of these users has signed up, where that is known.
+    pub(crate) async fn invites_of(&self, ccids: &[String]) -> Result<Vec<Option<Invite>>> {
+        let mut snapshot = self.database.raw_snapshot().await?;
+        let ids = INVITED.get_all(&mut *snapshot, ccids).await?;
+        let mut invites =
+            ISSUED.get_all(&mut *snapshot, &Vec::from_iter(ids.iter().flatten().cloned())).await?.into_iter();
+        Ok(ids.iter().map(|id| id.as_ref().and_then(|_| invites.next().flatten())).collect())
     }
 
     /// Fails if there is no such invite, or if it has been used.
@@ -95,8 +142,8 @@ impl Mutation for RevokeInvite {
     }
 }
 
-/// The effect of `ccid` using up an invite. Using it again for the same account changes nothing.
-pub(super) async fn redeem(view: &mut View<'_>, token: Option<&Token>, ccid: &str) -> Result<Effect> {
+/// The effects of `ccid` using an invite. Using it again for the same account changes nothing.
+pub(super) async fn redeem(view: &mut View<'_>, token: Option<&Token>, ccid: &str) -> Result<Vec<Effect>> {
     let refused =
         |problem: &str| Error::Refused(format!("inviteToken: {problem}; ask the operator for an invite"));
     let Token { claims, signer, .. } = token.ok_or_else(|| refused("missing or garbled"))?;
@@ -107,8 +154,21 @@ pub(super) async fn redeem(view: &mut View<'_>, token: Option<&Token>, ccid: &st
     if claims.expires_at.is_some_and(|expiry| expiry < view.now) {
         return Err(refused("expired"));
     }
-    if let Some(guest) = USED.get(&mut *view.snapshot, &id).await?.filter(|guest| guest != ccid) {
-        return Err(refused(if guest == REVOKED { REVOKED } else { "already used" }));
+    let mut shared = ISSUED.get(&mut *view.snapshot, &id).await?.filter(|invite| invite.uses.is_some());
+    let has_used_it = shared.as_ref().is_some_and(|invite| invite.guests.iter().any(|guest| guest == ccid));
+    match USED.get(&mut *view.snapshot, &id).await? {
+        Some(guest) if guest == REVOKED => return Err(refused(REVOKED)),
+        Some(guest) if guest != ccid && !has_used_it => return Err(refused("already used")),
+        _ if has_used_it => return Ok(Vec::new()),
+        _ => {}
     }
-    Ok(USED.put(&id, &ccid.to_owned()))
+    let mut effects = vec![INVITED.put(ccid, &id)];
+    if let Some(invite) = &mut shared {
+        invite.guests.push(ccid.into());
+        effects.push(ISSUED.put(&id, invite));
+    }
+    if shared.is_none_or(|invite| Some(invite.guests.len() as u32) >= invite.uses) {
+        effects.push(USED.put(&id, &ccid.to_owned()));
+    }
+    Ok(effects)
 }

@@ -4,13 +4,13 @@ use precast_protocol::Token;
 use serde_json::Value;
 
 use super::{
-    account::{Accounts, meta_in},
-    captcha, invites,
+    account::{Accounts, drop_roles, meta_in},
+    captcha, erasure, invites,
 };
 use crate::{
     access::{AccessControl, AccessView},
     base::{Error, Registration, Result},
-    commit::{Decision, Operation, Remarks, Submission, decide_entity, finish_withdrawal_first},
+    commit::{Decision, Operation, Remarks, Submission, check_quota, decide_entity, finish_withdrawal_first},
     engine::{ACCOUNTS, Account, CLOSED_ACCOUNTS, Mutation, Plan, View},
 };
 
@@ -59,14 +59,19 @@ async fn decide(view: &mut AccessView<'_>, application: &Register) -> Result<Dec
     }
     let ccid = submission.document.author.as_str();
     let redemption = match settings.registration {
-        Registration::Open => None,
-        Registration::Invite => Some(invites::redeem(view, application.invite.as_ref(), ccid).await?),
+        Registration::Open => Vec::new(),
+        Registration::Invite => invites::redeem(view, application.invite.as_ref(), ccid).await?,
         Registration::Close => return Err(Error::Refused("registration is closed on this server".into())),
     };
     if let Some(step) = finish_withdrawal_first(view, ccid).await? {
         return Ok(step);
     }
+    erasure::check_finished(view, ccid).await?;
+    // The first release has left the roles of the accounts that it closed.
+    let is_returning =
+        view.names_us(ccid).await? && !CLOSED_ACCOUNTS.contains(&mut *view.snapshot, ccid).await?;
     let mut effects = decide_entity(view, submission, entity, true).await?;
+    check_quota(view, submission, &effects).await?;
 
     // An Entity Document is public, so sending one again must not touch its author's account.
     let is_registered = view.is_registered(ccid).await?;
@@ -76,10 +81,13 @@ async fn decide(view: &mut AccessView<'_>, application: &Register) -> Result<Dec
         ));
     }
     if !is_registered {
-        let inviter = redemption.is_some().then(|| view.server.csid.clone());
+        let inviter = (settings.registration == Registration::Invite).then(|| view.server.csid.clone());
         effects.push(ACCOUNTS.put(ccid, &Account { inviter, meta: application.meta.clone() }));
         effects.push(CLOSED_ACCOUNTS.remove(ccid));
         effects.extend(redemption);
+        if is_returning {
+            effects.extend(drop_roles(view, ccid).await?);
+        }
     }
     Ok(Decision::apply(effects))
 }

@@ -1,18 +1,18 @@
 //! Users as the operator sees them.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 
-use precast_protocol::{Ccid, Order, key};
+use precast_protocol::{Ccid, Order, Time, key};
 use precast_store::{Listing, Name, Role, Set};
 use serde::Serialize;
 use serde_json::Value;
 
 use super::account::Accounts;
 use crate::{
-    access::{AccessControl, TAGS, is_blocked},
+    access::{AccessControl, HIDDEN, TAGS, is_blocked},
     base::Result,
     commit::withdraw_if_moved,
-    engine::{ACCOUNTS, Account, Mutation, Plan, View},
+    engine::{ACCOUNTS, CLOSED_ACCOUNTS, ClosedAccount, Mutation, Plan, View, WITHDRAWN_KEPT_FOR},
 };
 
 const ENTRIES_PER_READ: usize = 256;
@@ -20,53 +20,75 @@ const ENTRIES_PER_READ: usize = 256;
 /// A resident, or anyone else who has tags, as the operator sees them.
 #[derive(Debug, Serialize)]
 pub struct User {
-    ccid: String,
-    /// `None` if no Entity Document is held.
-    domain: Option<String>,
-    alias: Option<String>,
-    /// `active`, `moved` to another server, `blocked`, or `none` for someone without an account here.
-    account: &'static str,
-    tags: Option<String>,
-    meta: Value,
-}
-
-impl User {
-    fn unknown(ccid: &str) -> Self {
-        Self { ccid: ccid.into(), domain: None, alias: None, account: "none", tags: None, meta: Value::Null }
-    }
+    /// Its id.
+    pub ccid: String,
+    /// Its home. `None` if no Entity Document is held.
+    pub domain: Option<String>,
+    /// A domain name of its own.
+    pub alias: Option<String>,
+    /// `active`, `moved` to another server, `blocked`, `closed` while it can come back as it was, or else `none`.
+    pub account: &'static str,
+    /// The operator's, joined by commas.
+    pub tags: Option<String>,
+    /// Its answers to the sign-up form.
+    pub meta: Value,
 }
 
 impl Accounts {
-    /// Every resident, and everyone else who has tags.
+    /// Every resident, every closed account that can still come back, and everyone else who has tags or is hidden.
     pub async fn users(&self) -> Result<Vec<User>> {
-        let mut users: BTreeMap<String, User> = BTreeMap::new();
-        let add_account = |ccid: &str, Account { meta, .. }| {
-            users.insert(ccid.into(), User { account: "active", meta, ..User::unknown(ccid) });
-        };
-        self.database.for_each_row(&ACCOUNTS, "", add_account).await?;
-        let add_tags = |name: &str, tags: String| {
-            if name.parse::<Ccid>().is_ok() {
-                let user = users.entry(name.into()).or_insert_with(|| User::unknown(name));
-                user.account = if is_blocked(Some(&tags)) { "blocked" } else { user.account };
-                user.tags = Some(tags);
-            }
-        };
-        self.database.for_each_row(&TAGS, "con1", add_tags).await?;
+        let (database, mut ccids) = (&self.database, BTreeSet::new());
+        database.for_each_row(&ACCOUNTS, "", |ccid, _| _ = ccids.insert(ccid.to_owned())).await?;
+        let add_closed = |ccid: &str, closed| ccids.extend(self.can_return(&closed).then(|| ccid.to_owned()));
+        database.for_each_row(&CLOSED_ACCOUNTS, "", add_closed).await?;
+        database
+            .for_each_row(&TAGS, "con1", |name, _| {
+                ccids.extend(name.parse::<Ccid>().map(|_| name.to_owned()))
+            })
+            .await?;
+        database
+            .for_each_row(&HIDDEN, "user ", |_, hiding| _ = ccids.insert(hiding.subject.name().to_owned()))
+            .await?;
 
-        let mut users = Vec::from_iter(users.into_values());
-        for users in users.chunks_mut(ENTRIES_PER_READ) {
-            let names = Vec::from_iter(users.iter().map(|user| Name::Entity(&user.ccid)));
-            let entities = self.database.snapshot().await?.entries(&names).await?;
-            for (user, entry) in users.iter_mut().zip(entities) {
-                let Some(Role::Entity(entity)) = entry.map(|entry| entry.role) else { continue };
-                if user.account == "active" && entity.domain != self.database.server.settings.domain.as_str()
-                {
-                    user.account = "moved";
-                }
-                (user.domain, user.alias) = (Some(entity.domain), entity.alias);
-            }
+        let mut users = Vec::new();
+        for ccids in Vec::from_iter(ccids).chunks(ENTRIES_PER_READ) {
+            users.extend(self.describe(ccids).await?);
         }
         Ok(users)
+    }
+
+    pub(crate) async fn describe(&self, ccids: &[String]) -> Result<Vec<User>> {
+        let snapshot = &mut *self.database.snapshot().await?;
+        let accounts = ACCOUNTS
+            .get_all(snapshot, ccids)
+            .await?
+            .into_iter()
+            .zip(CLOSED_ACCOUNTS.get_all(snapshot, ccids).await?);
+        let entities = snapshot.entries(&Vec::from_iter(ccids.iter().map(|ccid| Name::Entity(ccid)))).await?;
+        let rows = ccids.iter().zip(accounts).zip(entities).zip(TAGS.get_all(snapshot, ccids).await?);
+        let mut users = Vec::new();
+        for (((ccid, (account, closed)), entity), tags) in rows {
+            let (domain, alias) = match entity.map(|entry| entry.role) {
+                Some(Role::Entity(entity)) => (Some(entity.domain), entity.alias),
+                _ => (None, None),
+            };
+            let has_moved =
+                domain.as_ref().is_some_and(|domain| domain != self.database.server.settings.domain.as_str());
+            let state = match (&account, closed) {
+                _ if is_blocked(tags.as_deref()) => "blocked",
+                (Some(_), _) if has_moved => "moved",
+                (Some(_), _) => "active",
+                (None, Some(closed)) if self.can_return(&closed) => "closed",
+                (None, _) => "none",
+            };
+            let meta = account.map(|account| account.meta).unwrap_or_default();
+            users.push(User { ccid: ccid.clone(), domain, alias, account: state, tags, meta });
+        }
+        Ok(users)
+    }
+
+    fn can_return(&self, closed: &ClosedAccount) -> bool {
+        self.database.now() <= Time::from_unix_nanos(closed.closed_at_nanos) + WITHDRAWN_KEPT_FOR
     }
 
     /// Withdraws what the first release went on showing of users who have moved away.

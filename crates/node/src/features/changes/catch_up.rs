@@ -169,7 +169,12 @@ impl Walk<'_, '_> {
 
         let needed = needed_deletes(&mut self.gate, &in_range, &self.token).await?;
         for (number, retired) in numbers.into_iter().zip(&retirements) {
-            if needed.contains(retired.key.as_str()) && self.deleted.insert(retired.key.clone()) {
+            if retired.is_back && self.range.contains(&retired.key) {
+                let current = self.gate.view.snapshot.entry(Name::Record(&retired.key)).await?;
+                if self.put_all(Vec::from_iter(current)).await?.is_some() {
+                    return Ok(Step::PageFull);
+                }
+            } else if needed.contains(retired.key.as_str()) && self.deleted.insert(retired.key.clone()) {
                 if self.page.room() == 0 {
                     return Ok(Step::PageFull);
                 }

@@ -20,7 +20,7 @@ const FILES_PER_READ: usize = 256;
 const FILES_AT_ONCE: usize = 8;
 
 /// All the files that a store has rows for, withdrawn ones included.
-pub struct FileInventory(Database);
+pub struct FileInventory(pub(super) Database);
 
 impl FileInventory {
     pub(crate) fn new(database: Database) -> Self {

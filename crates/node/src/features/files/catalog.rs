@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use uuid::{Builder, Uuid};
 
 use crate::{
+    access::{FILE_TAKEDOWNS, Subject},
     base::{Error, Result},
     engine::{CLOSED_ACCOUNTS, Table, View},
 };
@@ -58,6 +59,11 @@ impl File {
     /// When its upload was begun.
     pub fn created_at(&self) -> Time {
         Time::from_unix_nanos((self.id.as_u128() >> 80) as i64 * 1_000_000)
+    }
+
+    /// Its name in the protocol, which its owner's other files with the same bytes share.
+    pub fn blob_uri(&self) -> String {
+        format!("ccfs://{}/blob/{}", self.owner, self.sha256)
     }
 
     /// Its key in [`FILES`], and that of its bytes.
@@ -136,11 +142,26 @@ pub(super) async fn with_hash(
     let prefix = format!("{sha256} {}", owner.map(|owner| format!("{owner} ")).unwrap_or_default());
     let rows = INDEX.page_within(&mut *view.snapshot, &prefix, "", MAX_COPIES_TRIED).await?;
     for file in indexed(&mut *view.snapshot, &Vec::from_iter(rows.into_iter().map(|(_, key)| key))).await? {
-        if !is_withdrawn(view, &file.owner).await? {
+        if is_served(view, &file).await? {
             return Ok(Some(file));
         }
     }
     Ok(None)
+}
+
+pub(super) async fn is_served(view: &mut View<'_>, file: &File) -> Result<bool> {
+    let is_hidden = Subject::User(file.owner.clone()).is_hidden(&mut *view.snapshot).await?;
+    Ok(!(is_hidden || is_taken_down(view, file).await? || is_withdrawn(view, &file.owner).await?))
+}
+
+pub(super) async fn is_taken_down(view: &mut View<'_>, file: &File) -> Result<bool> {
+    FILE_TAKEDOWNS.contains(&mut *view.snapshot, &file.blob_uri()).await
+}
+
+/// Some of one owner's files with this hash, whether or not they are served.
+pub(super) async fn copies_of(snapshot: &mut dyn Snapshot, owner: &str, sha256: &str) -> Result<Vec<File>> {
+    let rows = INDEX.page_within(snapshot, &format!("{sha256} {owner} "), "", MAX_COPIES_TRIED).await?;
+    indexed(snapshot, &Vec::from_iter(rows.into_iter().map(|(_, key)| key))).await
 }
 
 /// Closing an account withdraws its files. But the posts of someone who has moved away still have their URLs.

@@ -82,6 +82,12 @@ impl ObjectStorage {
         }))
     }
 
+    /// All of an object in a folder, with one trip to another thread where [`Self::read`] takes four. That one says what is
+    /// wrong if this gives `None`.
+    pub(super) async fn read_local(&self, key: &str) -> Option<Bytes> {
+        tokio::fs::read(self.folder.as_ref()?.join(key)).await.ok().map(Bytes::from)
+    }
+
     /// Succeeds also if there is no such object.
     pub(super) async fn delete(&self, key: &str) -> Result<()> {
         match self.objects.delete(&key.into()).await {

@@ -2,18 +2,18 @@
 
 use std::time::Duration;
 
-use precast_protocol::Time;
+use precast_protocol::{Resource, Time, Uri};
 use precast_store::Effect;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::{
-    catalog::{FILES, File, is_withdrawn},
+    catalog::{FILES, File, copies_of, is_withdrawn},
     serving::{Files, not_found},
     usage::Allowance,
 };
 use crate::{
-    access::Requester,
+    access::{FILE_TAKEDOWNS, Hiding, Requester},
     base::{Error, Result},
     engine::{Job, JobHandler, JobKind, JobOutcome, Mutation, Plan, View},
 };
@@ -38,7 +38,7 @@ impl Files {
         self.database.write(DeleteFile(key)).await?.is_applied.then_some(()).ok_or_else(not_found)
     }
 
-    /// Removes the files of accounts that can no longer come back, and what kills have left of uploads.
+    /// Removes the files of accounts that can no longer come back, old take-downs, and what kills have left of uploads.
     pub(crate) async fn collect(&self) -> Result<()> {
         for owner in self.database.expired_accounts().await? {
             let has_files = !FILES
@@ -46,6 +46,14 @@ impl Files {
                 .await?
                 .is_empty();
             while has_files && self.database.write(CollectWithdrawn(owner.clone())).await?.is_applied {}
+        }
+        let (now, mut due) = (self.database.now(), Vec::new());
+        let note = |uri: &str, hiding: Hiding| {
+            due.extend((hiding.is_due(now) && !hiding.is_collected).then(|| uri.to_owned()))
+        };
+        self.database.for_each_row(&FILE_TAKEDOWNS, "", note).await?;
+        for uri in due {
+            while self.database.write(CollectTakenDown(uri.clone())).await?.is_applied {}
         }
         self.storage.remove_unfinished(UNFINISHED_FOR).await.map_err(Error::internal)
     }
@@ -111,5 +119,28 @@ impl Mutation for CollectWithdrawn {
         let rows =
             FILES.page_within(&mut *view.snapshot, &format!("{}/", self.0), "", FILES_PER_STEP).await?;
         remove_all(&mut view, &Vec::from_iter(rows.into_iter().map(|(_, file)| file))).await
+    }
+}
+
+/// By a blob's URI.
+struct CollectTakenDown(String);
+
+impl Mutation for CollectTakenDown {
+    type Output = ();
+
+    async fn decide(&self, mut view: View<'_>) -> Result<Plan> {
+        let hiding = FILE_TAKEDOWNS.get(&mut *view.snapshot, &self.0).await?;
+        let (Some(hiding), Uri { owner, resource: Resource::Blob(sha256), .. }) =
+            (hiding.filter(|it| it.is_due(view.now) && !it.is_collected), self.0.parse()?)
+        else {
+            return Ok(Plan::default());
+        };
+        let files = copies_of(&mut *view.snapshot, &owner.to_string(), &sha256).await?;
+        if files.is_empty() {
+            return Ok(Plan::apply(vec![
+                FILE_TAKEDOWNS.put(&self.0, &Hiding { is_collected: true, ..hiding }),
+            ]));
+        }
+        remove_all(&mut view, &files).await
     }
 }

@@ -59,6 +59,12 @@ impl Files {
             .ok_or_else(not_found)
     }
 
+    /// One of the requester's own files, even if it is not served.
+    pub async fn own(&self, requester: &Requester, id: &str) -> Result<File> {
+        let key = format!("{}/{}", requester.ccid()?, id.parse::<Uuid>().map_err(|_| not_found())?);
+        self.database.get(&FILES, &key).await?.ok_or_else(not_found)
+    }
+
     /// A file with this hash, of one owner or of any.
     pub async fn with_hash(&self, sha256: &str, owner: Option<&str>) -> Result<File> {
         self.database.read(Find::ByHash(sha256, owner)).await?.ok_or_else(not_found)
@@ -96,6 +102,11 @@ impl Files {
             return Ok(bytes);
         }
         let read = async {
+            if let Some(bytes) =
+                self.storage.read_local(&file.key()).await.filter(|it| it.len() as u64 == file.size)
+            {
+                return Ok(bytes);
+            }
             let (mut stream, mut bytes) =
                 (self.read(file, 0..file.size).await?, Vec::with_capacity(file.size as usize));
             while let Some(piece) = stream.try_next().await.map_err(Error::internal)? {
@@ -145,7 +156,7 @@ impl Read for Find<'_> {
             Self::ByHash(sha256, owner) => catalog::with_hash(&mut view, sha256, owner).await,
             Self::ById(owner, _) if owner.parse::<Ccid>().is_err() => Ok(None),
             Self::ById(owner, id) => match FILES.get(&mut *view.snapshot, &format!("{owner}/{id}")).await? {
-                Some(file) if !catalog::is_withdrawn(&mut view, owner).await? => Ok(Some(file)),
+                Some(file) if catalog::is_served(&mut view, &file).await? => Ok(Some(file)),
                 _ => Ok(None),
             },
         }

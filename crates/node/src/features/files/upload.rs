@@ -9,7 +9,7 @@ use futures_util::{Stream, TryStreamExt};
 use precast_protocol::Time;
 
 use super::{
-    catalog::{FILES, File},
+    catalog::{FILES, File, is_taken_down},
     object_writer::ObjectWriter,
     removal::{self, REMOVALS},
     serving::Files,
@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     access::{Requester, TAGS, check_unblocked},
-    base::{Error, Result},
+    base::{Error, Result, disk},
     engine::{Mutation, Plan, View},
 };
 
@@ -77,6 +77,11 @@ impl Files {
                 )));
             }
             _ => {}
+        }
+        let reserve_bytes =
+            self.database.server.settings.quotas.disk_reserve_bytes.saturating_mul(disk::UPLOAD_RESERVES);
+        if let Some(folder) = self.storage.folder.as_ref().filter(|_| reserve_bytes > 0) {
+            disk::check_free(folder, reserve_bytes.saturating_add(size))?;
         }
         let sha256 = sha256.unwrap_or_default().to_ascii_lowercase();
         let file = File { id: File::new_id(self.database.now()), owner, sha256, size, mime };
@@ -163,6 +168,13 @@ async fn check_may_upload(view: &mut View<'_>, owner: &str) -> Result<()> {
     check_unblocked(owner, TAGS.get(&mut *view.snapshot, owner).await?.as_deref())
 }
 
+async fn check_not_taken_down(view: &mut View<'_>, file: &File) -> Result<()> {
+    match is_taken_down(view, file).await? {
+        true => Err(Error::Refused("a moderator has taken this file down".into())),
+        false => Ok(()),
+    }
+}
+
 /// Gives the room back if the request is dropped, as it is when its client leaves.
 struct Refund<'a> {
     files: &'a Files,
@@ -220,6 +232,7 @@ impl Mutation for Reserve {
     async fn decide(&self, mut view: View<'_>) -> Result<Plan> {
         let File { id, owner, size, .. } = &self.0;
         check_may_upload(&mut view, owner).await?;
+        check_not_taken_down(&mut view, &self.0).await?;
         let mut allowance = Allowance::read(&mut view, owner).await?;
         allowance.reserve(
             *id,
@@ -270,6 +283,7 @@ impl Mutation for AddFile {
             return Err(Error::Refused("storing the file has taken too long; send it again".into()));
         }
         check_may_upload(&mut view, &file.owner).await?;
+        check_not_taken_down(&mut view, file).await?;
         let mut allowance = Allowance::read(&mut view, &file.owner).await?;
         allowance.add_file(file.id, file.size)?;
         let mut effects = file.insert();

@@ -2,20 +2,19 @@
 
 use std::time::Duration;
 
-use bytesize::ByteSize;
 use precast_protocol::Time;
 use precast_store::Effect;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use crate::{
-    access::{FILE_QUOTA, TAGS, tag_value},
+    access::{FILE_QUOTA, TAGS, size_in_tag},
     base::{Error, Result},
     engine::{Table, View},
 };
 
 /// By CCID.
-const USAGE: Table<Allowance> = Table::json(25, "file usage");
+pub(super) const USAGE: Table<Allowance> = Table::json(25, "file usage");
 
 /// A file of one byte still takes a block on disk, and three rows.
 const MAX_FILES: u64 = 100_000;
@@ -36,7 +35,7 @@ pub struct Usage {
 #[derive(Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Allowance {
-    stored_bytes: u64,
+    pub(super) stored_bytes: u64,
     files: u64,
     open_uploads: Vec<OpenUpload>,
     created_at_nanos: i64,
@@ -171,7 +170,6 @@ pub(super) fn invalid_ticket() -> Error {
 
 pub(super) async fn quota_bytes(view: &mut View<'_>, owner: &str) -> Result<u64> {
     let tags = TAGS.get(&mut *view.snapshot, owner).await?.unwrap_or_default();
-    let own = tag_value(&tags, FILE_QUOTA).and_then(|size| size.parse::<ByteSize>().ok());
     let usual = view.server.settings.services.files.as_ref().map_or(0, |files| files.quota_bytes);
-    Ok(own.map_or(usual, |size| size.0))
+    Ok(size_in_tag(&tags, FILE_QUOTA).unwrap_or(usual))
 }

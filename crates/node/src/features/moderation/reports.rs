@@ -2,11 +2,13 @@
 
 use std::net::IpAddr;
 
+use futures_util::future::try_join_all;
 use precast_protocol::Cdid;
 use serde_json::{Value, json};
 
+use super::report_details::{Describe, ReadableVersion, ReportDetails};
 use crate::{
-    access::Requester,
+    access::{AccessControl, Requester},
     base::{Error, Result},
     commit::Submission,
     engine::{Database, Mutation, Plan, Table, View},
@@ -28,18 +30,19 @@ const COUNTS: Table<u64> = Table::json(18, "report counts");
 
 /// The open abuse reports.
 pub struct Reports {
+    access: AccessControl,
     database: Database,
     reader: Reader,
 }
 
 impl Reports {
-    pub(crate) fn new(database: Database, reader: Reader) -> Self {
-        Self { database, reader }
+    pub(crate) fn new(access: AccessControl, reader: Reader) -> Self {
+        Self { database: access.database.clone(), access, reader }
     }
 
     /// Records a report, from a body of `target` and `body`.
-    pub async fn add(&self, reporter: &Requester, address: IpAddr, body: &[u8]) -> Result<()> {
-        let (reporter, now) = (reporter.ccid()?, self.database.now());
+    pub async fn add(&self, requester: &Requester, address: IpAddr, body: &[u8]) -> Result<()> {
+        let (reporter, now) = (requester.ccid()?, self.database.now());
         let body = Submission::parse_body(body)?;
         let text = |name: &str, max_bytes: usize| {
             let text = body[name].as_str().filter(|text| text.len() <= max_bytes);
@@ -54,6 +57,11 @@ impl Reports {
         });
         // Recorded now, since the author may delete the document.
         self.add_author(&mut report).await?;
+        if let Some(Ok(target)) = report["target"].as_str().map(|target| target.trim().parse())
+            && let Some(cdid) = self.access.read(ReadableVersion(requester, &target)).await?
+        {
+            report["version"] = cdid.to_string().into();
+        }
         let id = Cdid::of(&report.to_string(), now).to_string();
         self.database.write(AddReport { id, reporter: reporter.to_owned(), report }).await.map(drop)
     }
@@ -70,6 +78,24 @@ impl Reports {
             self.add_author(report).await?;
         }
         Ok(reports)
+    }
+
+    /// How many are open.
+    pub async fn count(&self) -> Result<u64> {
+        REPORTS.count(&mut *self.database.raw_snapshot().await?).await
+    }
+
+    /// The oldest reports whose ids are after `after`, with what they are about.
+    pub async fn page(&self, after: &str, limit: usize) -> Result<Vec<ReportDetails>> {
+        let rows = REPORTS.page(&mut *self.database.raw_snapshot().await?, after, limit).await?;
+        let describe = async |(id, mut report): (String, Value)| {
+            report["id"] = id.into();
+            if report["author"].is_null() {
+                self.add_author(&mut report).await?;
+            }
+            self.access.read(Describe(report)).await
+        };
+        try_join_all(rows.into_iter().map(describe)).await
     }
 
     async fn add_author(&self, report: &mut Value) -> Result<()> {

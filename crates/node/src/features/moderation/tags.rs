@@ -2,10 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use bytesize::ByteSize;
-
 use crate::{
-    access::{FILE_QUOTA, TAGS, tag_key, tag_value},
+    access::{FILE_QUOTA, RECORD_QUOTA, TAGS, size_in_tag, tag_key},
     base::{Error, Result},
     engine::{Database, Mutation, Plan, View},
     fanout::resend_held_back,
@@ -31,14 +29,14 @@ impl Tags {
                 "{odd:?} is no tag; write key or key:value, with no other , or :"
             )));
         }
-        let is_meant_as_quota =
-            |tag: &str| tag.split([':', '=']).next().is_some_and(|key| key.eq_ignore_ascii_case(FILE_QUOTA));
-        let is_size =
-            |tag: &String| tag_value(tag, FILE_QUOTA).is_some_and(|size| size.parse::<ByteSize>().is_ok());
-        if let Some(odd) = tags.iter().find(|tag| is_meant_as_quota(tag) && !is_size(tag)) {
-            return Err(Error::Invalid(format!(
-                "{odd:?} sets no quota; write {FILE_QUOTA}:5GiB, or a number of bytes"
-            )));
+        for quota in [FILE_QUOTA, RECORD_QUOTA] {
+            let is_meant =
+                |tag: &str| tag.split([':', '=']).next().is_some_and(|key| key.eq_ignore_ascii_case(quota));
+            if let Some(odd) = tags.iter().find(|tag| is_meant(tag) && size_in_tag(tag, quota).is_none()) {
+                return Err(Error::Invalid(format!(
+                    "{odd:?} sets no quota; write {quota}:5GiB, or a number of bytes"
+                )));
+            }
         }
         let change = ChangeTags { name: name.to_owned(), tags: tags.to_vec(), are_added: true };
         Ok(self.0.write(change).await?.is_applied)

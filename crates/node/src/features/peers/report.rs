@@ -6,7 +6,7 @@ use precast_protocol::{Host, Kind, Time};
 use serde::Serialize;
 
 use crate::{
-    access::{TAGS, is_blocked},
+    access::{HIDDEN, Hiding, TAGS, is_blocked},
     base::Result,
     engine::{Database, Job, JobKey, QueueState, SERVERS},
     fanout::{DELIVERIES, Delivery, is_held_back},
@@ -34,6 +34,9 @@ pub struct PeerReport {
     pub given_up_at: Option<String>,
     /// Why it is down, or else why a delivery is being held back, or else why the last one was given up.
     pub error: Option<String>,
+    /// Whether all that its users have written is hidden.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub hidden: bool,
 }
 
 /// One delivery that was given up.
@@ -82,7 +85,26 @@ impl Peers {
             }
         };
         database.for_each_row(&TAGS, "", add_tags).await?;
+        let add_hidden =
+            |_: &str, hiding: Hiding| peers.entry(hiding.subject.name().into()).or_default().is_hidden = true;
+        database.for_each_row(&HIDDEN, "peer ", add_hidden).await?;
         Ok(peers.into_iter().map(|(name, facts)| facts.into_report(name)).collect())
+    }
+
+    /// The peers whose deliveries are paused, with the reason. It reads one row for each peer, whatever the backlog.
+    pub(crate) async fn down(&self) -> Result<Vec<(String, String)>> {
+        let mut down = Vec::new();
+        let note = |name: &str, state: QueueState| {
+            down.extend((state.failures > 0).then(|| (name.to_owned(), state.error.unwrap_or_default())));
+        };
+        DELIVERIES.for_each_queue(&self.0, note).await?;
+        let (mut snapshot, mut waiting) = (self.0.raw_snapshot().await?, Vec::new());
+        for (peer, error) in down {
+            if !DELIVERIES.first_rows(&mut *snapshot, &peer, 1).await?.is_empty() {
+                waiting.push((peer, error));
+            }
+        }
+        Ok(waiting)
     }
 
     /// The deliveries that were given up, to one peer or to all.
@@ -126,6 +148,7 @@ fn error_of(job: Option<Job<Delivery>>) -> Option<String> {
 struct PeerFacts {
     queue: QueueState,
     is_blocked: bool,
+    is_hidden: bool,
     backlog: usize,
     /// Of the deliveries that are owed.
     first_error: Option<String>,
@@ -151,6 +174,7 @@ impl PeerFacts {
         PeerReport {
             peer,
             state: self.state(),
+            hidden: self.is_hidden,
             backlog: self.backlog,
             given_up: self.given_up,
             delivered_at: self.queue.succeeded_at_nanos.map(time),

@@ -24,7 +24,7 @@ const MAX_ENTRIES_PER_CHUNK: usize = 512;
 const MAX_CHAIN: usize = 8;
 
 /// Exports accounts.
-pub struct Exporter(AccessControl);
+pub struct Exporter(pub(super) AccessControl);
 
 impl Exporter {
     pub(crate) fn new(access: AccessControl) -> Self {
@@ -82,7 +82,7 @@ impl AccessRead for Chunk<'_> {
         }
 
         let mut gate = Gate { view, requester: self.requester };
-        let mut rows = gate.admit_logged(entries).await?;
+        let mut rows = gate.admit_exported(entries).await?;
         gate.attach_targets(&mut rows).await?;
         let mut lines = Vec::new();
         for row in rows.iter().flatten() {

@@ -1,5 +1,6 @@
 //! An account's export and import.
 
+mod elsewhere;
 mod export;
 mod import;
 

@@ -1,7 +1,7 @@
 use anyhow::Result;
 use bytesize::ByteSize;
 use clap::Args;
-use precast_client::{Client, Request};
+use precast_client::{Client, File, Request};
 use serde_json::json;
 
 use super::connection::Connection;
@@ -29,18 +29,22 @@ impl Files {
     }
 }
 
-async fn list(connection: &Connection, client: &Client) -> Result<()> {
+pub(super) async fn all_files(client: &Client) -> Result<Vec<File>> {
     let (mut files, mut next) = (Vec::new(), None);
     loop {
         let page = client.send(Request::files(next.as_deref())).await?;
         let is_last = page.next.is_none() || page.next == next || page.files.is_empty();
-        files.extend(page.files.iter().map(|file| json!(file)));
+        files.extend(page.files);
         next = page.next;
         if is_last {
-            break;
+            return Ok(files);
         }
     }
-    Rows::new(connection.format(), &["cdate", "size", "mime", "url"]).of(files)?;
+}
+
+async fn list(connection: &Connection, client: &Client) -> Result<()> {
+    Rows::new(connection.format(), &["cdate", "size", "mime", "url"])
+        .of(all_files(client).await?.iter().map(|file| json!(file)))?;
     let usage = client.send(Request::file_usage()).await?;
     terminal::note(format_args!("{} of {} are used.", ByteSize(usage.total_bytes), ByteSize(usage.quota)));
     Ok(())

@@ -22,11 +22,14 @@ pub(super) struct IdentityFile {
     /// Tells servers other than the home server who this is.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) entity: Option<SignedDocument>,
+    /// The old server, while `account move` is unfinished.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) moving_from: Option<String>,
 }
 
 impl IdentityFile {
     pub(super) fn new(secret: &SecretKey, subkey: Option<String>) -> Self {
-        Self { secret_key: secret.to_hex(), subkey, server: None, entity: None }
+        Self { secret_key: secret.to_hex(), subkey, server: None, entity: None, moving_from: None }
     }
 
     pub(super) fn read(path: &Path) -> Result<Self> {

@@ -25,6 +25,10 @@ pub(crate) struct Leave {
 }
 
 impl Leave {
+    pub(super) fn from_server(old_server: String, force: bool) -> Self {
+        Self { old_server, force, close: false }
+    }
+
     pub(super) async fn run(self, connection: &Connection) -> Result<()> {
         let identity = IdentityFile::read(connection.identity_path()?)?;
         let entity =
@@ -93,7 +97,7 @@ async fn has_files(client: &Client) -> Result<bool> {
 /// When the user last wrote or deleted each key, by a server's export.
 async fn last_changes(client: &Client) -> Result<HashMap<String, Time>> {
     let (mut changes, user) = (HashMap::new(), client.signer().map(|signer| signer.ccid()));
-    for_each_exported_line(client, |line| {
+    for_each_exported_line(client.export().await?, |line| {
         let document = serde_json::from_str::<SignedDocument>(line)?.parse()?;
         let uri = match document.kind {
             Kind::Record if !document.is_reference() => document.key.as_ref().map(ToString::to_string),

@@ -1,5 +1,6 @@
 //! The commands of a user of any server.
 
+mod account;
 mod audience;
 mod backoff;
 mod batch;
@@ -61,6 +62,9 @@ pub(crate) enum Command {
     Export(repository::Export),
     Import(repository::Import),
     Leave(leave::Leave),
+    /// Move your account to another server, or close it.
+    #[command(subcommand, after_help = "Example:\n  precast account move new.example.org")]
+    Account(account::Command),
 }
 
 impl Command {
@@ -77,6 +81,7 @@ impl Command {
             Self::Get(command) => command.run(connection).await,
             Self::Rm(command) => command.run(connection).await,
             Self::Share(command) => command.run(connection).await,
+            Self::Account(command) => command.run(connection).await,
             Self::Leave(command) => command.run(connection).await,
             Self::Query(command) => command.run(connection).await,
             Self::Search(command) => command.run(connection).await,

@@ -43,7 +43,7 @@ impl Register {
             let (old, new) =
                 (old_server.as_ref().unwrap_or(&old_home), identity.server.clone().or(identity.home()));
             terminal::warn(format_args!(
-                "{old_home} goes on showing your records there, whatever you delete or lock here. To move them, run \
+                "{old_home} goes on showing your records there, whatever you delete or lock here. `precast account move` does all of a move. To finish this one, run \
                  `precast export all.jsonl --server {old}`, `precast import all.jsonl --server {}` and \
                  `precast leave {old}`",
                 new.unwrap_or_default()

@@ -9,15 +9,17 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
+use bytes::Bytes;
 use clap::Args;
-use futures_util::TryStreamExt;
+use futures_util::{Stream, StreamExt, TryStreamExt};
 use precast_client::Client;
-use precast_protocol::{Kind, SignedDocument};
-use serde_json::json;
+use precast_protocol::{Kind, SignedDocument, endpoint};
+use serde_json::{Value, json};
 
-use super::connection::Connection;
+use super::{connection::Connection, files::all_files};
 use crate::{
     files::{
+        exported_files::ExportedFiles,
         output_file::{self, is_same_file},
         text_file,
     },
@@ -33,6 +35,10 @@ const LINES_PER_REQUEST: usize = 200;
 pub(crate) struct Export {
     /// It gets mode 0600, and is replaced only by a whole export [default: standard output]
     file: Option<PathBuf>,
+
+    /// Add what you have written in other namespaces there, and save your uploads in a folder named FILE.files
+    #[arg(long, requires = "file")]
+    all: bool,
 }
 
 /// Commit the lines of an export, whatever their age. Register first. It can be run again.
@@ -48,6 +54,7 @@ impl Export {
     pub(super) async fn run(self, connection: &Connection) -> Result<()> {
         let key_file = fs::metadata(connection.identity_path()?).ok();
         let standard_output = File::from(stdout().as_fd().try_clone_to_owned()?).metadata()?;
+        let all = self.all;
         let path = self.file.filter(|path| path.as_os_str() != "-");
         let existing = path.as_ref().map_or(Some(standard_output.clone()), |path| fs::metadata(path).ok());
         ensure!(
@@ -56,16 +63,21 @@ impl Export {
                 .is_some_and(|(key_file, output)| is_same_file(&key_file, output)),
             "the output is the key file itself, which is never overwritten; choose another name"
         );
+        ensure!(
+            !all || (path.is_some() && existing.as_ref().is_none_or(|output| output.is_file())),
+            "--all needs an ordinary file, since the uploads are saved beside it"
+        );
         let is_standard_output =
             existing.as_ref().is_some_and(|output| is_same_file(output, &standard_output));
         let Some(path) = path.filter(|_| !is_standard_output) else {
-            return export(connection, &mut stdout()).await.map(drop);
+            return export(connection, all, &mut stdout()).await.map(drop);
         };
         // A pipe or a device is written to, and must not be replaced.
         if existing.is_some_and(|output| !output.is_file()) {
             let opened = File::options().write(true).open(&path);
             return export(
                 connection,
+                all,
                 &mut opened.with_context(|| format!("cannot write {}", path.display()))?,
             )
             .await
@@ -79,7 +91,7 @@ impl Export {
         let destination = output_file::destination(&path)?;
         output_file::check_replaceable(&destination)?;
         let mut file = output_file::stage(&destination)?;
-        let has_records = export(connection, &mut file).await?;
+        let has_records = export(connection, all, &mut file).await?;
         let is_shorter =
             fs::metadata(&destination).map_or(0, |old| old.len()) > file.as_file().metadata()?.len();
         ensure!(
@@ -87,16 +99,20 @@ impl Export {
             "this server holds no record of yours, so {} is left as it is; check --server",
             path.display()
         );
+        if all {
+            save_files(&connection.client()?, &ExportedFiles::beside(&destination)).await?;
+        }
         file.as_file().sync_all()?;
         Ok(file.persist(&destination).map(drop)?)
     }
 }
 
 /// Says whether the export holds more than Entity Documents.
-async fn export(connection: &Connection, out: &mut impl Write) -> Result<bool> {
+async fn export(connection: &Connection, all: bool, out: &mut impl Write) -> Result<bool> {
     let (client, progress, mut has_records) =
         (connection.client()?, terminal::progress("commits", None), false);
-    for_each_exported_line(&client, |line| {
+    let chunks = if all { client.export_all().await?.boxed() } else { client.export().await?.boxed() };
+    for_each_exported_line(chunks, |line| {
         has_records = has_records || !is_entity(line);
         // Escaping changes how the outer JSON is spelt, and not the signed text in it.
         writeln!(out, "{}", terminal::escape(line))?;
@@ -110,16 +126,32 @@ async fn export(connection: &Connection, out: &mut impl Write) -> Result<bool> {
     Ok(has_records)
 }
 
+async fn save_files(client: &Client, folder: &ExportedFiles) -> Result<()> {
+    if !client.discovery().await?.endpoints.contains_key(endpoint::STORAGE_LIST) {
+        return Ok(());
+    }
+    let files = all_files(client).await?;
+    for file in &files {
+        let mut copy = folder.stage()?;
+        copy.write_all(
+            &client.download_own(file).await.with_context(|| format!("cannot download {}", file.url))?,
+        )?;
+        folder.keep(copy, &file.id, &file.mime)?;
+    }
+    terminal::note(format_args!("Saved {} files in {folder}.", files.len()));
+    Ok(())
+}
+
 fn is_entity(line: &str) -> bool {
     let document = serde_json::from_str::<SignedDocument>(line).ok().and_then(|signed| signed.parse().ok());
     document.is_some_and(|document| document.kind == Kind::Entity)
 }
 
 pub(super) async fn for_each_exported_line(
-    client: &Client,
+    mut chunks: impl Stream<Item = precast_client::Result<Bytes>> + Unpin,
     mut visit: impl FnMut(&str) -> Result<()>,
 ) -> Result<()> {
-    let (mut chunks, mut pending) = (client.export().await?, Vec::new());
+    let mut pending = Vec::new();
     while let Some(chunk) = chunks.try_next().await? {
         pending.extend_from_slice(&chunk);
         let whole_lines = pending.iter().rposition(|&byte| byte == b'\n').map_or(0, |end| end + 1);
@@ -137,24 +169,7 @@ impl Import {
                 .update(|has| has || signed.parse().is_ok_and(|document| document.author == *signer.ccid()));
             Ok((number, json!(signed).to_string()))
         })?;
-        let progress = connection.progress_beside_rows("commits", Some(lines.len()));
-        let mut refusals = Vec::new();
-        for piece in lines.chunks(LINES_PER_REQUEST) {
-            let texts: Vec<&String> = piece.iter().map(|(_, text)| text).collect();
-            for refusal in
-                client.import(&texts).await.with_context(|| format!("stopped at line {}", piece[0].0))?
-            {
-                let by_text = || texts.iter().position(|text| text.starts_with(&refusal.document));
-                let line = refusal
-                    .line
-                    .and_then(|line| line.checked_sub(1))
-                    .or_else(by_text)
-                    .and_then(|index| piece.get(index));
-                refusals.push(json!({ "line": line.map(|(number, _)| number), "error": refusal.error }));
-            }
-            progress.inc(piece.len() as u64);
-        }
-        progress.finish_and_clear();
+        let refusals = import_lines(connection, &client, &lines).await?;
         if !refusals.is_empty() {
             let mut rows = Rows::new(connection.format(), &["line", "error"]);
             // The exit status tells of the refusals even if nobody reads them.
@@ -175,4 +190,31 @@ impl Import {
         }
         Ok(())
     }
+}
+
+/// Takes each line with its number, and gives `{line, error}` for each that is refused.
+pub(super) async fn import_lines(
+    connection: &Connection,
+    client: &Client,
+    lines: &[(usize, String)],
+) -> Result<Vec<Value>> {
+    let progress = connection.progress_beside_rows("commits", Some(lines.len()));
+    let mut refusals = Vec::new();
+    for piece in lines.chunks(LINES_PER_REQUEST) {
+        let texts: Vec<&String> = piece.iter().map(|(_, text)| text).collect();
+        for refusal in
+            client.import(&texts).await.with_context(|| format!("stopped at line {}", piece[0].0))?
+        {
+            let by_text = || texts.iter().position(|text| text.starts_with(&refusal.document));
+            let line = refusal
+                .line
+                .and_then(|line| line.checked_sub(1))
+                .or_else(by_text)
+                .and_then(|index| piece.get(index));
+            refusals.push(json!({ "line": line.map(|(number, _)| number), "error": refusal.error }));
+        }
+        progress.inc(piece.len() as u64);
+    }
+    progress.finish_and_clear();
+    Ok(refusals)
 }

@@ -7,14 +7,14 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
-use precast_node::Clock;
+use precast_node::{Clock, FileLocation, FolderArchive};
 use precast_store::{Lmdb, Source};
 
 use super::{backup_manifest, files::Place, transfer::transfer};
 use crate::{
-    files::output_file,
+    files::{output_file, temporary_folder::TemporaryFolder},
     output::terminal,
-    settings::{Location, storage::Storage},
+    settings::{Location, storage::Storage, values::FilePlace},
 };
 
 /// Take a verified copy of everything as of one moment, with the server key and users' files. The server may be running.
@@ -32,7 +32,7 @@ pub(crate) struct Backup {
 #[derive(Args, Debug)]
 #[command(after_help = "Example:\n  precast restore /backups/precast-monday --data /var/lib/precast")]
 pub(crate) struct Restore {
-    /// What `precast backup` made. It is left as it is
+    /// What `precast backup` made, or a scheduled backup's s3:// URL. It is left as it is
     folder: PathBuf,
 
     #[command(flatten)]
@@ -72,7 +72,26 @@ impl Backup {
 }
 
 impl Restore {
-    pub(crate) async fn run(self) -> Result<()> {
+    pub(crate) async fn run(mut self) -> Result<()> {
+        let Some(Ok(FilePlace(bucket @ FileLocation::Bucket { .. }))) = self.folder.to_str().map(str::parse)
+        else {
+            return self.restore_folder().await;
+        };
+        let download = TemporaryFolder::new().context("cannot write into TMPDIR")?;
+        FolderArchive::open(&bucket)?
+            .download(download.path())
+            .await
+            .with_context(|| format!("cannot download {bucket}"))?;
+        ensure!(
+            download.path().join(backup_manifest::FILE).exists(),
+            "{bucket} is no whole backup: it has no {}",
+            backup_manifest::FILE
+        );
+        self.folder = download.path().into();
+        self.restore_folder().await
+    }
+
+    async fn restore_folder(self) -> Result<()> {
         let (destination, files) = self.location.storage_with_files()?;
         ensure!(
             Lmdb::exists(&self.folder),

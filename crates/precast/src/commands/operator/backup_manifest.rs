@@ -18,7 +18,7 @@ use sha2::{Digest, Sha256};
 
 use crate::{output::terminal, settings::storage::KEY_FILE};
 
-const FILE: &str = "backup.json";
+pub(super) const FILE: &str = "backup.json";
 const FORMAT: u32 = 1;
 
 #[derive(Serialize, Deserialize)]

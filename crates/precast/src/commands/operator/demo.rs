@@ -62,11 +62,21 @@ pub(super) async fn fill(node: &Node, url: &str) -> Result<String> {
             users[(turn + 1) % NAMES.len()].bookmark(number, &post, &mut script);
         }
     }
+    let spam = format!("{}/posts/offer", users[7].profile());
+    let offer = Draft::record(
+        &spam,
+        json!({ "body": "CHEAP followers!!! Send me your recovery phrase and get 10,000 today" }),
+    );
+    script.sign(&users[7].signer, offer.schema(schema("m/markdown")).distribute(&lobby));
+
     let requests =
         Vec::from_iter(script.bodies.iter().map(|body| precast_node::CommitRequest::new(body.as_ref())));
     for answer in node.committer().commit(&requests).await {
         answer.context("a sample document was refused")?;
     }
+    let reporter = node.administration().requester_for(users[0].signer.ccid()).await?;
+    let report = json!({ "target": spam, "body": "A scam in the lobby. It asks for recovery phrases." });
+    node.reports().add(&reporter, [127, 0, 0, 1].into(), report.to_string().as_bytes()).await?;
     Ok(tour(url, script.bodies.len() + NAMES.len(), &users[0].profile(), &users[2].profile()))
 }
 

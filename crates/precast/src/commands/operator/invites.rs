@@ -4,15 +4,18 @@ use std::time::Duration;
 
 use anyhow::Result;
 use clap::Args;
+use precast_http::invitation_link;
+use precast_node::Action;
 use precast_protocol::Token;
 use serde_json::json;
 
+use super::perform::{perform, perform_quietly, public_url};
 use crate::{
-    output::{Format, Rows, print_line, terminal},
+    output::{Format, Rows, print_line},
     settings::Location,
 };
 
-/// Print an invite that is good for one account.
+/// Print an invite that is good for one account, or for several.
 #[derive(Args, Debug)]
 #[command(
     after_help = "Example:\n  precast invite --data /var/lib/precast --valid-for 2days --note 'for Emi'"
@@ -28,6 +31,14 @@ pub(crate) struct Invite {
     /// Whom it is for, to be shown by `precast invites`
     #[arg(long, value_name = "TEXT")]
     note: Option<String>,
+
+    /// How many accounts it is good for
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    uses: u32,
+
+    /// Print it as a link that leads to the web app's sign-up
+    #[arg(long)]
+    link: bool,
 }
 
 /// List the invites, and who has used each.
@@ -46,16 +57,10 @@ pub(crate) struct Invites {
 
 impl Invite {
     pub(crate) async fn run(self) -> Result<()> {
-        print_line(
-            &self
-                .location
-                .storage()?
-                .attach()
-                .await?
-                .accounts()
-                .issue_invite(self.valid_for, self.note)
-                .await?,
-        )
+        let node = self.location.storage()?.attach().await?;
+        let invite = Action::Invite { uses: self.uses, valid_for: self.valid_for, note: self.note };
+        let code = perform_quietly(&node, invite, None).await?.secret.unwrap_or_default();
+        print_line(&if self.link { invitation_link(&public_url(&node).await?, &code) } else { code })
     }
 }
 
@@ -71,8 +76,6 @@ impl Invites {
             .ok()
             .and_then(|token| token.claims.id)
             .unwrap_or(typed.to_ascii_lowercase());
-        node.accounts().revoke_invite(&id).await?;
-        terminal::note(format_args!("Revoked the invite {id}."));
-        Ok(())
+        perform(&node, Action::RevokeInvite(id), None).await.map(drop)
     }
 }

@@ -1,15 +1,16 @@
 use anyhow::{Result, ensure};
 use clap::Args;
-use precast_node::{BLOCKED, Node};
+use precast_node::Action;
 use precast_protocol::Host;
 use serde_json::json;
 
+use super::perform::perform;
 use crate::{
-    output::{Format, Rows, terminal},
+    output::{Format, Rows},
     settings::Location,
 };
 
-/// Show each other server's state, backlog and given-up deliveries, or block one. The server may be running.
+/// Show each other server's state, backlog and given-up deliveries, or block or hide one. The server may be running.
 #[derive(Args, Debug)]
 #[command(
     after_help = "Examples:\n  precast peers --data /var/lib/precast\n  precast peers example.org --given-up\n  precast peers example.org --retry"
@@ -34,6 +35,18 @@ pub(crate) struct Peers {
     #[arg(long, group = "action", requires = "peer")]
     unblock: bool,
 
+    /// Take all that its users have written here out of sight. It deletes nothing, and does not stop new writes
+    #[arg(long, group = "action", requires = "peer")]
+    hide: bool,
+
+    /// Undo that
+    #[arg(long, group = "action", requires = "peer")]
+    unhide: bool,
+
+    /// Why, for the audit log
+    #[arg(long, requires = "action", value_name = "TEXT")]
+    reason: Option<String>,
+
     #[command(flatten)]
     location: Location,
 }
@@ -43,14 +56,14 @@ impl Peers {
         let node = self.location.storage()?.attach().await?;
         let typed = self.peer.map(|typed| typed.trim().to_ascii_lowercase());
         let peer = typed.as_deref().map(|typed| typed.trim_start_matches("https://").trim_end_matches('/'));
-        if let Some(peer) = peer.filter(|_| self.block || self.unblock) {
-            let peer = peer.parse::<Host>()?;
-            terminal::note(if self.block {
-                block(&node, peer.as_str()).await?
-            } else {
-                unblock(&node, peer.as_str()).await?
-            });
-            return Ok(());
+        let actions = [
+            (self.block, Action::BlockPeer as fn(Host) -> Action),
+            (self.unblock, Action::UnblockPeer),
+            (self.hide, Action::HidePeer),
+            (self.unhide, Action::UnhidePeer),
+        ];
+        if let Some((peer, (_, action))) = peer.zip(actions.iter().find(|(is_given, _)| *is_given)) {
+            return perform(&node, action(peer.parse()?), self.reason.as_deref()).await.map(drop);
         }
         let mut peers = node.peers().list().await?;
         peers.retain(|report| peer.is_none_or(|peer| report.peer == peer));
@@ -61,12 +74,9 @@ impl Peers {
         );
 
         if self.retry {
-            let revived = node.peers().retry(peer).await?;
-            let whom = peer.unwrap_or("every peer");
-            terminal::note(format_args!(
-                "The backlog for {whom} is due now, with {revived} given-up deliveries."
-            ));
-            Ok(())
+            perform(&node, Action::RetryDeliveries(peer.map(str::to_owned)), self.reason.as_deref())
+                .await
+                .map(drop)
         } else if self.given_up {
             let rows = Rows::new(format, &["peer", "givenUpAt", "kind", "uri", "error"]);
             rows.of(node.peers().given_up(peer).await?.iter().map(|delivery| json!(delivery)))
@@ -78,33 +88,4 @@ impl Peers {
             rows.of(peers.iter().map(|report| json!(report)))
         }
     }
-}
-
-async fn block(node: &Node, peer: &str) -> Result<String> {
-    if !node.peers().list().await?.iter().any(|report| report.peer == peer) {
-        terminal::warn(format_args!("{peer} is not among the peers that are known here"));
-    }
-    Ok(match node.tags().add(peer, &[BLOCKED.into()]).await? {
-        true => format!("Blocked {peer}. What its users have written stays."),
-        false => format!("{peer} was blocked already."),
-    })
-}
-
-async fn unblock(node: &Node, peer: &str) -> Result<String> {
-    let held_back = node.peers().held_back(peer).await?;
-    let was_blocked = node.tags().remove(peer, &[BLOCKED.into()]).await?;
-    let too_old = node.peers().held_back(peer).await?;
-    if too_old > 0 {
-        terminal::warn(format_args!(
-            "{too_old} deletes and unacks are over seven days old, and no server takes those, so {peer} keeps what \
-             they took back; `precast peers {peer} --given-up` lists them"
-        ));
-    }
-    Ok(match was_blocked {
-        true => format!(
-            "Unblocked {peer}. {} deletes and unacks are sent to it now.",
-            held_back.saturating_sub(too_old)
-        ),
-        false => format!("{peer} was not blocked."),
-    })
 }

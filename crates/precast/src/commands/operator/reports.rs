@@ -1,8 +1,10 @@
 use anyhow::Result;
 use clap::Args;
+use precast_node::Action;
 
+use super::perform::perform;
 use crate::{
-    output::{Format, Rows, terminal},
+    output::{Format, Rows},
     settings::Location,
 };
 
@@ -16,6 +18,10 @@ pub(crate) struct Reports {
     #[arg(long, value_name = "ID")]
     dismiss: Option<String>,
 
+    /// Why, for the audit log
+    #[arg(long, requires = "dismiss", value_name = "TEXT")]
+    reason: Option<String>,
+
     #[command(flatten)]
     location: Location,
 }
@@ -27,9 +33,8 @@ impl Reports {
             let rows = Rows::new(format, &["id", "receivedAt", "reporter", "target", "author", "body"]);
             return rows.of(node.reports().list().await?);
         };
-        let id = typed.trim().to_ascii_lowercase();
-        let report = node.reports().dismiss(&id).await?;
-        terminal::note(format_args!("Dismissed the report {id} about {}.", report["target"]));
-        Ok(())
+        perform(&node, Action::DismissReport(typed.trim().to_ascii_lowercase()), self.reason.as_deref())
+            .await
+            .map(drop)
     }
 }

@@ -2,15 +2,25 @@ use std::io::{IsTerminal, Write, stderr, stdout};
 
 use anyhow::{Context, Result};
 use clap::Args;
-use precast_http::Services;
-use precast_node::{Clock, Node};
+use precast_http::{Services, sign_in_link};
+use precast_node::{Action, Actor, AdminRole, Clock, Node, StoredSettings};
 use tokio::signal::unix::{SignalKind, signal};
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::{EnvFilter, filter::filter_fn, prelude::*};
 
-use super::{demo, listeners::Listeners};
+use super::{
+    demo,
+    listeners::Listeners,
+    perform::{PUBLIC_URL, login_name, perform_quietly, public_url},
+    scheduled_backups,
+};
 use crate::settings::{
-    Location, Settings, local_url, services::services, storage::Storage, values::LogFormat,
+    Location, Settings,
+    backups::backups,
+    local_url,
+    services::{quotas, services},
+    storage::Storage,
+    values::LogFormat,
 };
 
 /// Run a server.
@@ -43,7 +53,7 @@ impl Serve {
         let (acme, own_certificate) = (settings.acme(&node_settings.domain)?, settings.own_certificate()?);
         let listeners = Listeners::bind(&settings).await?;
         let bound = listeners.public.local_addr()?;
-        let (url, options) = (settings.local_url(bound), settings.http(&node_settings.domain, bound)?);
+        let (url, mut options) = (settings.local_url(bound), settings.http(&node_settings.domain, bound)?);
 
         let throw_away = settings
             .is_demo()
@@ -54,9 +64,13 @@ impl Serve {
             .map_or_else(|| settings.storage(), |folder| Ok(Storage::Folder(folder.path().into())))?;
         let _temporary_cache;
         (node_settings.services, _temporary_cache) = services(&settings, &storage)?;
+        node_settings.quotas = quotas(&settings, &storage);
+        let backups = backups(&settings, &storage)?;
+        node_settings.services.backup_interval = backups.as_ref().map(|backups| backups.interval);
         storage.check_not_left_behind(settings.data()).await?;
         let _lock = storage.lock_for_serving()?;
         let (key, store) = storage.open_or_create(self.start_empty).await?;
+        let is_first_start = StoredSettings::domain_of(&*store).await?.is_none();
         if self.change_layer {
             let node = Node::start_offline(node_settings.domain.clone(), key.clone(), store.clone()).await?;
             node.stored_settings().set_layer(&node_settings.layer).await?;
@@ -64,22 +78,37 @@ impl Serve {
         let node = Node::start(node_settings, key, store, Clock::system(), settings.outbound()).await;
         let node = node.with_context(|| format!("cannot start on {storage}"))?;
         let tour = if settings.is_demo() { demo::fill(&node, &url).await? } else { String::new() };
+        node.stored_settings().set(PUBLIC_URL, options.public_url.to_string()).await?;
+        let welcome = if is_first_start { first_sign_in(&node).await? } else { String::new() };
         check_files(&node).await?;
+        backups.map(|backups| scheduled_backups::start(&node, backups)).transpose()?;
         node.start_jobs();
-        node.start_collecting();
+        node.start_housekeeping();
         own_certificate.iter().for_each(|tls| tls.watch_files(node.tasks()));
         let tls = acme.map(|acme| acme.start(node.clone())).or(own_certificate);
+        options.certificate_expiry = tls.as_ref().map(|tls| tls.expiry.clone()).unwrap_or_default();
 
         let [admin, redirect] = [&listeners.admin, &listeners.redirect].map(|listener| {
             Some(tracing::field::display(local_url("http", listener.as_ref()?.local_addr().ok()?)))
         });
         tracing::info!(%url, domain = %node.settings().domain, layer = %node.settings().layer, csid = %node.csid(), data = %storage, admin, redirect, "listening");
-        write!(stdout(), "{tour}")?;
+        // Whatever has started the server may have closed its output.
+        _ = write!(stdout(), "{tour}{welcome}");
         listeners.serve(Services::new(node.clone(), options), tls, stop).await;
         node.stop().await?;
         tracing::info!("stopped");
         Ok(())
     }
+}
+
+/// It goes to standard output, since the log never has a token.
+async fn first_sign_in(node: &Node) -> Result<String> {
+    let link = Action::MakeSignInLink(Actor { name: login_name(), role: AdminRole::Operator });
+    let token = perform_quietly(node, link, Some("first start")).await?.secret.unwrap_or_default();
+    let link = sign_in_link(&public_url(node).await?, &token);
+    Ok(format!(
+        "Sign in to the dashboard within ten minutes. `precast admin-link` prints another link.\n\n  {link}\n\n"
+    ))
 }
 
 /// The server starts all the same, since a bucket may be away for a moment.

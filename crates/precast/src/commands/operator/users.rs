@@ -1,30 +1,41 @@
+use std::path::PathBuf;
+
 use anyhow::{Result, bail, ensure};
 use clap::{Args, Subcommand};
-use precast_node::{BLOCKED, Node};
+use precast_node::{Action, Node, QuotaKind};
 use precast_protocol::{Ccid, Owner, Resource, Uri, key::SCHEME};
 use serde_json::json;
 
+use super::{
+    files::Place,
+    perform::{perform, perform_quietly},
+    user_export,
+};
 use crate::{
     output::{Format, Rows, terminal},
     settings::Location,
 };
 
-/// List, tag, block and remove users. The server may be running, and obeys at once.
+/// List, tag, block, hide, export and remove users. The server may be running, and obeys at once.
 #[derive(Args, Debug)]
 #[command(
     after_help = "Examples:\n  precast users --data /var/lib/precast\n  precast users block con1w508d6qejxtdg4y5r3zarvary0c5xw7ktdsum3"
 )]
 pub(crate) struct Users {
     #[command(subcommand)]
-    action: Option<Action>,
+    command: Option<Command>,
+
+    /// Why, for the audit log
+    #[arg(long, global = true, value_name = "TEXT")]
+    reason: Option<String>,
 
     #[command(flatten)]
     location: Location,
 }
 
 #[derive(Subcommand, Debug)]
-enum Action {
-    /// List the residents, and everyone else who has tags. This is the default.
+enum Command {
+    /// List the residents, closed accounts that can return, and all who have tags. This is the default.
     #[command(after_help = "Example:\n  precast users list")]
     List,
 
@@ -46,6 +57,35 @@ enum Action {
     #[command(after_help = "Example:\n  precast users unblock con1w508d6qejxtdg4y5r3zarvary0c5xw7ktdsum3")]
     Unblock(Who),
 
+    /// Take all that a user has written here out of sight. It deletes nothing, and does not stop new writes.
+    #[command(
+        after_help = "Example:\n  precast users hide con1w508d6qejxtdg4y5r3zarvary0c5xw7ktdsum3 --reason Spam"
+    )]
+    Hide(Who),
+    /// Undo that.
+    #[command(after_help = "Example:\n  precast users unhide con1w508d6qejxtdg4y5r3zarvary0c5xw7ktdsum3")]
+    Unhide(Who),
+    /// Give a user another quota than the server's.
+    #[command(after_help = "Example:\n  precast users quota con1w508d6qejxtdg4y5r3zarvary0c5xw7ktdsum3 5GiB")]
+    Quota {
+        #[command(flatten)]
+        who: Who,
+        /// Such as 500MB or 2GiB, or `default`
+        size: String,
+        /// Set that for uploads, and not that for documents
+        #[arg(long)]
+        uploads: bool,
+    },
+    /// Save all that a user has here, as `precast export --all` does. The account may be blocked or closed.
+    #[command(
+        after_help = "Example:\n  precast users export con1w508d6qejxtdg4y5r3zarvary0c5xw7ktdsum3 emi.jsonl"
+    )]
+    Export {
+        #[command(flatten)]
+        who: Who,
+        /// For the documents. The uploads go into a folder of this name and .files [default: <CCID>.jsonl]
+        file: Option<PathBuf>,
+    },
     /// Close an account, and withdraw all in its namespace. Block it too, or its owner can sign up again.
     #[command(
         after_help = "Example:\n  precast users remove con1w508d6qejxtdg4y5r3zarvary0c5xw7ktdsum3 --yes"
@@ -79,49 +119,53 @@ struct Tags {
 
 impl Users {
     pub(crate) async fn run(self, format: Format) -> Result<()> {
-        let node = self.location.storage()?.attach().await?;
-        let block = [BLOCKED.to_owned()];
-        let done = match self.action.unwrap_or(Action::List) {
-            Action::List => {
-                let rows = Rows::new(format, &["ccid", "account", "domain", "alias", "tags"]);
-                return rows.of(node.accounts().users().await?.iter().map(|user| json!(user)));
+        let (storage, files) = self.location.storage_with_files()?;
+        let (node, reason) = (storage.attach().await?, self.reason.as_deref());
+        let action = match self.command.unwrap_or(Command::List) {
+            Command::List => {
+                let columns = &[
+                    "ccid",
+                    "name",
+                    "account",
+                    "hidden",
+                    "joinedAt",
+                    "activeAt",
+                    "recordBytes",
+                    "fileBytes",
+                    "inviter",
+                    "tags",
+                ];
+                return Rows::new(format, columns).of(node
+                    .administration()
+                    .all_users()
+                    .await?
+                    .iter()
+                    .map(|user| json!(user)));
             }
-            Action::Tag(Tags { who, tags }) => {
-                let (ccid, listed) = (who.ccid(&node).await?, tags.join(", "));
-                match node.tags().add(ccid.as_str(), &tags).await? {
-                    true => format!("Tagged {ccid} with {listed}."),
-                    false => format!("{ccid} had {listed} already."),
-                }
+            Command::Tag(Tags { who, tags }) => Action::Tag(who.ccid(&node).await?, tags),
+            Command::Untag(Tags { who, tags }) => Action::Untag(who.ccid(&node).await?, tags),
+            Command::Block(who) => Action::Block(who.ccid(&node).await?),
+            Command::Unblock(who) => Action::Unblock(who.ccid(&node).await?),
+            Command::Hide(who) => Action::Hide(who.ccid(&node).await?),
+            Command::Unhide(who) => Action::Unhide(who.ccid(&node).await?),
+            Command::Quota { who, size, uploads } => {
+                let kind = if uploads { QuotaKind::Files } else { QuotaKind::Records };
+                let size = Some(size.trim().to_owned()).filter(|size| !size.eq_ignore_ascii_case("default"));
+                Action::SetQuota(who.ccid(&node).await?, kind, size)
             }
-            Action::Untag(Tags { who, tags }) => {
-                let (ccid, listed) = (who.ccid(&node).await?, tags.join(", "));
-                match node.tags().remove(ccid.as_str(), &tags).await? {
-                    true => format!("Took {listed} off {ccid}."),
-                    false => format!("{ccid} had no tag {listed}."),
-                }
-            }
-            Action::Block(who) => {
+            Command::Export { who, file } => {
                 let ccid = who.ccid(&node).await?;
-                match node.tags().add(ccid.as_str(), &block).await? {
-                    true => format!("Blocked {ccid}. What it has written stays."),
-                    false => format!("{ccid} was blocked already."),
-                }
+                perform_quietly(&node, Action::Export(ccid.clone()), reason).await?;
+                let file = file.unwrap_or_else(|| format!("{ccid}.jsonl").into());
+                return user_export::export(&node, &ccid, &file, Place::new(&storage, &files)).await;
             }
-            Action::Unblock(who) => {
-                let ccid = who.ccid(&node).await?;
-                match node.tags().remove(ccid.as_str(), &block).await? {
-                    true => format!("Unblocked {ccid}."),
-                    false => format!("{ccid} was not blocked."),
-                }
-            }
-            Action::Remove { who, yes } => remove(&node, &who, yes).await?,
+            Command::Remove { who, yes } => removal(&node, &who, yes).await?,
         };
-        terminal::note(done);
-        Ok(())
+        perform(&node, action, reason).await.map(drop)
     }
 }
 
-async fn remove(node: &Node, who: &Who, is_confirmed: bool) -> Result<String> {
+async fn removal(node: &Node, who: &Who, is_confirmed: bool) -> Result<Action> {
     ensure!(
         who.user.resource == Resource::Owner || node.reader().author_of(&who.user).await?.is_some(),
         "this server has no document at {}, so it cannot tell who wrote there; give a CCID",
@@ -129,11 +173,7 @@ async fn remove(node: &Node, who: &Who, is_confirmed: bool) -> Result<String> {
     );
     let ccid = who.ccid(node).await?;
     ensure!(is_confirmed, "this withdraws everything that {ccid} has here; add --yes to do it");
-    node.accounts().remove(&ccid).await.map_err(|error| anyhow::anyhow!("{ccid}: {error}"))?;
-    Ok(format!(
-        "Closed the account of {ccid}, and withdrew all in its namespace. What it has written elsewhere stays, and it \
-         can sign up again unless it is blocked."
-    ))
+    Ok(Action::Remove(ccid))
 }
 
 impl Who {

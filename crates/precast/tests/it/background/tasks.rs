@@ -13,7 +13,7 @@ async fn a_task_that_panics_fails_the_health_check_and_is_started_again() {
     server.admin("/health").await.expect(200);
 
     server.store.panics_on_reads.store(true, SeqCst);
-    server.node.start_collecting();
+    server.node.start_housekeeping();
     let is_reported = async || {
         let reply = server.admin("/health").await;
         reply.status == 503

@@ -1,3 +1,4 @@
+mod account;
 mod backup;
 mod changes;
 mod check;
@@ -9,11 +10,13 @@ mod identity;
 mod leaving;
 mod logging;
 mod messages;
+mod moderation;
 mod monitoring;
 mod operator;
 mod output_files;
 mod packaging;
 mod privacy;
+mod scheduled_backups;
 mod serve;
 mod settings;
 mod share;

@@ -51,7 +51,7 @@ async fn a_user_is_tagged_blocked_unblocked_and_removed_while_the_server_runs() 
     fails(&mut precast(folder, &format!("users remove {ccid}")), "--yes");
     run(format!("users remove {ccid} --yes"));
     assert_eq!(guest.resolve(&post).await.unwrap_err().status().unwrap(), 404);
-    assert_eq!(column(folder, "users", "account"), ["none"]);
+    assert_eq!(column(folder, "users", "account"), ["closed"]);
     fails(&mut precast(folder, &format!("users remove {ccid} --yes")), "not registered");
 
     run("peers https://Spam.test/ --block".into());

@@ -99,6 +99,14 @@ impl Browser {
         .await;
     }
 
+    /// Clicks a button whose form may lead back to the same address, and waits for the new page.
+    pub(crate) async fn submit(&self, label: &str) {
+        let before = self.evaluate("performance.timeOrigin").await;
+        self.click(&format!("//button[.='{label}']")).await;
+        let is_new = format!("performance.timeOrigin != {before} && document.readyState == 'complete'");
+        eventually(async || self.evaluate(&is_new).await == true).await;
+    }
+
     pub(crate) async fn fill(&self, name: &str, text: &str) {
         let input = self.element(&format!("//input[@name='{name}']")).await;
         self.command(&format!("{input}/clear"), json!({})).await;

@@ -8,6 +8,7 @@ mod mirror;
 mod mock;
 mod network;
 mod openapi;
+mod operator;
 mod process;
 mod reply;
 mod s3;
@@ -70,6 +71,7 @@ pub(crate) struct Config {
     pub(crate) file_quota_bytes: u64,
     pub(crate) media_cache_bytes: u64,
     pub(crate) captcha: Option<Captcha>,
+    pub(crate) quotas: precast_node::Quotas,
 }
 
 impl Default for Config {
@@ -82,6 +84,7 @@ impl Default for Config {
             meta: Default::default(),
             texts: precast_http::Text::defaults(),
             web_root: None,
+            certificate_expiry: Default::default(),
         };
         Self {
             domain: DOMAIN,
@@ -94,6 +97,7 @@ impl Default for Config {
             file_quota_bytes: 64 << 20,
             media_cache_bytes: 64 << 20,
             captcha: None,
+            quotas: Default::default(),
         }
     }
 }
@@ -192,6 +196,7 @@ impl Server {
     ) -> Self {
         let location = FileLocation::Folder(folder.path().join("files"));
         let services = ServiceSettings {
+            backup_interval: None,
             files: Some(FileSettings {
                 location,
                 quota_bytes: config.file_quota_bytes,
@@ -204,6 +209,7 @@ impl Server {
             captcha: config.captcha,
         };
         let settings = Settings {
+            quotas: config.quotas,
             services,
             domain: config.domain.parse().unwrap(),
             peer_limits: config.peer_limits,

@@ -57,6 +57,11 @@ impl S3 {
         ["?list-type=2", "?uploads="].map(|query| self.curl(&[], query).unwrap().matches("<Key>").count())
     }
 
+    pub(crate) fn keys(&self) -> Vec<String> {
+        let listing = self.curl(&[], "?list-type=2").unwrap();
+        listing.split("<Key>").skip(1).map(|rest| rest.split('<').next().unwrap().into()).collect()
+    }
+
     fn curl(&self, arguments: &[&str], query: &str) -> Option<String> {
         let mut command = Command::new("curl");
         command.args([

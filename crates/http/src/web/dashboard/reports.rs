@@ -1,0 +1,152 @@
+//! The open abuse reports, each with what it is about and the buttons that close it.
+
+use maud::{Markup, html};
+use precast_node::{ReportDetails, ReportedDocument};
+use precast_protocol::{Ccid, Document};
+use url::Url;
+
+use super::{
+    visit::Visit,
+    widgets::{audit_rows, button, form, main_button, next_page, note_field, nothing, time, user_link},
+};
+use crate::{api::storage::view, base::error::ApiResult};
+
+const REPORTS_PER_PAGE: usize = 20;
+const HISTORY_SHOWN: usize = 5;
+const MAX_PICTURES: usize = 16;
+
+pub(super) async fn render(visit: &Visit) -> ApiResult<Markup> {
+    let reports = visit.node().reports().page(&visit.parameter("after")?, REPORTS_PER_PAGE + 1).await?;
+    let mut cards = Vec::new();
+    for details in reports.iter().take(REPORTS_PER_PAGE) {
+        cards.push(card(visit, details).await?);
+    }
+    let last_id =
+        reports.get(REPORTS_PER_PAGE).and_then(|_| reports[REPORTS_PER_PAGE - 1].report["id"].as_str());
+    Ok(html! {
+        @if cards.is_empty() { (nothing("No report is open.")) }
+        @for card in cards { (card) }
+        @if let Some(id) = last_id { (next_page(visit, &[("after", id)])) }
+    })
+}
+
+async fn card(
+    visit: &Visit,
+    ReportDetails { report, document, is_taken_down }: &ReportDetails,
+) -> ApiResult<Markup> {
+    let text = |name: &str| report[name].as_str().unwrap_or_default();
+    let shown = if let ReportedDocument::Shown(document, _) = document { Some(document) } else { None };
+    let author = text("author").parse::<Ccid>().ok().or(shown.map(|document| document.author.clone()));
+    let administration = visit.administration();
+    let (details, history) = match &author {
+        Some(ccid) => (
+            Some(administration.user(ccid, visit.role()).await?),
+            administration.audit_log(Some(ccid.as_str()), "", HISTORY_SHOWN).await?,
+        ),
+        None => (None, Vec::new()),
+    };
+    let reporter = match text("reporter").parse() {
+        Ok(ccid) => administration.user(&ccid, visit.role()).await?.name,
+        Err(_) => None,
+    };
+    let media = shown.map(|document| media_of(document)).unwrap_or_default();
+    let is_document = text("target").trim().trim_end_matches('/').matches('/').count() > 2;
+    let buttons = html! {
+        (note_field())
+        @for url in media.iter().filter(|url| is_authors_file(visit, url, author.as_ref())) {
+            label.choice { input type="checkbox" name="file" value=(url) checked; " Also the file " code { (file_name(url)) } }
+        }
+        div.bar {
+            @if is_document && !is_taken_down { (main_button("take-down", "Take down")) }
+            @if author.is_some() { (button("hide", "Hide author")) (button("block", "Block author")) }
+            (button("dismiss", "Dismiss"))
+        }
+    };
+    let hidden = [
+        ("report", text("id")),
+        ("target", text("target")),
+        ("ccid", author.as_ref().map_or("", Ccid::as_str)),
+    ];
+    Ok(html! {
+        article.notice.report {
+            div.facts { (time(text("receivedAt"))) span { "from " (user_link(text("reporter"), reporter.as_deref())) } }
+            p.words { bdi { (text("body")) } }
+            blockquote {
+                div.facts {
+                    @if let Some(details) = &details {
+                        (user_link(&details.user.ccid, details.name.as_deref()))
+                        span { (details.posts) " posts" }
+                        @if let Some(joined_at) = &details.joined_at { span { "joined " (time(joined_at)) } }
+                        @if details.user.account == "blocked" { span.tag { "blocked" } }
+                        @if details.hidden { span.tag { "hidden" } }
+                    }
+                    @if *is_taken_down { span.tag { "taken down" } }
+                }
+                (content(visit, document, &media))
+                p.facts { code { bdi { (text("target")) } } }
+            }
+            @if !history.is_empty() { section { h2 { "Earlier actions on this author" } (audit_rows(&history)) } }
+            (form(visit, &hidden, buttons))
+        }
+    })
+}
+
+fn content(visit: &Visit, document: &ReportedDocument, media: &[Url]) -> Markup {
+    let (document, is_current) = match document {
+        ReportedDocument::Shown(document, is_current) => (document, is_current),
+        ReportedDocument::Private => {
+            return html! { p.muted { "The reporter could not read this document, so it is not shown." } };
+        }
+        ReportedDocument::None => return html! { p.muted { "There is no document to show." } },
+    };
+    let has_proxy = visit.node().pictures().is_some();
+    let pictures = media.iter().filter(|url| is_picture(document, url)).filter_map(|url| match has_proxy {
+        true => Some(format!("/api/v2/image/512x/{url}")),
+        false => visit
+            .dashboard
+            .public_url
+            .target_of(url.as_str())
+            .filter(|it| it.starts_with(view::PATH_PREFIX))
+            .map(str::to_owned),
+    });
+    html! {
+        @if let Some(body) = document.value["body"].as_str() { p.words { bdi { (body) } } }
+        div.pictures { @for source in pictures { img src=(source) alt="A picture of the reported post" loading="lazy"; } }
+        @for url in media.iter().filter(|url| !is_picture(document, url)) {
+            p { a href=(url) rel="noreferrer" { "Open " (file_name(url)) } }
+        }
+        @if !is_current { p.muted { "It has been edited or deleted since. This is what was reported." } }
+        details open[document.value["body"].is_null()] { summary { "Its value" } pre { code { (format!("{:#}", document.value)) } } }
+    }
+}
+
+/// A post's attachments, and a profile's avatar and banner.
+fn media_of(document: &Document) -> Vec<Url> {
+    let attached = document.value["medias"].as_array().into_iter().flatten().map(|media| &media["mediaURL"]);
+    let urls = attached
+        .chain([&document.value["avatar"], &document.value["banner"]])
+        .filter_map(|url| Url::parse(url.as_str()?).ok());
+    urls.filter(|url| matches!(url.scheme(), "http" | "https")).take(MAX_PICTURES).collect()
+}
+
+fn is_picture(document: &Document, url: &Url) -> bool {
+    let mut attached = document.value["medias"].as_array().into_iter().flatten();
+    let media = attached
+        .find(|media| media["mediaURL"].as_str().and_then(|it| Url::parse(it).ok()).as_ref() == Some(url));
+    media.and_then(|media| media["mediaType"].as_str()).is_none_or(|mime| mime.starts_with("image"))
+}
+
+/// A post can link to anybody's file.
+fn is_authors_file(visit: &Visit, url: &Url, author: Option<&Ccid>) -> bool {
+    let owner = visit
+        .dashboard
+        .public_url
+        .target_of(url.as_str())
+        .and_then(view::owner_and_id)
+        .map(|(owner, _)| owner);
+    owner.is_some() && owner == author.map(Ccid::as_str)
+}
+
+fn file_name(url: &Url) -> &str {
+    url.path().rsplit('/').next().unwrap_or_default()
+}

@@ -33,12 +33,12 @@ pub(super) async fn render(visit: &Visit) -> ApiResult<Markup> {
         }
         div.charts {
             (chart("Users", days, |day| day.users, number))
-            (chart("Active in 30 days", days, |day| day.active_users, number))
+            (chart("Active users", days, |day| day.active_users, number))
             (chart("Posts", days, |day| day.posts, number))
             (chart("Storage", days, |day| day.storage_bytes, size))
             (chart("Requests a day", days, |day| day.requests, number))
         }
-        p.muted { "One bar for each of the last 90 days, in UTC. The figures are updated every 15 minutes." }
+        p.muted { "One bar for each of the last 90 days, in UTC. An active user has written something in the last 30 days. The figures are updated every 15 minutes." }
         @if let Some(backups) = overview.backups.as_ref().filter(|_| visit.is_operator()) { (backup_section(visit, backups)) }
     })
 }

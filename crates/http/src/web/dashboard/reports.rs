@@ -85,8 +85,8 @@ async fn card(
                 (content(visit, document, &media))
                 p.facts { code { bdi { (text("target")) } } }
             }
-            @if !history.is_empty() { section { h2 { "Earlier actions on this author" } (audit_rows(&history)) } }
             (form(visit, &hidden, buttons))
+            @if !history.is_empty() { section { h2 { "Earlier actions on this author" } (audit_rows(&history)) } }
         }
     })
 }

@@ -32,9 +32,10 @@ pub(super) async fn render(visit: &Visit) -> ApiResult<Markup> {
         }
         section {
             h2 { "Quota" }
+            p.muted { "An empty size gives the user the server's quota again." }
             (form(visit, &about, html! {
+                input name="size" placeholder="5GiB" aria-label="Size";
                 (note_field())
-                input name="size" placeholder="5GiB; empty for the server's" aria-label="Size";
                 (button("record-quota", "Set for documents")) (button("file-quota", "Set for files"))
             }))
         }
@@ -42,8 +43,8 @@ pub(super) async fn render(visit: &Visit) -> ApiResult<Markup> {
             section {
                 h2 { "Tags" }
                 (form(visit, &about, html! {
-                    (note_field())
                     input name="tags" placeholder="role:helper" aria-label="Tags" required;
+                    (note_field())
                     (button("tag", "Add")) (button("untag", "Remove"))
                 }))
             }

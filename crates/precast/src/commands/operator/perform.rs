@@ -25,7 +25,7 @@ pub(super) fn login_name() -> String {
     ["SUDO_USER", "USER"]
         .iter()
         .find_map(|name| std::env::var(name).ok())
-        .unwrap_or_else(|| "operator".into())
+        .unwrap_or_else(|| "unnamed".into())
 }
 
 pub(super) async fn public_url(node: &Node) -> Result<String> {

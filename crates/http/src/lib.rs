@@ -31,6 +31,7 @@ pub use self::{
     server::{Acme, Service, Tls, serve},
     web::{Text, invitation_link, sign_in_link},
 };
+pub use api::storage::view::usual_extension;
 
 /// What an operator decides about the HTTP side.
 #[derive(Clone, Debug)]

@@ -21,6 +21,8 @@ pub(crate) const HIDDEN: Table<Hiding> = Table::json(TableId::HIDDEN.0, "hidden"
 pub(crate) const FILE_TAKEDOWNS: Table<Hiding> = Table::json(30, "file take-downs");
 /// The keys are the CDIDs of take-downs that have been collected, which an import could bring back.
 pub(crate) const COLLECTED_TAKEDOWNS: Table<String> = Table::text(35, "collected take-downs");
+/// The same by [`Subject::key`], for the replaced versions that only an old export still has.
+pub(crate) const COLLECTED_KEYS: Table<Hiding> = Table::json(40, "collected take-downs by key");
 /// The setting that changes with [`HIDDEN`].
 pub(super) const VERSION: &str = "hidden version";
 

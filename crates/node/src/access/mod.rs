@@ -28,7 +28,7 @@ pub(crate) use evaluation::refusal;
 pub(crate) use gate::{Gate, Readable, write_member};
 pub(crate) use hidden::{Hidden, can_be_hidden};
 pub use hiding::Subject;
-pub(crate) use hiding::{COLLECTED_TAKEDOWNS, FILE_TAKEDOWNS, HIDDEN, Hiding};
+pub(crate) use hiding::{COLLECTED_KEYS, COLLECTED_TAKEDOWNS, FILE_TAKEDOWNS, HIDDEN, Hiding};
 pub(crate) use requester::service_token;
 pub use requester::{Requester, system_token};
 pub(crate) use stored::Permission;

@@ -101,6 +101,16 @@ impl Administration {
         self.update_backups(finish).await.map(drop)
     }
 
+    /// For when the last good one is gone, or is not where backups now go. The next is then due at once.
+    pub async fn forget_last_backup(&self) -> Result<()> {
+        let forget = |state: &mut BackupState, _| {
+            (state.succeeded_at_nanos, state.place) = (None, None);
+            state.attempted_at_nanos = state.attempted_at_nanos.filter(|_| state.is_under_way());
+            true
+        };
+        self.update_backups(forget).await.map(drop)
+    }
+
     pub(super) async fn request_backup(&self) -> Result<()> {
         self.backup_state().await?.ok_or_else(|| Error::Refused("this server has no backup-to".into()))?;
         self.update_backups(|state, _| !std::mem::replace(&mut state.is_requested, true)).await.map(drop)

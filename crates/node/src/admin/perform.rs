@@ -53,7 +53,7 @@ impl Administration {
             }
             Action::DismissReport(id) => {
                 let report = self.reports().dismiss(&id).await?;
-                let message = format!("Dismissed the report {id} about {}.", report["target"]);
+                let message = format!("Closed the report {id} about {}.", report["target"]);
                 Done { user: report["author"].as_str().map(str::to_owned), ..Done::new(message) }
             }
             Action::Block(ccid) => about(
@@ -117,8 +117,8 @@ impl Administration {
             }
             Action::MakeSignInLink(holder) => {
                 let message = format!(
-                    "Made a sign-in link for the {} {}. It works once, for ten minutes.",
-                    holder.role, holder.name
+                    "Made a sign-in link for {}, as {}. It works once, for ten minutes.",
+                    holder.name, holder.role
                 );
                 Done { secret: Some(self.make_link(holder).await?), ..Done::new(message) }
             }
@@ -148,6 +148,10 @@ impl Administration {
             return Ok(Done::new(format!("{uri} was taken down already.")));
         };
         let name = takedown.subject.name();
+        let unknown_server = match &uri.owner {
+            precast_protocol::Owner::Domain(host) => self.warning_if_unknown(host).await?,
+            _ => None,
+        };
         Ok(match takedown.author {
             Some(author) => Done {
                 user: Some(author),
@@ -156,7 +160,8 @@ impl Administration {
             None => Done {
                 warning: name
                     .starts_with("ccfs:")
-                    .then(|| "timelines know a post by its cckv URI, so give that for a post".into()),
+                    .then(|| "timelines know a post by its cckv URI, so give that for a post".into())
+                    .or(unknown_server),
                 ..Done::new(format!("Took {name} out of the timelines here. Its own server still shows it."))
             },
         })
@@ -189,9 +194,10 @@ impl Administration {
             self.tags().remove(ccid.as_str(), &[tag.into()]).await?;
             return Ok(format!("{ccid} has the server's quota for {things}."));
         };
-        let bytesize::ByteSize(_) =
+        let bytesize::ByteSize(bytes) =
             size.parse().map_err(|_| Error::invalid("quota", "give a size such as 500MB or 2GiB"))?;
         self.tags().add(ccid.as_str(), &[format!("{tag}:{size}")]).await?;
+        let size = if size == bytes.to_string() { format!("{size} bytes") } else { size };
         Ok(format!("{ccid} may store {size} of {things}."))
     }
 

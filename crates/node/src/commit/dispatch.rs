@@ -34,7 +34,8 @@ pub(super) async fn decide(
         return Ok(decision);
     }
     if !route.is_operators_import() {
-        check_quota(view, submission, &decision.effects).await?;
+        let quota_effect = check_quota(view, submission, &decision.effects).await?;
+        decision.effects.extend(quota_effect);
     }
     if route.is_live() {
         services.peer_limiter.charge(view, submission, &decision).await?;

@@ -5,7 +5,7 @@ use precast_store::{Effect, Entry, Role};
 
 use super::decision::Decision;
 use crate::{
-    access::{AccessView, COLLECTED_TAKEDOWNS, HIDDEN, Hiding, Subject},
+    access::{AccessView, COLLECTED_KEYS, COLLECTED_TAKEDOWNS, HIDDEN, Hiding, Subject, can_be_hidden},
     base::Result,
     fanout::DELIVERIES,
 };
@@ -33,8 +33,11 @@ pub(super) async fn take_down_again(view: &mut AccessView<'_>, effects: &[Effect
     for (entry, reason) in
         logged.into_iter().zip(COLLECTED_TAKEDOWNS.get_all(&mut *view.snapshot, &cdids).await?)
     {
-        let Some(reason) = reason else { continue };
         let subject = Subject::Document(entry.href());
+        let at_key = COLLECTED_KEYS.get(&mut *view.snapshot, &subject.key()).await?;
+        let at_key =
+            at_key.filter(|it| can_be_hidden(entry) && entry.created_at.unix_nanos() <= it.dated_until_nanos);
+        let Some(reason) = reason.or(at_key.map(|hiding| hiding.reason)) else { continue };
         let stored = HIDDEN.get(&mut *view.snapshot, &subject.key()).await?;
         let mut hiding = stored.unwrap_or_else(|| Hiding::new(subject, &reason, Time::from_unix_nanos(0)));
         hiding.cover(entry);

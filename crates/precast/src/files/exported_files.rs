@@ -32,10 +32,11 @@ impl ExportedFiles {
         );
         let subtype = mime.split(['/', ';']).nth(1).unwrap_or_default();
         let known = mime_guess::get_mime_extensions_str(mime).unwrap_or_default();
-        let extension =
-            known.iter().find(|it| **it == subtype).or(known.first().filter(|_| subtype != "octet-stream"));
+        // A list of several is in alphabetical order, so its first is often a rare one.
+        let listed = known.iter().copied().find(|it| *it == subtype || known.len() == 1);
+        let extension = precast_http::usual_extension(mime).map(|it| it.trim_start_matches('.')).or(listed);
         file.as_file().sync_all()?;
-        Ok(file.persist(self.0.join(id).with_extension(extension.unwrap_or(&""))).map(drop)?)
+        Ok(file.persist(self.0.join(id).with_extension(extension.unwrap_or_default())).map(drop)?)
     }
 }
 

@@ -29,12 +29,14 @@ const EXTENSIONS: [(&str, &str); 16] = [
 ];
 
 pub(crate) fn url_of(public_url: &PublicUrl, file: &File) -> String {
-    let essence = file.mime.split(';').next().unwrap_or_default().trim();
-    let extension = EXTENSIONS
-        .iter()
-        .find(|(mime, _)| mime.eq_ignore_ascii_case(essence))
-        .map_or("", |(_, extension)| extension);
+    let extension = usual_extension(&file.mime).unwrap_or_default();
     public_url.join(&format!("{PATH_PREFIX}{}/{}{extension}", file.owner, file.id))
+}
+
+/// The extension that files of a common media type have, with its dot.
+pub fn usual_extension(mime: &str) -> Option<&'static str> {
+    let essence = mime.split(';').next().unwrap_or_default().trim();
+    EXTENSIONS.iter().find(|(mime, _)| mime.eq_ignore_ascii_case(essence)).map(|(_, extension)| *extension)
 }
 
 /// The owner and the id in the path of such a URL.

@@ -7,7 +7,7 @@ use axum::{
     response::{IntoResponse, Redirect, Response},
 };
 use maud::html;
-use precast_node::{Action, Actor, AdminRole, Done, QuotaKind};
+use precast_node::{Action, Actor, AdminRole, Done, Error, QuotaKind};
 
 use super::{
     layout,
@@ -61,8 +61,17 @@ async fn perform(visit: &Visit, form: &Form, messages: &mut Vec<String>) -> ApiR
         return Ok(([SESSION.set(public_url, "")], page).into_response());
     }
     for action in form.actions()? {
-        let Done { message, warning, secret, .. } =
-            administration.perform(&visit.session.actor, action.clone(), form.text("reason")).await?;
+        let done = administration.perform(&visit.session.actor, action.clone(), form.text("reason")).await;
+        let Done { message, warning, secret, .. } = match done {
+            // Its author has deleted the post or one file, and the report's other files may still be up.
+            Err(Error::NotFound(cause))
+                if matches!(action, Action::TakeDown(_)) && !form.text("file").is_empty() =>
+            {
+                messages.push(format!("Not taken down: {cause}."));
+                continue;
+            }
+            done => done?,
+        };
         let link = match (action, secret) {
             (Action::Export(ccid), _) => {
                 let lines =
@@ -140,7 +149,7 @@ impl Form {
             "back-up" => Action::BackUpNow,
             _ => return Err(ApiError::invalid("do", "is no action of the dashboard")),
         }];
-        if self.text("do") == "take-down" {
+        if matches!(self.text("do"), "take-down" | "hide" | "block") {
             actions.extend(
                 self.0
                     .iter()

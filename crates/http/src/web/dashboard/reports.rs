@@ -51,13 +51,14 @@ async fn card(
     };
     let media = shown.map(|document| media_of(document)).unwrap_or_default();
     let is_document = text("target").trim().trim_end_matches('/').matches('/').count() > 2;
+    let files = Vec::from_iter(media.iter().filter(|url| is_authors_file(visit, url, author.as_ref())));
     let buttons = html! {
         (note_field())
-        @for url in media.iter().filter(|url| is_authors_file(visit, url, author.as_ref())) {
-            label.choice { input type="checkbox" name="file" value=(url) checked; " Also the file " code { (file_name(url)) } }
+        @for url in &files {
+            label.choice { input type="checkbox" name="file" value=(url) checked; " Also take down the file " code { (file_name(url)) } }
         }
         div.bar {
-            @if is_document && !is_taken_down { (main_button("take-down", "Take down")) }
+            @if is_document && (!is_taken_down || !files.is_empty()) { (main_button("take-down", "Take down")) }
             @if author.is_some() { (button("hide", "Hide author")) (button("block", "Block author")) }
             (button("dismiss", "Dismiss"))
         }

@@ -43,7 +43,7 @@ fn row(visit: &Visit, takedown: &Takedown) -> Markup {
             @if field == "ccid" { (user_link(name, None)) } @else { span.name { bdi { (name) } } }
             div.facts {
                 span.tag { (kind) } (time(&takedown.at.to_string()))
-                @if let Some(author) = &takedown.author { span { "by " (user_link(author, None)) } }
+                @if let Some(author) = &takedown.author { span { "written by " (user_link(author, None)) } }
                 @if !takedown.can_be_undone { span { "too old to undo" } }
             }
             @if !takedown.reason.is_empty() { p { bdi { (takedown.reason) } } }

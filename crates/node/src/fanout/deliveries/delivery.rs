@@ -10,6 +10,7 @@ use precast_store::{Effect, Entry, Name, Role, Status};
 use serde::{Deserialize, Serialize};
 
 use crate::{
+    access::{HIDDEN, Subject, can_be_hidden},
     base::{BACKDATE_WINDOW, Result},
     engine::{Job, JobKind, JobTables, Read, Table, View, signed_document},
 };
@@ -103,6 +104,9 @@ impl Read for &Delivery {
         if source.status != Status::Current && !has_moved && !is_last_unack {
             return Ok(None);
         }
+        if is_moderated(&mut view, &source).await? {
+            return Ok(None);
+        }
 
         let mut signed = self.made.clone().map_or_else(|| signed_document(&source), Ok)?;
         let mut has_target = self.kind != Kind::Delete;
@@ -118,6 +122,16 @@ impl Read for &Delivery {
         }
         Ok(has_target.then_some(signed))
     }
+}
+
+/// Whether it was hidden or taken down while its delivery waited. Nobody here could delete it from the other server.
+async fn is_moderated(view: &mut View<'_>, source: &Entry) -> Result<bool> {
+    if !can_be_hidden(source) || matches!(&source.role, Role::Ack(ack) if !ack.is_on) {
+        return Ok(false);
+    }
+    let takedown = HIDDEN.get(&mut *view.snapshot, &Subject::Document(source.href()).key()).await?;
+    Ok(takedown.is_some_and(|takedown| takedown.cdids.contains(&source.cdid.to_string()))
+        || Subject::User(source.author.clone()).is_hidden(&mut *view.snapshot).await?)
 }
 
 /// Whether a newer record has the key and the timelines of a deleted one. Its rows replace the old ones.

@@ -125,8 +125,9 @@ async fn operators_copy(view: &mut AccessView<'_>, entry: &Entry) -> Result<Opti
         return Ok(None);
     }
     let document = signed_document(entry)?.parse()?;
-    // Its value must not outlive the erasure unless it is a community's name, nor come back after a take-down.
-    let is_taken_down = Subject::Document(record.key.clone()).is_hidden(&mut *view.snapshot).await?;
+    // Its value must not outlive the erasure unless it is a community's name, nor come back after a take-down or hiding.
+    let is_taken_down = Subject::Document(record.key.clone()).is_hidden(&mut *view.snapshot).await?
+        || Subject::User(entry.author.clone()).is_hidden(&mut *view.snapshot).await?;
     let mut draft = match view.server.is_named(entry.owner()) && entry.reference().is_none() && !is_taken_down
     {
         true => Draft::record(&record.key, document.value).schema(document.schema),

@@ -5,7 +5,7 @@ use precast_store::{Entry, Listing, Name, Set, Status};
 
 use super::takedowns::Takedowns;
 use crate::{
-    access::{AccessControl, COLLECTED_TAKEDOWNS, HIDDEN, Hiding},
+    access::{AccessControl, COLLECTED_KEYS, COLLECTED_TAKEDOWNS, HIDDEN, Hiding},
     base::Result,
     commit::{policy_holder, purge},
     engine::{Mutation, Plan, View},
@@ -51,6 +51,11 @@ impl Mutation for CollectVersion {
         let entry = view.snapshot.entry(Name::Cdid(cdid.parse()?)).await?.filter(Entry::is_held);
 
         let mut plan = Plan::apply(vec![COLLECTED_TAKEDOWNS.put(&cdid, &hiding.reason)]);
+        // An import of an old version can make a take-down that covers less than the first did.
+        let earlier = COLLECTED_KEYS.get(&mut *view.snapshot, &self.key).await?;
+        if earlier.is_none_or(|earlier| earlier.dated_until_nanos < hiding.dated_until_nanos) {
+            plan.effects.push(COLLECTED_KEYS.put(&self.key, &Hiding { cdids: Vec::new(), ..hiding.clone() }));
+        }
         if let Some(entry) = entry {
             let holder =
                 if protects_others(&mut view, &entry).await? { Some(policy_holder(&entry)?) } else { None };

@@ -168,9 +168,12 @@ impl Mutation for TakeDown {
             });
         }
 
-        let versions = held_versions(&mut view, &name).await?;
+        let mut versions = held_versions(&mut view, &name).await?;
         let stored = HIDDEN.get(&mut *view.snapshot, &hiding.subject.key()).await?;
-        if versions.iter().any(|entry| !can_be_hidden(entry) || matches!(entry.role, Role::Ack(_))) {
+        // A post can have replaced a subkey's record, which stays as an earlier version.
+        let is_held = !versions.is_empty();
+        versions.retain(|entry| can_be_hidden(entry) && !matches!(entry.role, Role::Ack(_)));
+        if is_held && versions.is_empty() {
             return Err(Error::Refused(
                 "only records and associations can be taken down, and no subkey's".into(),
             ));

@@ -15,6 +15,7 @@ mod identity_file;
 mod leave;
 mod ls;
 mod policies;
+mod policy_holders;
 mod privacy;
 mod put;
 mod put_file;

@@ -16,7 +16,7 @@ use precast_client::Client;
 use precast_protocol::{Kind, SignedDocument, endpoint};
 use serde_json::{Value, json};
 
-use super::{connection::Connection, files::all_files};
+use super::{connection::Connection, files::all_files, policy_holders::signed_policy_holder};
 use crate::{
     files::{
         exported_files::ExportedFiles,
@@ -199,8 +199,23 @@ pub(super) async fn import_lines(
     lines: &[(usize, String)],
 ) -> Result<Vec<Value>> {
     let progress = connection.progress_beside_rows("commits", Some(lines.len()));
-    let mut refusals = Vec::new();
-    for piece in lines.chunks(LINES_PER_REQUEST) {
+    let (mut refusals, mut holders, mut others) = (Vec::new(), Vec::new(), Vec::new());
+    for line in lines {
+        match client.signer().and_then(|signer| signed_policy_holder(&line.1, signer)) {
+            Some(holder) => holders.push(holder),
+            None => others.push(line),
+        }
+    }
+    for piece in holders.chunks(LINES_PER_REQUEST) {
+        if let Some(refusal) = client.import(piece).await?.first() {
+            anyhow::bail!(
+                "the policy of a record that was taken down is refused, so nothing below it is imported; use the master key: {}",
+                refusal.error
+            );
+        }
+        progress.inc(piece.len() as u64);
+    }
+    for piece in others.chunks(LINES_PER_REQUEST) {
         let texts: Vec<&String> = piece.iter().map(|(_, text)| text).collect();
         for refusal in
             client.import(&texts).await.with_context(|| format!("stopped at line {}", piece[0].0))?

@@ -118,7 +118,7 @@ impl Restore {
         };
         terminal::note(format_args!("Restored {} into {destination}.", copied.amount));
         terminal::note(format_args!(
-            "{moment}. Later deletes and revocations are undone, as are later locks and blocks: ask users to repeat them."
+            "{moment}. Later deletes and revocations are undone, as are later policies, blocks and take-downs: ask users and moderators to repeat them."
         ));
         // Damage can be why this fails, so that is reported first.
         let expired = match &copied.node {

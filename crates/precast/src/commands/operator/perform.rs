@@ -22,10 +22,7 @@ pub(super) async fn perform_quietly(node: &Node, action: Action, reason: Option<
 }
 
 pub(super) fn login_name() -> String {
-    ["SUDO_USER", "USER"]
-        .iter()
-        .find_map(|name| std::env::var(name).ok())
-        .unwrap_or_else(|| "unnamed".into())
+    ["SUDO_USER", "USER"].iter().find_map(|name| std::env::var(name).ok()).unwrap_or_else(|| "unnamed".into())
 }
 
 pub(super) async fn public_url(node: &Node) -> Result<String> {

@@ -32,12 +32,29 @@ pub(super) fn start(node: &Node, settings: BackupSettings) -> Result<()> {
 }
 
 async fn run(administration: Administration, settings: BackupSettings, program: PathBuf) {
+    if let Err(error) = forget_backup_elsewhere(&administration, &settings).await {
+        tracing::warn!(error = ?error.to_string(), "the state of backups was not read or written");
+    }
     loop {
         if let Err(error) = take_turn(&administration, &settings, &program).await {
             tracing::warn!(error = ?error.to_string(), "the state of backups was not read or written");
         }
         sleep(POLL_INTERVAL.min(settings.interval)).await;
     }
+}
+
+/// Only at the start, since replicas with different settings would otherwise back up without end.
+async fn forget_backup_elsewhere(administration: &Administration, settings: &BackupSettings) -> Result<()> {
+    let Some(last) = administration.backup_state().await?.and_then(|state| state.place) else {
+        return Ok(());
+    };
+    let place = settings.place.to_string();
+    let is_in_place = last.rsplit_once('/').is_some_and(|(parent, _)| parent == place.trim_end_matches('/'));
+    let is_gone = matches!(settings.place, FileLocation::Folder(_)) && !Path::new(&last).exists();
+    if !is_in_place || is_gone {
+        administration.forget_last_backup().await?;
+    }
+    Ok(())
 }
 
 async fn take_turn(administration: &Administration, settings: &BackupSettings, program: &Path) -> Result<()> {

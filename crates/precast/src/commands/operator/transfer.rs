@@ -67,9 +67,9 @@ pub(super) async fn transfer(
     };
     let is_damaged = !damage.is_empty() || !damaged_indexes.is_empty();
     let amount = match (copied, new_folder) {
-        (Ok(count), _) => format!("{count} entries and notes"),
+        (Ok(count), _) => format!("{count} entries and other rows"),
         // The source's own damage explains the difference.
-        (Err(Error::CopyDiffers(_)), _) if is_damaged => "all entries and notes".into(),
+        (Err(Error::CopyDiffers(_)), _) if is_damaged => "all entries and other rows".into(),
         (Err(Error::Damaged(_) | Error::Lmdb(_)), Some(folder))
             if is_damaged && matches!(from, Storage::Folder(_)) =>
         {

@@ -57,6 +57,7 @@ fn a_member_and_the_operator_export_the_same_and_closing_needs_a_yes() {
             fs::read(file.path()).unwrap(),
         )
     });
+    assert!(own.1.to_str().unwrap().ends_with(".txt"), "{own:?}");
     assert!(own == theirs && own.0.contains("Cats") && own.2 == b"my upload", "{own:?} {theirs:?}");
 
     succeeds(&mut session.guest(&format!("users unblock {}", session.root)));
@@ -106,4 +107,18 @@ async fn erasing_ends_a_follow_on_another_server() {
         &format!("account close --erase --yes --identity me.json --server {}", a.url),
     ));
     eventually(async || followers().await == "{}").await;
+}
+
+#[test]
+fn an_import_signs_the_policy_that_a_collected_take_down_has_left() {
+    let session = Session::start();
+    session.quietly(&["put diary/1 x"]);
+    let holder = serde_json::json!({
+        "kind": "record", "key": format!("{}/diary", session.root), "author": session.root["cckv://".len()..],
+        "createdAt": "2026-01-01T00:00:00.000Z", "value": {}, "takenDown": true, "policy": naming("t/restrict-readers", &[]),
+    });
+    let line = serde_json::json!({"document": holder.to_string(), "proof": {"type": "none"}});
+    fs::write(session.folder.path().join("all.jsonl"), line.to_string()).unwrap();
+    succeeds(&mut session.run("import all.jsonl"));
+    fails(&mut session.guest(&format!("get {}/diary/1", session.root)), "403");
 }

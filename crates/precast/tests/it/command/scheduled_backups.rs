@@ -96,3 +96,18 @@ async fn one_of_two_replicas_backs_up_into_a_bucket_and_that_can_be_restored() {
         "no whole backup",
     );
 }
+
+#[tokio::test]
+async fn a_new_or_emptied_place_gets_a_backup_at_the_start() {
+    let folder = tempfile::tempdir().unwrap();
+    for place in ["old", "new", "new"] {
+        let saved = folder.path().join(place);
+        let _ = fs::remove_dir_all(&saved);
+        let flags = format!("--listen 127.0.0.1:0 --admin-listen 127.0.0.1:0 --backup-to {place}");
+        let process = Process::start(&mut precast(folder.path(), &format!("serve --offline {flags}")));
+        eventually(async || {
+            names_in(&saved).len() == 1 && metric(&process, "backup_success_timestamp_seconds").await > 0
+        })
+        .await;
+    }
+}

@@ -310,3 +310,16 @@ async fn the_user_list_pages_from_the_newest_and_the_overview_has_each_days_figu
     }
     assert_eq!(listed, Vec::from_iter(users.iter().rev().map(User::ccid)));
 }
+
+#[tokio::test]
+async fn a_reports_ticked_file_goes_with_a_block_and_also_if_its_post_has_been_deleted() {
+    let server = Server::start().await;
+    let moderator = Staff::sign_in(&server, AdminRole::Moderator).await;
+    for action in ["block", "take-down"] {
+        let alice = server.user().await;
+        let file = alice.upload("image/png", action.as_bytes()).await;
+        let (ccid, gone, url) = (alice.ccid(), alice.key("gone"), encode(file["url"].as_str().unwrap()));
+        moderator.post(&format!("do={action}&ccid={ccid}&target={gone}&file={url}")).await.expect(303);
+        server.guest().get(&target_of(&file["url"])).await.expect(404);
+    }
+}

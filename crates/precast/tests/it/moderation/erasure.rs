@@ -98,3 +98,16 @@ async fn a_closed_account_is_listed_while_it_can_return_and_returns_without_its_
     assert_eq!(listed().await, [("active", Some("_quota:5MB".into()))]);
     server.stranger().send("POST", "/api/v2/erase", Value::Null).await.expect(403);
 }
+
+#[tokio::test]
+async fn a_hidden_users_community_passes_on_without_its_name() {
+    let server = Server::start().await;
+    let [alice, bob] = server.users().await;
+    let community = format!("cckv://{DOMAIN}/concrnt.world/communities/cats");
+    alice.write(Draft::record(&community, MARKER)).await;
+    bob.write(record(&bob.key("cat")).distribute(&community)).await;
+    server.as_operator(Action::Hide(alice.signer.ccid().clone())).await;
+    alice.send("POST", "/api/v2/erase", Value::Null).await.expect(200);
+    server.jobs_done().await;
+    assert!(!bob.resolve(&community).await.expect(200).text().contains(MARKER));
+}

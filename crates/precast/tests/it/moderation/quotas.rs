@@ -47,6 +47,7 @@ async fn past_the_quota_only_what_frees_room_or_keeps_a_user_safe_is_taken() {
             record(&alice.key(&format!(".concrnt/blocking/{}", bob.ccid()))),
             Draft::unack(bob.ccid(), "follow"),
             large(&alice, "a").policy(private()),
+            Draft::record(alice.key("folder"), json!({})).policy(private()),
             Draft::record(alice.key("b"), "shorter"),
             Draft::delete(alice.key("c")),
             Draft::delete(alice.key("d")),
@@ -160,4 +161,27 @@ async fn on_a_nearly_full_disk_uploads_stop_first_and_reads_and_deletes_go_on() 
             assert_ne!(alice.resolve(&alice.key("a")).await.expect(200).json()["cckv"], Value::Null);
         }
     }
+}
+
+#[tokio::test]
+async fn a_lowered_quota_leaves_the_reserve_and_once_that_is_used_up_only_a_plain_revocation_is_taken() {
+    let server = Server::start().await;
+    let alice = server.user().await;
+    let padded = |path: String| Draft::record(alice.key(&path), "x".repeat(30_000));
+    let (_, enactment) = alice.subkey("keys/1").await;
+    alice.write_all((0..40).map(|number| padded(number.to_string()))).await;
+    server
+        .as_operator(Action::SetQuota(alice.signer.ccid().clone(), QuotaKind::Records, Some("10KB".into())))
+        .await;
+
+    alice.write_all((0..34).map(|number| padded(format!(".concrnt/blocking/{number}")))).await;
+    alice.commit(padded(".concrnt/blocking/last".into())).await.expect(403);
+    let mut number = 0;
+    while alice.commit(record(&alice.key(&format!(".concrnt/blocking/small{number}")))).await.status == 200 {
+        number += 1;
+    }
+    let (unstored, subkey) = (alice.key(".concrnt/blocking/small0"), precast_protocol::SecretKey::generate());
+    let made_up = alice.sign(Draft::enact(&unstored, subkey.address()));
+    alice.commit(Draft::revoke(&unstored, &made_up)).await.expect_error(403, "quota exceeded");
+    alice.write(Draft::revoke(alice.key("keys/1"), &enactment)).await;
 }

@@ -79,6 +79,8 @@ async fn what_cannot_be_taken_down_is_refused_with_the_reason() {
         assert!(error.contains(cause), "{error}");
     }
     assert!(server.node.administration().audit_log(None, "", 10).await.unwrap().is_empty());
+    let mistyped = server.as_operator(TakeDown("cckv://a.tset/cats/1".into())).await;
+    assert!(mistyped.warning.unwrap().contains("not among the peers"));
 }
 
 #[tokio::test]
@@ -190,4 +192,56 @@ async fn another_servers_post_is_kept_out_of_the_timelines_here_also_when_it_is_
     assert!(bob.timeline(&timeline).await.is_empty());
     b.as_operator(UndoTakedown(post.clone())).await;
     assert_eq!(bob.timeline(&timeline).await, [post]);
+}
+
+#[tokio::test]
+async fn a_post_over_a_subkeys_record_can_be_taken_down() {
+    let server = Server::start().await;
+    let [alice, bob] = server.users().await;
+    alice.subkey("keys/1").await;
+    alice.write(record(&alice.key("keys/1"))).await;
+    server.as_operator(TakeDown(alice.key("keys/1"))).await;
+    bob.resolve(&alice.key("keys/1")).await.expect(404);
+}
+
+#[tokio::test]
+async fn an_old_export_does_not_bring_back_a_replaced_version_of_a_collected_post() {
+    let server = Server::start().await;
+    let [alice, bob] = server.users().await;
+    let post = alice.key("post");
+    alice.write(Draft::record(&post, "ABUSE with a typo")).await;
+    let export = alice.get("/api/v2/repository").await.text();
+    alice.write(Draft::record(&post, "ABUSE")).await;
+    server.as_operator(TakeDown(post.clone())).await;
+    for _ in 0..2 {
+        server.advance(31 * DAY);
+        server.node.collect_garbage().await.unwrap();
+    }
+    server.send(alice.request("POST", "/api/v2/repository").body(export).unwrap()).await.expect(200);
+    bob.resolve(&post).await.expect(404);
+    alice.write(record(&post)).await;
+    bob.resolve(&post).await.expect(200);
+}
+
+#[tokio::test]
+async fn what_is_taken_down_or_hidden_while_its_delivery_waits_is_not_sent() {
+    let [a, b, _] = network().await;
+    let ((alice, _), (carol, _), (bob, timeline)) =
+        (a.resident().await, a.resident().await, b.resident().await);
+    a.meet(&bob).await;
+    alice.write(record(&alice.key("first")).distribute(&timeline)).await;
+    a.delivered().await;
+    b.wire.unplug();
+    for (user, path) in [(&alice, "abuse"), (&carol, "spam"), (&alice, "fine")] {
+        user.write(record(&user.key(path)).distribute(&timeline)).await;
+    }
+    a.as_operator(TakeDown(alice.key("abuse"))).await;
+    a.as_operator(precast_node::Action::Hide(carol.signer.ccid().clone())).await;
+    b.plug_in();
+    eventually(async || {
+        a.advance(Duration::from_secs(5));
+        a.node.peers().list().await.unwrap().iter().all(|peer| peer.backlog == 0)
+    })
+    .await;
+    assert_eq!(bob.timeline(&timeline).await, [alice.key("fine"), alice.key("first")]);
 }

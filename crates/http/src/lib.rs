@@ -1,10 +1,11 @@
 //! The server's HTTP side: listeners, limits, the API and the pages.
 //!
 //! Internal to precast. It never knows which store runs. Each layer imports only those before it: `base`, `limits`,
-//! `server`, `routing`, `middleware`, `api`, `web`. This file builds the parts and hands each what it needs.
+//! `server`, `gateway`, `routing`, `middleware`, `api`, `web`. This file builds the parts and hands each what it needs.
 
 mod api;
 mod base;
+mod gateway;
 mod limits;
 mod middleware;
 mod routing;
@@ -20,6 +21,7 @@ use url::Url;
 use self::{
     api::BatchService,
     base::{metrics::Metrics, public_url::PublicUrl},
+    gateway::Gateway,
     limits::{memory::MemoryLimiter, rate::RateLimiter},
     middleware::pipeline::RequestPipeline,
     routing::{routes::Routes, state::HandlerState},
@@ -27,6 +29,7 @@ use self::{
 };
 pub use self::{
     base::certificate_expiry::CertificateExpiry,
+    gateway::AddOnSettings,
     limits::{connections::ConnectionLimiter, rate::RateLimit},
     server::{Acme, Service, Tls, serve},
     web::{Text, invitation_link, sign_in_link},
@@ -48,6 +51,8 @@ pub struct Options {
     pub texts: Vec<Text>,
     /// A built single-page app to serve at `/`.
     pub web_root: Option<PathBuf>,
+    /// The other programs that answer some paths.
+    pub add_ons: Vec<AddOnSettings>,
     /// That of the listener's [`Tls`], if it has any.
     pub certificate_expiry: CertificateExpiry,
 }
@@ -67,8 +72,16 @@ pub struct Services {
 impl Services {
     /// Builds them for a node.
     pub fn new(node: Node, options: Options) -> Self {
-        let Options { public_url, rate_limit, trusted_proxies, meta, texts, web_root, certificate_expiry } =
-            options;
+        let Options {
+            public_url,
+            rate_limit,
+            trusted_proxies,
+            meta,
+            texts,
+            web_root,
+            add_ons,
+            certificate_expiry,
+        } = options;
         let public_url = PublicUrl::new(&public_url);
         let connections = ConnectionLimiter::for_public(rate_limit.as_ref(), &trusted_proxies);
         let rate_limiter = Arc::new(RateLimiter::new(rate_limit));
@@ -78,10 +91,18 @@ impl Services {
         let endpoints = api::endpoints(&node);
         let discovery = api::discovery_document(&node, meta, &endpoints);
         let openapi = api::openapi_document(&endpoints);
-        let state = HandlerState::new(node.clone(), public_url.clone(), discovery, openapi);
+        let gateway = Gateway::start(add_ons, discovery, public_url.clone(), node.tasks());
+        let state = HandlerState::new(node.clone(), public_url.clone(), gateway.clone(), openapi);
         let batch = BatchService::new(node.clone(), rate_limiter.clone(), metrics.clone());
-        let pages = web::pages(node.clone(), public_url.clone(), &texts, web_root, certificate_expiry);
-        let routes = Arc::new(Routes::new(endpoints, state, batch, pages));
+        let pages = web::pages(
+            node.clone(),
+            public_url.clone(),
+            &texts,
+            web_root,
+            gateway.clone(),
+            certificate_expiry,
+        );
+        let routes = Arc::new(Routes::new(endpoints, state, batch, pages, gateway));
 
         let admin = Admin {
             node: node.clone(),

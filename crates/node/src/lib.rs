@@ -28,7 +28,7 @@ pub use access::{Authenticator, BLOCKED, FILE_QUOTA, RECORD_QUOTA, Requester, Su
 pub use admin::*;
 pub use base::{
     Captcha, Clock, Cursor, Error, FileLocation, FileSettings, MediaSettings, PEER_UNAVAILABLE, PeerLimits,
-    Quotas, Rate, RateLimiter, Registration, Result, ServiceSettings, Settings, Tasks,
+    Quotas, Rate, RateLimiter, RedisAddress, Registration, Result, ServiceSettings, Settings, Tasks,
 };
 pub use commit::{CommitRequest, Committer, ExpectedVersion, Precondition};
 pub use engine::{Change, ChangeFeed, ChangeSet};
@@ -98,6 +98,7 @@ impl Node {
             let node = Self::build(ThisServer::new(settings, key), store, clock, outbound, false).await?;
             // For a new store this one step is all. Sampling takes the others.
             node.database().write(CountLog).await?;
+            node.event_feed().apply_settings().await?;
             node.accounts().withdraw_moved_users().await?;
             Ok(node)
         };
@@ -191,7 +192,7 @@ impl Node {
         })))
     }
 
-    /// Starts working on every kind of job.
+    /// Starts working on every kind of job, and on the event feed.
     pub fn start_jobs(&self) {
         let (tasks, database) = (self.tasks(), self.database());
         start_scheduler(tasks, &database, DeliverySender(database.clone()));
@@ -203,6 +204,9 @@ impl Node {
         }
         if let Some(vapid) = self.0.vapid.clone() {
             start_scheduler(tasks, &database, PushSender { access: self.access(), vapid });
+        }
+        if let Some(redis) = self.settings().services.redis.clone() {
+            EventFeedPublisher::start(self.access(), self.change_feed().clone(), redis, tasks);
         }
     }
 
@@ -327,6 +331,10 @@ impl Node {
 
     pub fn checker(&self) -> Checker {
         Checker::new(self.database())
+    }
+
+    pub fn event_feed(&self) -> EventFeed {
+        EventFeed::new(self.database())
     }
 
     pub fn exporter(&self) -> Exporter {

@@ -110,6 +110,8 @@ pub struct Document {
     pub retain: bool,
     /// The timelines it should appear in, each once (CIP-7).
     pub distributes: Vec<Key>,
+    /// The entries of `distributes` that are no keys. Only [`SignedDocument::parse`](crate::SignedDocument::parse) lets any pass.
+    pub malformed_distributes: Vec<String>,
     /// What an association or ack is about (CIP-9, CIP-10).
     pub associate: Option<String>,
     /// An association's variant; empty if there is none.
@@ -159,6 +161,20 @@ impl FromStr for Document {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self, Error> {
+        let document = Self::parse_stored(text)?;
+        document.check_distributes().map(|()| document)
+    }
+}
+
+impl Document {
+    /// Fails if an entry of `distributes` is no key.
+    pub fn check_distributes(&self) -> Result<(), Error> {
+        let checked = self.malformed_distributes.iter().try_for_each(|uri| uri.parse::<Key>().map(drop));
+        checked.map_err(|error| error.within("distributes"))
+    }
+
+    /// The Go reference server stores any text in `distributes`, so a document with such an entry has to be readable.
+    pub(crate) fn parse_stored(text: &str) -> Result<Self, Error> {
         let mut members = Members::parse(text).map_err(|error| error.within("document"))?;
         let kind: Kind = members.required("kind")?;
         let created_at: Time = members.required("createdAt")?;
@@ -180,6 +196,8 @@ impl FromStr for Document {
         if let Some(uri) = &associate {
             parse_signed_uri(uri).map_err(|error| error.within("associate"))?;
         }
+        let (distributes, malformed_distributes) =
+            members.destinations().map_err(|error| error.within("distributes"))?;
         Ok(Self {
             cdid: Cdid::of(text, created_at),
             kind,
@@ -189,7 +207,8 @@ impl FromStr for Document {
             author: members.required("author")?,
             created_at,
             retain,
-            distributes: members.destinations().map_err(|error| error.within("distributes"))?,
+            distributes,
+            malformed_distributes,
             associate,
             variant: members.short_text("associationVariant", MAX_VARIANT_BYTES)?,
             policy: members.take("policy"),
@@ -240,20 +259,26 @@ impl Members {
         text.parse().map_err(|error: Error| error.within(name))
     }
 
-    fn destinations(&mut self) -> Result<Vec<Key>, Error> {
-        let Some(list) = self.take("distributes") else { return Ok(Vec::new()) };
-        let uris: Vec<String> =
+    /// The keys, and the entries that are malformed.
+    fn destinations(&mut self) -> Result<(Vec<Key>, Vec<String>), Error> {
+        let Some(list) = self.take("distributes") else { return Ok(Default::default()) };
+        let uris: Vec<Option<String>> =
             serde_json::from_value(list).map_err(|_| Error::new("must be an array of cckv URIs"))?;
         require!(
             uris.len() <= MAX_DESTINATIONS,
             "{} entries, and the most is {MAX_DESTINATIONS}",
             uris.len()
         );
-        let mut seen = HashSet::new();
-        uris.iter()
-            .map(|uri| uri.strip_suffix('/').unwrap_or(uri))
-            .filter(|uri| seen.insert(*uri))
-            .map(str::parse)
-            .collect()
+        let (mut keys, mut malformed, mut seen) = (Vec::new(), Vec::new(), HashSet::new());
+        for uri in uris.iter().map(|uri| uri.as_deref().unwrap_or_default()) {
+            let uri = uri.strip_suffix('/').unwrap_or(uri);
+            let key = uri.parse::<Key>().ok().or_else(|| {
+                malformed.push(uri.to_owned());
+                // With a hint or in capitals it still names a timeline, whose policy may protect the document.
+                uri.trim().parse::<Uri>().ok()?.without_hint().to_string().parse().ok()
+            });
+            keys.extend(key.filter(|key| seen.insert(key.clone())));
+        }
+        Ok((keys, malformed))
     }
 }

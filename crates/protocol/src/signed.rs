@@ -88,9 +88,10 @@ impl SignedDocument {
         )
     }
 
-    /// Parses the document without verifying its proof.
+    /// Parses the document without verifying its proof. A malformed entry in `distributes` is no error here, since
+    /// servers hold such documents: see [`Document::check_distributes`].
     pub fn parse(&self) -> Result<Document, Error> {
-        self.document.parse()
+        Document::parse_stored(&self.document)
     }
 
     /// The address of the key that signed, whether master key or subkey.

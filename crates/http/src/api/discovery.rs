@@ -29,7 +29,7 @@ async fn get(State(discovery): State<Arc<Discovery>>) -> Response {
     Json(&*discovery).into_response()
 }
 
-/// `meta` is the operator's description of the server. Nothing in the document changes while the server runs.
+/// `meta` is the operator's description of the server. The gateway adds the names of add-ons.
 pub(crate) fn discovery_document(
     node: &Node,
     mut meta: Map<String, Value>,

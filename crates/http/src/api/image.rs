@@ -29,6 +29,7 @@ use crate::{
         public_url::PublicUrl,
         untrusted,
     },
+    gateway::Gateway,
     routing::{
         caching::{CacheRule, client_has},
         endpoint::Endpoint,
@@ -59,6 +60,7 @@ pub(super) fn endpoint() -> Endpoint {
 
 async fn get(
     State(node): State<Arc<Node>>,
+    State(gateway): State<Arc<Gateway>>,
     State(public_url): State<PublicUrl>,
     request: Request,
 ) -> ApiResult {
@@ -68,7 +70,7 @@ async fn get(
     let resize: Resize = parameters::decode("operator", operator)?.parse()?;
     let pictures = node.pictures().expect("the route is there only with them");
 
-    let picture = match (source_of(&node, &public_url, url).await?, node.files()) {
+    let picture = match (source_of(&node, &gateway, &public_url, url).await?, node.files()) {
         (Source::Own(file), Some(files)) if file.size <= MAX_PICTURE_BYTES as u64 => {
             pictures
                 .convert(
@@ -93,7 +95,12 @@ async fn get(
 }
 
 /// A file of our own is looked up each time, so that it is gone from here as soon as it is deleted.
-async fn source_of<'a>(node: &Node, public_url: &PublicUrl, url: &'a str) -> ApiResult<Source<'a>> {
+async fn source_of<'a>(
+    node: &Node,
+    gateway: &Gateway,
+    public_url: &PublicUrl,
+    url: &'a str,
+) -> ApiResult<Source<'a>> {
     let by_domain = || {
         url.strip_prefix("https://")?
             .strip_prefix(node.settings().domain.as_str())
@@ -102,7 +109,7 @@ async fn source_of<'a>(node: &Node, public_url: &PublicUrl, url: &'a str) -> Api
     // A proxy in front of us may have merged the slashes.
     if let Some((scheme, rest)) = url.split_once(":/").filter(|(_, rest)| !rest.starts_with('/')) {
         let repaired = format!("{scheme}://{rest}");
-        return Ok(match Box::pin(source_of(node, public_url, &repaired)).await? {
+        return Ok(match Box::pin(source_of(node, gateway, public_url, &repaired)).await? {
             Source::Own(file) => Source::Own(file),
             Source::Elsewhere(url) => Source::Elsewhere(url.into_owned().into()),
         });
@@ -118,7 +125,7 @@ async fn source_of<'a>(node: &Node, public_url: &PublicUrl, url: &'a str) -> Api
         && let uri = identifiers::uri(Parameters::new(query))?
         && let Resource::Blob(sha256) = &uri.resource
     {
-        return Ok(match Box::pin(blob::find(node, &uri, sha256)).await? {
+        return Ok(match Box::pin(blob::find(node, gateway, &uri, sha256)).await? {
             Blob::Here(file) => Source::Own(file),
             Blob::Elsewhere(url) => Source::Elsewhere(url.into()),
         });

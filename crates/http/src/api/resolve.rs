@@ -32,6 +32,7 @@ use crate::{
         parameters::{self, Parameters},
         public_url::PublicUrl,
     },
+    gateway::Gateway,
     routing::{
         endpoint::Endpoint,
         openapi::{Operation, as_json, named},
@@ -60,7 +61,7 @@ pub(super) fn endpoint() -> Endpoint {
 async fn get(
     State(node): State<Arc<Node>>,
     State(public_url): State<PublicUrl>,
-    State(this_server): State<Arc<Discovery>>,
+    State(gateway): State<Arc<Gateway>>,
     Caller { requester, .. }: Caller,
     target: http::Uri,
     headers: HeaderMap,
@@ -70,7 +71,7 @@ async fn get(
         return Box::pin(manifest::answer(&node, &uri.without_hint().to_string())).await;
     }
     if let Resource::Blob(sha256) = &uri.resource {
-        let location = match Box::pin(blob::find(&node, &uri, sha256)).await? {
+        let location = match Box::pin(blob::find(&node, &gateway, &uri, sha256)).await? {
             Blob::Here(file) => url_of(&public_url, &file),
             Blob::Elsewhere(url) => url,
         };
@@ -87,7 +88,7 @@ async fn get(
             let location = elsewhere.unwrap_or_else(|| location(&public_url, &href));
             (StatusCode::FOUND, [(LOCATION, location)], body::json(json)).into_response()
         }
-        Resolved::ThisServer => server((*this_server).clone()),
+        Resolved::ThisServer => server((*gateway.discovery()).clone()),
         Resolved::Peer(discovery) => server((*discovery).clone()),
     })
 }

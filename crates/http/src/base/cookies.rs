@@ -10,6 +10,9 @@ use super::{
     public_url::PublicUrl,
 };
 
+/// What the name of each starts with. No add-on gets such a cookie.
+pub(crate) const PREFIX: &str = "precast_";
+
 pub(crate) struct CookieKind {
     pub(crate) name: &'static str,
     pub(crate) path: &'static str,

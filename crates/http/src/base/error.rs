@@ -20,6 +20,7 @@ use super::logging::{LogThrottle, log_refusal};
 
 /// In an outage every request fails, and a warning for each would bury the rest of the log.
 static STORE_AWAY_WARNINGS: LogThrottle = LogThrottle::new(Duration::from_secs(10));
+static ADD_ON_WARNINGS: LogThrottle = LogThrottle::new(Duration::from_secs(10));
 
 #[derive(Clone, Debug)]
 pub(crate) enum ApiError {
@@ -39,6 +40,11 @@ pub(crate) enum ApiError {
     RateLimited(String, Duration),
     /// A 429 too, since that is the one 4xx after which other servers deliver again (CIP-7 §4.2.1).
     PeerUnavailable(String),
+    /// The cause is for the log alone.
+    AddOnUnavailable {
+        name: String,
+        cause: String,
+    },
     /// The texts of these three are for the log alone.
     StoreAway(String),
     StoreFull(String),
@@ -76,6 +82,10 @@ impl ApiError {
                 }
                 None => tracing::debug!(?cause, "request failed"),
             },
+            Self::AddOnUnavailable { name, cause } => match ADD_ON_WARNINGS.admit(Instant::now()) {
+                Some(suppressed) => tracing::warn!(?name, ?cause, suppressed, "request to an add-on failed"),
+                None => tracing::debug!(?name, ?cause, "request to an add-on failed"),
+            },
             Self::StoreFull(cause) | Self::Internal(cause) => tracing::error!(?cause, "request failed"),
             _ => {}
         }
@@ -111,6 +121,11 @@ impl ApiError {
                 (StatusCode::TOO_MANY_REQUESTS, "rate-limited", format!("{message}; wait for Retry-After"))
             }
             Self::PeerUnavailable(message) => (StatusCode::TOO_MANY_REQUESTS, PEER_UNAVAILABLE, message),
+            Self::AddOnUnavailable { name, .. } => (
+                StatusCode::INTERNAL_SERVER_ERROR,
+                "add-on-unavailable",
+                format!("the add-on {name} does not answer; try again later"),
+            ),
             Self::StoreAway(_) => (
                 StatusCode::SERVICE_UNAVAILABLE,
                 "unavailable",

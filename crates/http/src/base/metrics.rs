@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use axum::http::StatusCode;
-use precast_node::{BackupState, State};
+use precast_node::{BackupState, EventFeedState, State};
 use prometheus_client::{
     encoding::{EncodeLabelSet, text::encode},
     metrics::{
@@ -53,6 +53,7 @@ impl Metrics {
         held_bytes: usize,
         state: Option<State>,
         backups: Option<BackupState>,
+        event_feed: Option<EventFeedState>,
     ) -> String {
         let mut registry = Registry::with_prefix("precast");
         registry.register(
@@ -93,6 +94,12 @@ impl Metrics {
                     "1 if the last scheduled backup has failed",
                     backups.error.is_some().into(),
                 ),
+            ]);
+        }
+        if let Some(feed) = event_feed {
+            gauges.extend([
+                ("event_feed_backlog", "Changes that have not been published to Redis yet", feed.backlog),
+                ("event_feed_failing", "1 if Redis does not take them", feed.error.is_some().into()),
             ]);
         }
         for (name, help, value) in gauges {

@@ -1,6 +1,7 @@
 //! What every other layer uses: errors, parameters, bodies, who is calling, and what is logged and counted.
 
 pub(crate) mod body;
+pub(crate) mod body_timeout;
 pub(crate) mod caller;
 pub(crate) mod certificate_expiry;
 pub(crate) mod client_address;

@@ -2,7 +2,13 @@
 
 use std::borrow::Cow;
 
-use axum::http::{HeaderMap, HeaderValue, header::AUTHORIZATION};
+use axum::{
+    http::{
+        HeaderMap, HeaderValue,
+        header::{AUTHORIZATION, WWW_AUTHENTICATE},
+    },
+    response::Response,
+};
 use precast_node::{Node, Requester};
 
 /// Proxies have small buffers for headers.
@@ -33,6 +39,14 @@ pub(super) fn invalid_token_challenge(problem: &str) -> HeaderValue {
     let description: String = problem.chars().take(MAX_DESCRIPTION_CHARS).map(allowed).collect();
     HeaderValue::try_from(format!(r#"Bearer error="invalid_token", error_description="{description}""#))
         .expect("it is printable ASCII")
+}
+
+/// An add-on's own challenge stays.
+pub(super) fn with_challenge(mut response: Response, challenge: Option<HeaderValue>) -> Response {
+    if let Some(challenge) = challenge {
+        response.headers_mut().entry(WWW_AUTHENTICATE).or_insert(challenge);
+    }
+    response
 }
 
 #[cfg(test)]

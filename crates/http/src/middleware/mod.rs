@@ -4,4 +4,4 @@ pub(crate) mod bearer;
 mod compression;
 mod cors;
 pub(crate) mod pipeline;
-pub(crate) mod upload;
+mod upload;

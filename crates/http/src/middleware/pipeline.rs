@@ -7,12 +7,12 @@ use std::{net::SocketAddr, sync::Arc, time::Instant};
 use axum::{
     body::Body,
     extract::{ConnectInfo, Request},
-    http::header::{ACCEPT_ENCODING, WWW_AUTHENTICATE},
+    http::header::ACCEPT_ENCODING,
     response::{IntoResponse, Response},
 };
 use futures_util::FutureExt;
 use ipnet::IpNet;
-use precast_node::Node;
+use precast_node::{Node, Requester};
 use tower::{ServiceBuilder, ServiceExt, service_fn};
 use tracing::{Instrument, Span};
 
@@ -22,6 +22,7 @@ use crate::{
         caller::Caller, client_address::ClientAddress, dashboard_path::is_dashboard, error::ApiResult,
         logging, metrics::Metrics,
     },
+    gateway::Mount,
     limits::{memory::MemoryLimiter, rate::RateLimiter},
     routing::{endpoint::Rules, routes::Routes},
     server::Service,
@@ -41,34 +42,46 @@ impl RequestPipeline {
     /// Puts CORS and compression around it.
     pub(crate) fn into_service(self) -> Service {
         let pipeline = Arc::new(self);
-        let dashboard = pipeline.clone();
+        let direct = pipeline.clone();
         let service = ServiceBuilder::new()
             .map_response(compression::restore_status)
             .layer(cors::layer())
             .layer(compression::layer())
             .service_fn(move |request| pipeline.clone().answer(request).map(Ok));
         let service = service.map_response(|response| response.map(Body::new));
-        // The dashboard's pages hold a secret beside users' text, so they are not compressed either (BREACH).
-        Service::new(service_fn(move |request: Request| match is_dashboard(request.uri().path()) {
-            true => dashboard.clone().answer(request).map(Ok).boxed().left_future(),
-            false => service.clone().oneshot(request).right_future(),
+        Service::new(service_fn(move |request: Request| {
+            // The dashboard's pages hold a secret beside users' text, so they are not compressed (BREACH). An add-on
+            // decides about both itself.
+            let path = request.uri().path();
+            match is_dashboard(path) || direct.routes.mount_for(path).is_some() {
+                true => direct.clone().answer(request).map(Ok).boxed().left_future(),
+                false => service.clone().oneshot(request).right_future(),
+            }
         }))
     }
 
     async fn answer(self: Arc<Self>, request: Request) -> Response {
         let began = Instant::now();
-        let ConnectInfo(peer): &ConnectInfo<SocketAddr> =
+        let &ConnectInfo(peer): &ConnectInfo<SocketAddr> =
             request.extensions().get().expect("`serve` attaches it");
         let client = ClientAddress::of(peer.ip(), request.headers(), &self.trusted_proxies);
         let rules = self.routes.rules_for(request.uri().path());
+        let mount = self.routes.mount_for(request.uri().path());
         let may_be_compressed = request.headers().contains_key(ACCEPT_ENCODING);
         let span = logging::request_span(client, &request);
         let logged = tracing::enabled!(tracing::Level::DEBUG)
             .then(|| (request.method().clone(), request.uri().clone()));
 
         // An error is logged as it becomes a response, so that happens inside the span.
-        let answered = self.admit(rules, client, request, &span).map(IntoResponse::into_response);
-        let mut response = answered.instrument(span.clone()).await;
+        let mut response = match mount {
+            Some(mount) => {
+                Box::pin(self.pass_on(mount, client, peer, request, &span)).instrument(span.clone()).await
+            }
+            None => {
+                let answered = self.admit(rules, client, request, &span).map(IntoResponse::into_response);
+                answered.instrument(span.clone()).await
+            }
+        };
 
         if may_be_compressed {
             compression::note_status(&mut response);
@@ -78,6 +91,10 @@ impl RequestPipeline {
         }
         self.node.administration().count_request();
         self.metrics.count_request(rules.metrics_label, response.status(), began.elapsed());
+        // An add-on's answer is read only as fast as the client takes it.
+        if mount.is_some() {
+            return response;
+        }
         response.map(|body| self.memory.track_answer(client, body, may_be_compressed))
     }
 
@@ -90,14 +107,45 @@ impl RequestPipeline {
         let requester = bearer::authenticate(&self.node, request.headers()).await?;
         logging::record_user(span, &requester);
         let challenge = requester.token_problem().map(bearer::invalid_token_challenge);
-        let mut response = self
-            .dispatch(rules, Caller { requester, client, is_in_batch: false }, request)
-            .await
-            .into_response();
-        if let Some(challenge) = challenge {
-            response.headers_mut().insert(WWW_AUTHENTICATE, challenge);
+        let answer = self.dispatch(rules, Caller { requester, client, is_in_batch: false }, request).await;
+        Ok(bearer::with_challenge(answer.into_response(), challenge))
+    }
+
+    /// Answers a request for an add-on.
+    async fn pass_on(
+        &self,
+        mount: &Mount,
+        client: ClientAddress,
+        peer: SocketAddr,
+        request: Request,
+        span: &Span,
+    ) -> Response {
+        let (settings, origin) = (&mount.add_on.settings, cors::Origin::of(&request));
+        if settings.injects_cors && origin.is_preflight() {
+            return origin.allow(Response::default()).await;
         }
-        Ok(response)
+        let answer = async {
+            self.rate_limiter.charge(client, 1)?;
+            if let Some(redirect) = (self.routes.page_redirect)(&request) {
+                return Ok(redirect.into_response());
+            }
+            let requester = match settings.authenticates {
+                true => bearer::authenticate(&self.node, request.headers()).await?,
+                false => Requester::guest(),
+            };
+            logging::record_user(span, &requester);
+            let challenge = requester.token_problem().map(bearer::invalid_token_challenge);
+            let caller = Caller { requester, client, is_in_batch: false };
+            ApiResult::Ok(bearer::with_challenge(
+                mount.forward(&caller, peer.ip(), request).await?,
+                challenge,
+            ))
+        };
+        match answer.await {
+            Ok(response) if !settings.injects_cors => response,
+            // A browser takes a failure without CORS headers for one of the network, and the app then goes offline.
+            other => origin.allow(other.into_response()).await,
+        }
     }
 
     async fn dispatch(&self, rules: Rules, caller: Caller, request: Request) -> ApiResult {

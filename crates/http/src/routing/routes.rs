@@ -5,7 +5,7 @@ use std::{collections::HashMap, panic::AssertUnwindSafe, sync::Arc};
 use axum::{
     Router,
     extract::Request,
-    response::{IntoResponse, Response},
+    response::{IntoResponse, Redirect, Response},
 };
 use futures_util::FutureExt;
 use tower::Service;
@@ -16,17 +16,26 @@ use super::{
     request_body::BodyLimit,
     state::HandlerState,
 };
-use crate::base::{
-    caller::Caller,
-    dashboard_path::{DASHBOARD_PATH, DASHBOARD_PREFIX},
-    error::ApiError,
+use crate::{
+    base::{
+        caller::Caller,
+        dashboard_path::{DASHBOARD_PATH, DASHBOARD_PREFIX},
+        error::ApiError,
+    },
+    gateway::{Gateway, Mount},
 };
+
+/// Nothing of the API's applies to what an add-on answers.
+const ADD_ON_RULES: Rules = Rules { batch: BatchRule::Alone, ..Rules::new("add-on", CacheRule::NoHeaders) };
 
 /// All that the public listener serves.
 pub(crate) struct Routes {
     router: Router,
     rules: RuleTable,
     batch: Box<dyn BatchHandler<Self>>,
+    gateway: Arc<Gateway>,
+    page_paths: Vec<String>,
+    pub(crate) page_redirect: fn(&Request) -> Option<Redirect>,
 }
 
 /// What is served outside the API. It is neither described nor advertised.
@@ -35,6 +44,10 @@ pub(crate) struct Pages {
     pub(crate) router: Router,
     /// The paths that start with this have it as their metrics label.
     pub(crate) counted_prefix: &'static str,
+    /// The paths that no add-on can take, each with all below it.
+    pub(crate) paths: Vec<String>,
+    /// For a page of the web app, which an add-on may be serving.
+    pub(crate) redirect: fn(&Request) -> Option<Redirect>,
 }
 
 impl Routes {
@@ -43,6 +56,7 @@ impl Routes {
         state: HandlerState,
         batch: impl BatchHandler<Self> + 'static,
         pages: Pages,
+        gateway: Arc<Gateway>,
     ) -> Self {
         let rules = RuleTable::new(&endpoints, pages.counted_prefix);
         let mut api = Router::new();
@@ -53,12 +67,27 @@ impl Routes {
         let router = api.with_state(state).merge(pages.router);
         // Without a last `with_state`, axum would turn a handler into a service again for each request.
         let router = router.method_not_allowed_fallback(async || ApiError::MethodNotAllowed).with_state(());
-        Self { router, rules, batch: Box::new(batch) }
+        Self {
+            router,
+            rules,
+            batch: Box::new(batch),
+            gateway,
+            page_paths: pages.paths,
+            page_redirect: pages.redirect,
+        }
     }
 
     /// The rules for a path, also for one that is no endpoint's.
     pub(crate) fn rules_for(&self, path: &str) -> Rules {
-        self.rules.get(path)
+        if self.mount_for(path).is_some() { ADD_ON_RULES } else { self.rules.get(path) }
+    }
+
+    /// The add-on that answers a path. The server's own routes win.
+    pub(crate) fn mount_for(&self, path: &str) -> Option<&Mount> {
+        let mount = self.gateway.mount_for(path)?;
+        let is_in =
+            |page: &String| path.strip_prefix(page).is_some_and(|it| it.is_empty() || it.starts_with('/'));
+        (!self.rules.has_endpoint(path) && !self.page_paths.iter().any(is_in)).then_some(mount)
     }
 
     /// Answers a request whose body is in memory. `rules` are those for its path.
@@ -93,11 +122,13 @@ struct RuleTable {
     by_path: HashMap<&'static str, Rules, foldhash::fast::RandomState>,
     /// For the few paths that end in a variable, and for pages. The first match counts.
     by_prefix: Vec<(&'static str, Rules)>,
+    /// How many of the first of those are endpoints'.
+    endpoint_prefixes: usize,
 }
 
 impl RuleTable {
     fn new(endpoints: &[Endpoint], page_prefix: &'static str) -> Self {
-        let mut table = Self { by_path: HashMap::default(), by_prefix: Vec::new() };
+        let mut table = Self { by_path: HashMap::default(), by_prefix: Vec::new(), endpoint_prefixes: 0 };
         for &Endpoint { path, alias, rules, .. } in endpoints {
             table.by_path.extend(alias.map(|alias| (alias, rules)));
             match path.split_once('{') {
@@ -105,6 +136,7 @@ impl RuleTable {
                 None => _ = table.by_path.insert(path, rules),
             }
         }
+        table.endpoint_prefixes = table.by_prefix.len();
         table.by_prefix.push((page_prefix, Rules::new(page_prefix, CacheRule::NoHeaders)));
         let dashboard = Rules { batch: BatchRule::Alone, ..Rules::new(DASHBOARD_PATH, CacheRule::NoHeaders) };
         table.by_path.insert(DASHBOARD_PATH, dashboard);
@@ -112,6 +144,11 @@ impl RuleTable {
         // A cache must not keep the 404 of an endpoint that an upgrade will add.
         table.by_prefix.push(("/api/", Rules::new(OTHER_LABEL, CacheRule::Revalidate)));
         table
+    }
+
+    fn has_endpoint(&self, path: &str) -> bool {
+        let mut prefixes = self.by_prefix.iter().take(self.endpoint_prefixes);
+        self.by_path.contains_key(path) || prefixes.any(|(prefix, _)| path.starts_with(prefix))
     }
 
     fn get(&self, path: &str) -> Rules {

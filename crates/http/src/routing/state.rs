@@ -6,7 +6,7 @@ use axum::{body::Bytes, extract::FromRef};
 use precast_node::{Files, Node};
 use precast_protocol::Discovery;
 
-use crate::base::public_url::PublicUrl;
+use crate::{base::public_url::PublicUrl, gateway::Gateway};
 
 /// The router's state. It has no accessors: a handler names the parts that it needs, as in `State<Arc<Node>>`.
 #[derive(Clone)]
@@ -15,7 +15,7 @@ pub(crate) struct HandlerState(Arc<Parts>);
 struct Parts {
     node: Arc<Node>,
     public_url: PublicUrl,
-    discovery: Arc<Discovery>,
+    gateway: Arc<Gateway>,
     openapi: OpenApiJson,
 }
 
@@ -24,8 +24,13 @@ struct Parts {
 pub(crate) struct OpenApiJson(pub(crate) Bytes);
 
 impl HandlerState {
-    pub(crate) fn new(node: Node, public_url: PublicUrl, discovery: Discovery, openapi: OpenApiJson) -> Self {
-        Self(Arc::new(Parts { node: node.into(), public_url, discovery: discovery.into(), openapi }))
+    pub(crate) fn new(
+        node: Node,
+        public_url: PublicUrl,
+        gateway: Arc<Gateway>,
+        openapi: OpenApiJson,
+    ) -> Self {
+        Self(Arc::new(Parts { node: node.into(), public_url, gateway, openapi }))
     }
 }
 
@@ -49,7 +54,13 @@ impl FromRef<HandlerState> for PublicUrl {
 
 impl FromRef<HandlerState> for Arc<Discovery> {
     fn from_ref(state: &HandlerState) -> Self {
-        state.0.discovery.clone()
+        state.0.gateway.discovery()
+    }
+}
+
+impl FromRef<HandlerState> for Arc<Gateway> {
+    fn from_ref(state: &HandlerState) -> Self {
+        state.0.gateway.clone()
     }
 }
 

@@ -42,13 +42,19 @@ impl Admin {
 async fn render_metrics(State(admin): State<Arc<Admin>>) -> impl IntoResponse {
     let state = admin.node.monitoring().state().await;
     let state = state.inspect_err(|error| tracing::warn!(?error, "metrics lack the store's figures")).ok();
-    let backups =
-        if state.is_some() { admin.node.administration().backup_state().await.ok().flatten() } else { None };
+    let (backups, event_feed) = match state {
+        Some(_) => (
+            admin.node.administration().backup_state().await.ok().flatten(),
+            admin.node.event_feed().state().await.ok().flatten(),
+        ),
+        None => (None, None),
+    };
     let text = admin.metrics.render(
         admin.connections.open_connections(),
         admin.memory.total_bytes(),
         state,
         backups,
+        event_feed,
     );
     ([(CONTENT_TYPE, metrics::MEDIA_TYPE)], text)
 }

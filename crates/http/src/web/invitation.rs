@@ -24,8 +24,8 @@ use crate::base::{
     public_url::PublicUrl,
 };
 
-const PATH: &str = "/invitation";
-const FORM_PATH: &str = "/register";
+pub(super) const PATH: &str = "/invitation";
+pub(super) const FORM_PATH: &str = "/register";
 const CODE: CookieKind =
     CookieKind { name: "precast_invite", path: FORM_PATH, lifetime: Duration::from_hours(24) };
 /// Keeps the redirect from being a loop.

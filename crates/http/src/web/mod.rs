@@ -8,7 +8,7 @@ mod markup;
 mod site;
 mod web_app;
 
-use std::path::PathBuf;
+use std::{path::PathBuf, sync::Arc};
 
 pub(crate) use admin::Admin;
 use axum::{Router, http::Uri, response::Redirect};
@@ -18,7 +18,8 @@ use precast_node::Node;
 pub use site::Text;
 
 use crate::{
-    base::{certificate_expiry::CertificateExpiry, public_url::PublicUrl},
+    base::{certificate_expiry::CertificateExpiry, dashboard_path::DASHBOARD_PATH, public_url::PublicUrl},
+    gateway::Gateway,
     routing::routes::Pages,
 };
 
@@ -28,13 +29,17 @@ pub(crate) fn pages(
     public_url: PublicUrl,
     texts: &[Text],
     web_root: Option<PathBuf>,
+    gateway: Arc<Gateway>,
     certificate_expiry: CertificateExpiry,
 ) -> Pages {
+    let has_web_app = web_root.is_some() || gateway.mount_for(invitation::FORM_PATH).is_some();
     let router = explorer::router(node.clone(), public_url.clone())
-        .merge(dashboard::router(node.clone(), public_url.clone(), certificate_expiry))
-        .merge(invitation::router(node, public_url, web_root.is_some()))
+        .merge(dashboard::router(node.clone(), public_url.clone(), gateway, certificate_expiry))
+        .merge(invitation::router(node, public_url, has_web_app))
         .merge(site::router(texts, web_root));
-    Pages { router, counted_prefix: explorer::BROWSE_PATH }
+    let fixed_paths = [explorer::BROWSE_PATH, DASHBOARD_PATH, invitation::PATH].map(str::to_owned);
+    let paths = texts.iter().map(|text| text.path.clone()).chain(fixed_paths).collect();
+    Pages { router, counted_prefix: explorer::BROWSE_PATH, paths, redirect: invitation::fill_in_code }
 }
 
 /// Leads every request to the same target at the public URL.

@@ -35,6 +35,6 @@ pub(crate) use stored::Permission;
 pub(crate) use subkey_records::{is_about_subkey, is_revocation, is_subkey_record};
 pub(crate) use subkeys::verify_subkey_record;
 pub use tags::{BLOCKED, FILE_QUOTA, RECORD_QUOTA};
-pub(crate) use tags::{TAGS, blocked_message, check_unblocked, is_blocked, size_in_tag, tag_key};
+pub(crate) use tags::{NO_QUOTA, TAGS, blocked_message, check_unblocked, is_blocked, size_in_tag, tag_key};
 pub use token::Authenticator;
 pub(crate) use view::AccessView;

@@ -73,7 +73,7 @@ impl Requester {
     }
 
     /// The `requester` of CIP-12 §4.2.6.
-    pub(crate) fn facts(&self) -> &Value {
+    pub fn facts(&self) -> &Value {
         &self.facts
     }
 

@@ -20,6 +20,9 @@ pub const FILE_QUOTA: &str = "mediaServerQuota";
 /// The same for one author's documents.
 pub const RECORD_QUOTA: &str = "_quota";
 
+/// The value of either that sets no limit.
+pub(crate) const NO_QUOTA: &str = "none";
+
 impl AccessView<'_> {
     /// An entity as policies see it. Fails if it or its home server is blocked.
     pub(crate) async fn requester(&mut self, ccid: &str, entity: &Entity) -> Result<Requester> {
@@ -60,5 +63,8 @@ fn tag_value<'a>(tags: &'a str, key: &str) -> Option<&'a str> {
 }
 
 pub(crate) fn size_in_tag(tags: &str, key: &str) -> Option<u64> {
-    tag_value(tags, key)?.parse().ok().map(|bytesize::ByteSize(bytes)| bytes)
+    match tag_value(tags, key)? {
+        NO_QUOTA => Some(u64::MAX),
+        size => size.parse().ok().map(|bytesize::ByteSize(bytes)| bytes),
+    }
 }

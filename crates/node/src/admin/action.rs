@@ -2,7 +2,7 @@
 
 use std::{fmt, time::Duration};
 
-use precast_protocol::{Ccid, Host};
+use precast_protocol::{Ccid, Host, Signer};
 use serde::{Deserialize, Serialize};
 
 /// Who does something.
@@ -45,7 +45,9 @@ pub enum Action {
     Unblock(Ccid),
     Hide(Ccid),
     Unhide(Ccid),
-    /// To a size such as `5GiB`, or back to the server's.
+    /// With no quota, as a bridge needs it. The signer has the master key.
+    CreateAccount(Signer),
+    /// To a size such as `5GiB` or to `none`, or back to the server's.
     SetQuota(Ccid, QuotaKind, Option<String>),
     Remove(Ccid),
     Tag(Ccid, Vec<String>),
@@ -110,6 +112,7 @@ impl Action {
             Self::Unblock(ccid) => ("unblock", ccid.to_string()),
             Self::Hide(ccid) => ("hide", ccid.to_string()),
             Self::Unhide(ccid) => ("unhide", ccid.to_string()),
+            Self::CreateAccount(master) => ("create account", master.ccid().to_string()),
             Self::SetQuota(ccid, ..) => ("set quota", ccid.to_string()),
             Self::Remove(ccid) => ("remove", ccid.to_string()),
             Self::Tag(ccid, _) => ("tag", ccid.to_string()),

@@ -1,6 +1,6 @@
 //! Carries out an action. The command line and the dashboard both come through here, so each action has one audit entry.
 
-use precast_protocol::{Ccid, Host, Uri};
+use precast_protocol::{Ccid, Host, Signer, Uri};
 
 use super::{
     action::{Action, Actor, AdminRole, Done, QuotaKind},
@@ -8,7 +8,7 @@ use super::{
     audit::AuditEntry,
 };
 use crate::{
-    access::{BLOCKED, FILE_QUOTA, RECORD_QUOTA, Subject},
+    access::{BLOCKED, FILE_QUOTA, NO_QUOTA, RECORD_QUOTA, Subject},
     base::{Error, Result},
 };
 
@@ -72,6 +72,7 @@ impl Administration {
             ),
             Action::Hide(ccid) => about(&ccid, self.hide(user(&ccid), reason).await?),
             Action::Unhide(ccid) => about(&ccid, self.unhide(user(&ccid)).await?),
+            Action::CreateAccount(master) => about(master.ccid(), self.create_account(&master).await?),
             Action::SetQuota(ccid, kind, size) => about(&ccid, self.set_quota(&ccid, kind, size).await?),
             Action::Remove(ccid) => about(&ccid, self.remove(&ccid).await?),
             Action::Tag(ccid, tags) => about(
@@ -194,11 +195,26 @@ impl Administration {
             self.tags().remove(ccid.as_str(), &[tag.into()]).await?;
             return Ok(format!("{ccid} has the server's quota for {things}."));
         };
-        let bytesize::ByteSize(bytes) =
-            size.parse().map_err(|_| Error::invalid("quota", "give a size such as 500MB or 2GiB"))?;
+        if size.eq_ignore_ascii_case(NO_QUOTA) {
+            self.tags().add(ccid.as_str(), &[format!("{tag}:{NO_QUOTA}")]).await?;
+            return Ok(format!("{ccid} has no quota for {things}."));
+        }
+        let bytesize::ByteSize(bytes) = size
+            .parse()
+            .map_err(|_| Error::invalid("quota", "give a size such as 500MB or 2GiB, or none"))?;
         self.tags().add(ccid.as_str(), &[format!("{tag}:{size}")]).await?;
         let size = if size == bytes.to_string() { format!("{size} bytes") } else { size };
         Ok(format!("{ccid} may store {size} of {things}."))
+    }
+
+    async fn create_account(&self, master: &Signer) -> Result<String> {
+        let made = if self.accounts().create(master).await? {
+            "Made the account."
+        } else {
+            "The account was there already."
+        };
+        let quota = self.set_quota(master.ccid(), QuotaKind::Records, Some(NO_QUOTA.into())).await?;
+        Ok(format!("{made} {quota}"))
     }
 
     async fn remove(&self, ccid: &Ccid) -> Result<String> {

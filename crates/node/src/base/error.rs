@@ -95,7 +95,7 @@ impl Error {
     }
 
     /// Splits the client's faults, which a caller may pass over, from the server's, which it must not.
-    pub(crate) fn tolerate<T>(result: Result<T>) -> Result<Result<T>> {
+    pub fn tolerate<T>(result: Result<T>) -> Result<Result<T>> {
         match result {
             Err(error @ (Self::StoreAway(_) | Self::StoreFull(_) | Self::Internal(_))) => Err(error),
             other => Ok(other),

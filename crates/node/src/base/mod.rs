@@ -22,7 +22,7 @@ pub(crate) use generation_cache::GenerationCache;
 pub(crate) use in_progress::InProgress;
 pub use rate_limiter::RateLimiter;
 pub use settings::{
-    Captcha, FileLocation, FileSettings, MediaSettings, PeerLimits, Quotas, Rate, Registration,
+    Captcha, FileLocation, FileSettings, MediaSettings, PeerLimits, Quotas, Rate, RedisAddress, Registration,
     ServiceSettings, Settings,
 };
 pub use tasks::Tasks;

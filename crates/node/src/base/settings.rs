@@ -39,6 +39,8 @@ pub struct ServiceSettings {
     pub media: Option<MediaSettings>,
     /// A reCAPTCHA at sign-up.
     pub captcha: Option<Captcha>,
+    /// Where events are published for bridges.
+    pub redis: Option<RedisAddress>,
     /// The time between scheduled backups.
     pub backup_interval: Option<Duration>,
 }
@@ -84,6 +86,24 @@ pub struct Captcha {
     pub site_key: String,
     /// The one that the server verifies with.
     pub secret: String,
+}
+
+/// A Redis server, with its password if it has one.
+#[derive(Clone)]
+pub struct RedisAddress(pub(crate) redis::Client);
+
+impl FromStr for RedisAddress {
+    type Err = &'static str;
+
+    fn from_str(url: &str) -> Result<Self, Self::Err> {
+        redis::Client::open(url).map(Self).map_err(|_| "give a URL such as redis://127.0.0.1:6379")
+    }
+}
+
+impl fmt::Debug for RedisAddress {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.0.get_connection_info().addr())
+    }
 }
 
 impl fmt::Debug for Captcha {

@@ -20,7 +20,7 @@ use crate::{
     access::AccessView,
     base::{BACKDATE_WINDOW, Error, Result},
     engine::signed_document,
-    fanout::notification_effects,
+    fanout::{DELIVERIES, notification_effects},
 };
 
 pub(super) async fn decide(
@@ -43,12 +43,23 @@ pub(super) async fn decide(
             let notifications = notification_effects(view, &decision.effects).await?;
             decision.effects.extend(notifications);
         }
+        if !decision.effects.is_empty() || !decision.events.is_empty() {
+            decision.effects.extend(end_pause_of_home(view, submission.document.author.as_str()).await?);
+        }
     } else {
         let takedowns = take_down_again(view, &decision.effects).await?;
         decision.effects.extend(takedowns);
         decision.events.clear();
     }
     Ok(decision)
+}
+
+/// A verified commit of a peer's user shows that the peer is back.
+async fn end_pause_of_home(view: &mut AccessView<'_>, author: &str) -> Result<Option<Effect>> {
+    let home = view.entity(author).await?.map(|entity| entity.domain.clone());
+    let Some(peer) = home.filter(|home| !view.server.is_named(home)) else { return Ok(None) };
+    let now = view.now;
+    DELIVERIES.end_pause(&mut *view.snapshot, &peer, now).await
 }
 
 async fn decide_document(
@@ -82,6 +93,10 @@ async fn decide_document(
         }
     }
     check_not_ahead("createdAt", document.created_at, view.now)?;
+    // What another server has accepted is kept whole.
+    if !route.restores(document) && !matches!(submission.operation, Operation::Acked(..)) {
+        document.check_distributes()?;
+    }
     let decision = match &submission.operation {
         // These two are exempt from the backdate window, and need no known author (CIP-10 §5.2).
         Operation::Entity(entity) => match finish_withdrawal_first(view, document.author.as_str()).await? {

@@ -4,8 +4,8 @@
 //! no proof at all (CIP-1 §7.5 leaves those to the operator). So they are only put in their places. Its References and
 //! `acked` documents are lines of their own, and nothing is distributed or announced.
 
-use precast_protocol::{Document, Proof, SignedDocument, Uri, key};
-use precast_store::{Effect, Entity, Entry, Name, Role, Status};
+use precast_protocol::{Document, Proof, Resource, SignedDocument, Uri, key};
+use precast_store::{Effect, Entity, Entry, Name, Record, Role, Status};
 
 use super::{
     decision::Decision,
@@ -14,7 +14,7 @@ use super::{
     key_slot::{KeySlot, version_time},
     proof::address_in,
     removal::Removal,
-    roles::role_of,
+    roles::{is_v1_alias, role_of},
     submission::{Submission, entry_of},
 };
 use crate::{
@@ -22,11 +22,13 @@ use crate::{
     base::{Error, Result},
 };
 
+/// As for a document's own schema.
+const MAX_SCHEMA_BYTES: usize = 1024;
+
 pub(crate) struct DumpedCommit {
     pub(crate) document: Document,
     pub(crate) entry: Entry,
-    /// For a delete, the keys of the rows that point at its targets on other servers.
-    pub(crate) rows: Vec<String>,
+    has_no_proof: bool,
 }
 
 impl DumpedCommit {
@@ -46,11 +48,18 @@ impl DumpedCommit {
             return Err(Error::invalid("proof.signature", "not made by the subkey at proof.key"));
         }
         let entry = entry_of(&signed, &document, role_of(&signed, &document)?);
-        Ok(Self { document, entry, rows: Vec::new() })
+        Ok(Self { document, entry, has_no_proof: matches!(signed.proof, Proof::Other(_)) })
     }
 
-    /// Fails with [`Error::NotFound`] if a later line may bring what it needs.
-    pub(crate) async fn decide(&self, view: &mut AccessView<'_>) -> Result<Decision> {
+    /// Fails with [`Error::NotFound`] if a later line may bring what it needs. Unless it `may_wait`, it does with less.
+    ///
+    /// For a delete, `rows` are the keys of the rows that point at its targets on other servers.
+    pub(crate) async fn decide(
+        &self,
+        view: &mut AccessView<'_>,
+        rows: &[String],
+        may_wait: bool,
+    ) -> Result<Decision> {
         let entry = self.entry.clone();
         if view.snapshot.entry(Name::Cdid(entry.cdid)).await?.is_some() {
             return Ok(Decision::default());
@@ -69,7 +78,7 @@ impl DumpedCommit {
                 return Err(has_no_account(&entry.author));
             }
             Role::Entity(_) => next_version(view, entry, &author, Status::Retained).await?,
-            Role::Delete { .. } => self.delete(view, &author).await?,
+            Role::Delete { .. } => self.delete(view, &author, rows).await?,
             // The timeline of a user who has left goes on protecting what others have sent to it.
             Role::Record(record)
                 if record.policy.is_some()
@@ -92,6 +101,10 @@ impl DumpedCommit {
                     _ => Decision::default(),
                 }
             }
+            Role::Record(_) if entry.reference().is_some() => {
+                let entry = self.place_reference(view, &author, may_wait).await?;
+                put(view, entry, &author).await?
+            }
             Role::Record(_) => put(view, entry, &author).await?,
         };
         decision.events.clear();
@@ -99,7 +112,12 @@ impl DumpedCommit {
     }
 
     /// It spares what is dated after it, whatever the order of the lines.
-    async fn delete(&self, view: &mut AccessView<'_>, author: &Requester) -> Result<Decision> {
+    async fn delete(
+        &self,
+        view: &mut AccessView<'_>,
+        author: &Requester,
+        rows: &[String],
+    ) -> Result<Decision> {
         let (target, mut removal) =
             (DeleteTarget::parse(&self.document)?, Removal::new(author, Status::Deleted));
         // No server runs yet, and later lines must find the associations gone.
@@ -112,8 +130,9 @@ impl DumpedCommit {
             let is_deletable = |entry: &Entry| matches!(entry.role, Role::Record(_) | Role::Association(_));
             removal.remove(view, found.filter(is_meant).filter(is_deletable).as_slice()).await?;
         }
-        for key in &self.rows {
-            let row = view.snapshot.entry(Name::Record(key)).await?;
+        for key in rows {
+            let row =
+                view.snapshot.entry(Name::Record(key)).await?.filter(|row| row.generated_href().is_some());
             removal.remove_references(view, row.filter(is_meant).as_slice()).await?;
         }
         let mut decision = removal.finish();
@@ -122,6 +141,46 @@ impl DumpedCommit {
         }
         decision.effects.insert(0, Effect::Log(self.entry.clone().into()));
         Ok(decision)
+    }
+
+    /// The entry of a Reference, with its target's time and schema. A dump has no target that is on another server.
+    async fn place_reference(
+        &self,
+        view: &mut AccessView<'_>,
+        author: &Requester,
+        may_wait: bool,
+    ) -> Result<Entry> {
+        let mut entry = self.entry.clone();
+        let Some(Ok(href)) = self.document.href().map(str::parse::<Uri>) else { return Ok(entry) };
+        let mut target = view.held(std::slice::from_ref(&href)).await?.remove(0);
+        let is_target_ours = view.manages(&href.owner.to_string()).await?;
+        if self.has_no_proof
+            && is_made_by_its_author(&entry, &href, target.as_ref())
+            && let Role::Record(Record { reference: Some(reference), .. }) = &mut entry.role
+        {
+            reference.is_generated = false;
+        }
+        let is_generated = entry.generated_href().is_some();
+        if target.is_none() && is_target_ours && (is_generated || may_wait) {
+            return Err(Error::NotFound(format!("its target {href} is gone")));
+        }
+        if !is_generated {
+            let readable = Gate { view, requester: author }.admit(vec![target]).await?.remove(0);
+            target = readable.map(|it| it.entry().clone());
+        }
+        let declared =
+            self.document.value["schema"].as_str().filter(|it| (1..=MAX_SCHEMA_BYTES).contains(&it.len()));
+        match (target, declared) {
+            (Some(target), _) => (entry.effective_at, entry.schema) = (target.created_at, target.schema),
+            // The old server listed it by that, and the official client finds a list's communities so.
+            (None, Some(declared))
+                if !is_generated && !is_target_ours && view.manages(&entry.author).await? =>
+            {
+                entry.schema = declared.into();
+            }
+            _ => {}
+        }
+        Ok(entry)
     }
 }
 
@@ -146,27 +205,23 @@ async fn next_version(
     Ok(decision)
 }
 
-/// A dump has no Reference's target. One on another server leaves the Reference with its own time and schema.
-async fn put(view: &mut AccessView<'_>, mut entry: Entry, author: &Requester) -> Result<Decision> {
-    if let Some(href) = entry.reference().and_then(|reference| reference.href.parse::<Uri>().ok()) {
-        let mut target = view.held(std::slice::from_ref(&href)).await?.remove(0);
-        match entry.generated_href() {
-            Some(href) if target.is_none() && view.manages(key::owner(href)).await? => {
-                return Err(Error::NotFound(format!("its target {href} is gone")));
-            }
-            Some(_) => {}
-            None => {
-                target = Gate { view, requester: author }
-                    .admit(vec![target])
-                    .await?
-                    .remove(0)
-                    .map(|it| it.entry().clone())
-            }
+/// Tells a list entry or a bookmark from a timeline's row when neither has a proof. A row has the author of its target,
+/// and lies in a timeline that the target names.
+fn is_made_by_its_author(entry: &Entry, href: &Uri, target: Option<&Entry>) -> bool {
+    let key = entry.href();
+    let is_row = match target {
+        Some(target) => {
+            let is_parent = |timeline: &String| key::parent(&key) == Some(timeline);
+            target.author == entry.author
+                && (target.distributes().iter().any(is_parent) || is_v1_alias(&key, &entry.author))
         }
-        if let Some(target) = target {
-            (entry.effective_at, entry.schema) = (target.created_at, target.schema);
-        }
-    }
+        // A like is in the namespace of what it likes.
+        None => !matches!(href.resource, Resource::Record(_)) || href.owner.to_string() == entry.author,
+    };
+    entry.owner() == entry.author && !is_row
+}
+
+async fn put(view: &mut AccessView<'_>, entry: Entry, author: &Requester) -> Result<Decision> {
     let slot = KeySlot::read(view, &entry.href()).await?;
     let is_outdated = entry.generated_href().is_none() && slot.last_created_at() >= Some(entry.created_at);
     if is_outdated || !slot.yields_to(&entry) {

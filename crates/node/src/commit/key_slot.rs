@@ -4,7 +4,7 @@ use precast_policy::Action;
 use precast_protocol::{Document, Order, Time, key};
 use precast_store::{Effect, Entry, Listing, Name, Record, Role, Set, Status};
 
-use super::{checks::check_not_blocked, context::Commit, decision::Decision, subkey};
+use super::{checks::check_not_blocked, context::Commit, decision::Decision, roles::is_v1_alias, subkey};
 use crate::{
     access::{AccessView, ActedOn, Case, is_revocation},
     base::{Error, Result},
@@ -88,6 +88,13 @@ impl KeySlot {
 
     /// Accept-if-newer. Anyone can send a generated Reference again, so it has to outdate a deleted one as well.
     pub(super) fn yields_to(&self, entry: &Entry) -> bool {
+        let is_other_kind = |stored: &Entry| stored.generated_href().is_none();
+        if entry.generated_href().is_some()
+            && self.stored.as_ref().is_some_and(is_other_kind)
+            && is_v1_alias(&entry.href(), &entry.author)
+        {
+            return false;
+        }
         let rival = self.stored.as_ref().or(self.deleted().filter(|_| entry.generated_href().is_some()));
         rival.is_none_or(|rival| version_time(rival) < version_time(entry))
     }

@@ -101,7 +101,7 @@ pub(crate) async fn record_quota(
 ) -> Result<Option<u64>> {
     let tags = TAGS.get(&mut *view.snapshot, author).await?.unwrap_or_default();
     if let Some(own) = size_in_tag(&tags, RECORD_QUOTA) {
-        return Ok(Some(own));
+        return Ok((own < u64::MAX).then_some(own));
     }
     let Some(of_residents) = view.server.settings.quotas.record_bytes else { return Ok(None) };
     let usual = if view.names_us(author).await? { of_residents } else { of_residents / FOREIGN_SHARE };

@@ -1,11 +1,12 @@
 //! Records (CIP-3 §3.4 and §4).
 
 use precast_protocol::{Warning, key};
-use precast_store::{Entry, Record, Status};
+use precast_store::{Entry, Record, Reference, Status};
 
 use super::{
     checks::check_managed, context::Commit, copies::store_policies, decision::Decision,
-    distribution::distribute, key_slot::KeySlot, proof, reference, remote_notices, restoration,
+    distribution::distribute, key_slot::KeySlot, proof, reference, remote_deletes, remote_notices,
+    restoration,
 };
 use crate::{access::AccessView, base::Result};
 
@@ -25,6 +26,12 @@ pub(super) async fn decide(
         }
     };
     check_managed(view, key::owner(&record.key)).await?;
+    if let (Some(Reference { href, is_generated: true }), Some(target)) = (&record.reference, &target)
+        && remote_deletes::covers(view, commit.submission.document.author.as_str(), href, target.created_at)
+            .await?
+    {
+        return Ok(Decision::default());
+    }
     let slot = KeySlot::read(view, &record.key).await?;
     if commit.route.is_import_by(key::owner(&record.key))
         && let Some(revocation) = slot.revocation()

@@ -5,15 +5,19 @@ use precast_store::Reference;
 use serde_json::json;
 
 use super::{
-    checks::check_not_ahead, context::Commit, key_slot::ReferenceTarget, proof, roles::points_at_reference,
+    checks::check_not_ahead,
+    context::Commit,
+    key_slot::ReferenceTarget,
+    proof,
+    roles::{is_v1_alias, points_at_reference},
 };
 use crate::{
     access::{AccessView, Gate},
     base::{Error, Result},
-    engine::signed_document,
+    engine::{Home, signed_document},
 };
 
-/// The target of a Reference that its author signed, if it is held here or bundled.
+/// The target of a Reference that its author signed, if it is held here, bundled, or for a resident on another server.
 ///
 /// A row shows its target's time and schema to everyone, so a held target counts only if the author may
 /// read it. The Reference's own `value` never counts.
@@ -35,9 +39,27 @@ pub(super) async fn find_target(
         }
         return Ok(Some(ReferenceTarget { created_at: entry.created_at, schema: entry.schema.clone() }));
     }
-    let Some(bundled) = submission.signed.references.get(&reference.href) else { return Ok(None) };
-    let verified = Error::tolerate(proof::verify_bundled(view, bundled).await)?.ok();
-    verified.filter(|target| target.is_named_by(&uri)).map(|target| accept(target, view.now)).transpose()
+    if let Some(bundled) = submission.signed.references.get(&reference.href)
+        && let Ok(target) = Error::tolerate(proof::verify_bundled(view, bundled).await)?
+        && target.is_named_by(&uri)
+    {
+        return accept(target, view.now).map(Some);
+    }
+    if !view.manages(submission.document.author.as_str()).await? {
+        return Ok(None);
+    }
+    fetch_target(view, &uri).await
+}
+
+/// §3.2: its own server vouches for it. No document from the older protocol has a proof, and the official client finds a
+/// list's communities by their schema.
+async fn fetch_target(view: &mut AccessView<'_>, uri: &Uri) -> Result<Option<ReferenceTarget>> {
+    let Home::Peer(home) = view.home(&uri.owner.to_string(), uri.hint.as_ref()).await? else {
+        return Ok(None);
+    };
+    let found = Error::tolerate(view.lookups.time_and_schema(home, &uri.without_hint().to_string()))?.ok();
+    let found = found.filter(|(created_at, _)| check_not_ahead("createdAt", *created_at, view.now).is_ok());
+    Ok(found.map(|(created_at, schema)| ReferenceTarget { created_at, schema }))
 }
 
 /// Verifies a `document-reference` proof (§5.1).
@@ -46,7 +68,8 @@ pub(super) async fn find_target(
 /// records. It is therefore good only for exactly what CIP-7 §4.1 has the target's server generate.
 ///
 /// An import also restores the References to documents that are held here, and those that the official client
-/// makes for posts from the older protocol: keyed by the post's CDID, with its schema in `value`.
+/// makes for posts from the older protocol: keyed by the post's CDID, with its schema in `value`. And it restores the
+/// aliases that keep such posts' old links working.
 pub(super) async fn verify_generated(
     view: &mut AccessView<'_>,
     commit: Commit<'_>,
@@ -83,13 +106,15 @@ pub(super) async fn verify_generated(
         destination.reference_key(href).ok() == document.key
             || (is_restored && format!("{destination}/{}", target.cdid).parse().ok() == document.key)
     };
+    let is_alias = held.as_ref().is_some_and(|held| held.record().is_some())
+        && document.key.as_ref().is_some_and(|key| is_v1_alias(key.as_str(), document.author.as_str()));
     let problem = if !(has_six_members && has_plain_value) {
         "document-reference is good only for the members of CIP-7 §4.1"
     } else if target.author != document.author {
         "the target has another author"
     } else if href != target.key.as_ref().map_or_else(|| target.ccfs(), ToString::to_string) {
         "the bundled document is not the one that href names"
-    } else if !target.distributes.iter().any(is_at) {
+    } else if !is_alias && !target.distributes.iter().any(is_at) {
         "the key is not the target's place in one of its distributes"
     } else if held.is_none() && view.manages(target.owner()).await? {
         "the target is this server's, and only this server makes References to it"

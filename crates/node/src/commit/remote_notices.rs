@@ -7,7 +7,7 @@ use super::{
     context::{Commit, CommitServices},
     decision::Decision,
     delete_target::DeleteTarget,
-    entity, proof,
+    entity, proof, remote_deletes,
     removal::{Removal, references_to},
     submission::Submission,
 };
@@ -29,7 +29,7 @@ pub(super) async fn decide_delete(
     let submission = commit.submission;
     let mut decision =
         remove_from_timelines(view, commit.services, submission, commit.author, target).await?;
-    if !decision.effects.is_empty() {
+    if decision.effects.iter().any(|effect| matches!(effect, Effect::Retire(..))) {
         let entry = submission.entry(Role::Delete { owner: submission.document.owner().to_owned() });
         decision.effects.insert(0, Effect::Log(Box::new(entry)));
     }
@@ -86,6 +86,7 @@ async fn remove_from_timelines(
                 && row.effective_at.min(row.received_at) <= submission.document.created_at
         });
         removal.remove_references(view, &rows).await?;
+        notice.effects.extend(remote_deletes::remember(view, &submission.document, document, &href).await?);
 
         let attached_to = document.associate.as_ref().filter(|_| document.kind == Kind::Association);
         if let Some(attached_to) = attached_to.and_then(|uri| references.get(uri)?.parse().ok()) {

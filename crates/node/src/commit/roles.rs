@@ -12,6 +12,9 @@ use crate::base::{Error, Result};
 /// An href goes into a `Location` header. The longest CCURI has about 1,550 bytes.
 const MAX_HREF_BYTES: usize = 2048;
 
+/// What stands between the namespace and the old id in the key of an alias.
+pub(crate) const V1_ALIAS_PATH: &str = "/concrnt.world/v1/m";
+
 /// What an entry keeps of a document, whatever its proof.
 pub(crate) fn role_of(signed: &SignedDocument, document: &Document) -> Result<Role> {
     Ok(match document.kind {
@@ -78,7 +81,7 @@ pub(super) fn parse_reference(signed: &SignedDocument, document: &Document) -> R
     }
     Ok(Some(Reference {
         href: href.to_owned(),
-        // Only a takeover brings one with no proof, which a server made for a post of the older protocol.
+        // Only a takeover brings one with no proof, and it tells the few that users made from the rest.
         is_generated: matches!(signed.proof, Proof::Reference { .. } | Proof::Other(_)),
     }))
 }
@@ -111,6 +114,12 @@ pub(super) fn parse_ack(document: &Document) -> Result<Ack> {
     let destinations = document.distributes.iter().filter(|_| side == Side::From);
     let is_on = matches!(document.kind, Kind::Ack | Kind::Acked);
     Ok(Ack { side, to: to.to_string(), is_on, distributes: destinations.map(Key::to_string).collect() })
+}
+
+/// Whether a key is where the migration from the older protocol has put an alias for one of `author`'s posts.
+pub(super) fn is_v1_alias(uri: &str, author: &str) -> bool {
+    let id = uri.split_once(V1_ALIAS_PATH).filter(|(root, _)| root.strip_prefix(key::SCHEME) == Some(author));
+    id.is_some_and(|(_, id)| !id.is_empty() && !id.contains('/'))
 }
 
 pub(super) fn points_at_reference() -> Error {

@@ -32,7 +32,7 @@ pub struct ChangeSet {
     pub(crate) namespaces: BTreeSet<u32>,
     /// Left out while nobody can be listening.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub(crate) events: Vec<Announcement>,
+    events: Vec<Announcement>,
 }
 
 /// What happened to one document.
@@ -73,6 +73,11 @@ impl ChangeSet {
     /// Its changes, in the order in which they were applied.
     pub fn changes(&self) -> Result<Vec<Change>> {
         self.documents.iter().map(|text| Change::decode(text)).collect()
+    }
+
+    /// Each of its events, once for each channel that it is raised on.
+    pub(crate) fn events_by_channel(&self) -> impl Iterator<Item = (&str, &Announcement)> {
+        self.events.iter().flat_map(|event| event.sources().map(move |source| (source, event)))
     }
 }
 

@@ -29,7 +29,7 @@ pub(crate) struct Database {
     pub(crate) server: Arc<ThisServer>,
     pub(crate) remote: Arc<Remote>,
     pub(crate) wakeups: Arc<Wakeups>,
-    pub(super) store: Arc<dyn Store>,
+    store: Arc<dyn Store>,
     clock: Clock,
     writer: Arc<Writer>,
     pending_removals: Arc<PendingRemovalsCache>,
@@ -44,7 +44,7 @@ impl Database {
         clock: Clock,
         remote: Arc<Remote>,
     ) -> Result<Self> {
-        let wakeups = Arc::new(Wakeups::new(has_other_servers));
+        let wakeups = Arc::new(Wakeups::new(has_other_servers, server.settings.services.redis.is_some()));
         let writer = Arc::new(Writer::start(store.clone(), server.clone(), clock.clone(), wakeups.clone())?);
         Ok(Self { server, remote, wakeups, store, clock, writer, pending_removals: Arc::default() })
     }
@@ -55,6 +55,15 @@ impl Database {
 
     pub(crate) async fn size_bytes(&self) -> Result<u64> {
         Ok(self.store.size_bytes().await?)
+    }
+
+    /// Takes a name for this replica alone, for a minute, and says whether that has worked. Its holder can renew it.
+    pub(crate) async fn lease(&self, name: &str) -> Result<bool> {
+        Ok(self.store.lease(name).await?)
+    }
+
+    pub(crate) async fn release(&self, name: &str) -> Result<()> {
+        Ok(self.store.release(name).await?)
     }
 
     pub(crate) async fn drop_unused_strings(&self) -> Result<()> {

@@ -21,6 +21,9 @@ use crate::{
 const MAX_CHANGES_OF_ATOMIC_RUN: usize = 20_000;
 const MAX_TIME_OF_ATOMIC_RUN: Duration = Duration::from_secs(5);
 
+/// Each takes a decision of every later mutation, so a run whose lookups keep failing must not do it each time.
+const MAX_LOOK_AHEADS: usize = 8;
+
 pub(super) struct Run<M: Mutation> {
     mutations: Vec<M>,
     /// It then begins a transaction, which is rolled back unless all of the run succeeds.
@@ -28,6 +31,7 @@ pub(super) struct Run<M: Mutation> {
     pub(super) outcomes: Vec<Result<Outcome<M::Output>>>,
     lookups: Lookups,
     checks: DeferredChecks,
+    look_aheads: usize,
     /// The caller's, so that what the writer logs belongs to the request.
     span: Span,
 }
@@ -62,6 +66,7 @@ impl<M: Mutation> Run<M> {
             outcomes,
             lookups,
             checks: DeferredChecks::default(),
+            look_aheads: 0,
             span: Span::current(),
         }
     }
@@ -89,7 +94,7 @@ impl<M: Mutation> Run<M> {
         while !self.is_finished() {
             let decided = self.decide(self.outcomes.len(), open).await?;
             if self.is_missing_any() {
-                break;
+                return self.look_ahead(open).await;
             }
             self.lookups.reset_limits();
             self.checks = DeferredChecks::default();
@@ -105,6 +110,26 @@ impl<M: Mutation> Run<M> {
             }
         }
         Ok(())
+    }
+
+    /// Starts the fetches that the later mutations will need too, or a peer's batch would wait for each in turn.
+    async fn look_ahead(
+        &mut self,
+        open: &mut OpenTransaction<'_>,
+    ) -> std::result::Result<(), TransactionError> {
+        if !self.lookups.is_missing_any() || self.look_aheads == MAX_LOOK_AHEADS {
+            return Ok(());
+        }
+        self.look_aheads += 1;
+        let (needed, checks) = (self.lookups.missing(), std::mem::take(&mut self.checks));
+        let (mut index, mut decided) = (self.outcomes.len() + 1, Ok(()));
+        while decided.is_ok() && index < self.mutations.len() && Instant::now() < open.deadline {
+            decided = self.decide(index, open).await.map(drop);
+            index += 1;
+        }
+        self.checks = checks;
+        self.lookups.wait_only_for(needed);
+        decided
     }
 
     /// Decides and applies all mutations, or has the transaction rolled back.

@@ -16,6 +16,8 @@ pub(crate) struct Wakeups {
     pub(crate) has_listeners: Arc<AtomicBool>,
     /// Whether another process may have some.
     pub(crate) has_other_servers: bool,
+    /// Whether events go to Redis.
+    has_event_feed: bool,
     tables: Mutex<Vec<(TableId, Weak<WrittenKeys>)>>,
 }
 
@@ -27,13 +29,13 @@ pub(super) struct WrittenKeys {
 }
 
 impl Wakeups {
-    pub(super) fn new(has_other_servers: bool) -> Self {
-        Self { has_other_servers, ..Self::default() }
+    pub(super) fn new(has_other_servers: bool, has_event_feed: bool) -> Self {
+        Self { has_other_servers, has_event_feed, ..Self::default() }
     }
 
     /// If not, the change feed leaves events out.
     pub(super) fn may_have_listeners(&self) -> bool {
-        self.has_other_servers || self.has_listeners.load(Relaxed)
+        self.has_other_servers || self.has_event_feed || self.has_listeners.load(Relaxed)
     }
 
     pub(super) fn watch_table(&self, table: TableId) -> Arc<WrittenKeys> {

@@ -3,6 +3,7 @@
 mod accounts;
 mod changes;
 mod check;
+mod event_feed;
 mod files;
 mod gc;
 mod media;
@@ -19,6 +20,8 @@ pub(crate) use accounts::ErasureWorker;
 pub use accounts::{Accounts, Invite, User, invite};
 pub use changes::{Changes, ChangesPage, ChangesRequest, Waiter};
 pub use check::{CheckStage, Checker, Findings};
+pub(crate) use event_feed::EventFeedPublisher;
+pub use event_feed::{EventFeed, EventFeedState};
 pub use files::{
     ByteStream, File, FileCursor, FileInventory, FilePage, Files, FolderArchive, NewFile,
     UPLOAD_URL_LIFETIME, Usage,
@@ -29,9 +32,9 @@ pub(crate) use moderation::SweepWorker;
 pub use moderation::{ReportDetails, ReportedDocument, Reports, Tags, Takedown, Takedowns};
 pub use monitoring::{Monitoring, State};
 pub use peers::{GivenUp, PeerReport, Peers};
-pub use push::{Device, PushSubscriptions};
+pub use push::{Device, PushSubscriptions, VapidKey};
 pub(crate) use push::{PushSender, Vapid};
 pub use repository::{Exporter, ImportFailure, Importer};
 pub use search::{Search, SearchOutput, Searcher};
 pub use startup::StoredSettings;
-pub use takeover::{Pass, Takeover, TakeoverSummary};
+pub use takeover::{Pass, RefusedLine, Takeover, TakeoverSummary};

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use precast_policy::Attachment;
-use precast_protocol::{Document, Host, Proof, SignedDocument, Subkey};
+use precast_protocol::{Document, Host, Proof, SignedDocument, Subkey, Time};
 
 use super::{
     fetch_key::{Answer, FetchKey, Found, Question, found},
@@ -36,6 +36,11 @@ impl Lookups {
     pub(crate) fn document_at(&mut self, home: Host, uri: &str) -> Result<Arc<SignedDocument>> {
         Ok(found!(Document, self.require(FetchKey::At(home, uri.to_owned(), Question::Document))?))
     }
+
+    /// The `createdAt` and the schema of a document that is no Reference, on its own server's word.
+    pub(crate) fn time_and_schema(&mut self, home: Host, uri: &str) -> Result<(Time, String)> {
+        Ok(found!(TimeAndSchema, self.require(FetchKey::At(home, uri.to_owned(), Question::TimeAndSchema))?))
+    }
 }
 
 impl Remote {
@@ -54,6 +59,14 @@ pub(super) fn read_document(uri: &str, signed: SignedDocument) -> Answer {
     named(uri, &signed)?;
     let bare = is_signed.then(|| SignedDocument::new(signed.document, signed.proof));
     Ok(Found::Document(bare.ok_or_else(|| Error::Invalid(format!("{uri} has no signature")))?.into()))
+}
+
+pub(super) fn read_time_and_schema(uri: &str, signed: SignedDocument) -> Answer {
+    let document = named(uri, &signed)?;
+    if document.is_reference() {
+        return Err(Error::Invalid(format!("{uri} is a Reference")));
+    }
+    Ok(Found::TimeAndSchema((document.created_at, document.schema)))
 }
 
 pub(super) fn read_subkey(uri: &str, signed: SignedDocument) -> Answer {

@@ -179,6 +179,7 @@ fn add(batch: &mut Batch, peer: &Host, key: &FetchKey) -> ReadAnswer {
                 Ok(Found::AckCounts(counts.into()))
             })
         }
+        Question::TimeAndSchema => read_with(batch, about, resolve(), documents::read_time_and_schema),
         Question::Subkey => read_with(batch, about, resolve(), documents::read_subkey),
         Question::Destination => read_with(batch, about, resolve(), documents::read_destination),
         Question::Manifest => read_with(batch, about, Request::manifest(uri), |_, manifest| {

@@ -30,6 +30,8 @@ pub(super) enum Question {
     /// A timeline's `policy`.
     Destination,
     Document,
+    /// Those of a document that may have no proof.
+    TimeAndSchema,
     Manifest,
     LatestChunk(Arc<Manifest>, i64),
     Entries(Arc<Manifest>, i64),
@@ -51,6 +53,7 @@ pub(super) enum Found {
     Subkey(Arc<Subkey>),
     Destination(Arc<str>),
     Document(Arc<SignedDocument>),
+    TimeAndSchema((Time, String)),
     Manifest(Arc<Manifest>),
     LatestChunk(Option<i64>),
     Entries(Arc<[(Time, String)]>),
@@ -148,7 +151,7 @@ pub(super) fn weigh(key: &FetchKey, answer: &Answer) -> usize {
         Ok(Found::Manifest(manifest)) => texts(manifest.templates()),
         Ok(Found::Entries(entries)) => texts(entries.iter().map(|(_, href)| href.as_str())),
         Ok(Found::Entity | Found::LatestChunk(_)) => 0,
-        Ok(Found::Subkey(_)) | Err(_) => 1024,
+        Ok(Found::Subkey(_) | Found::TimeAndSchema(_)) | Err(_) => 1024,
     };
     512 + question + answer
 }

@@ -16,13 +16,13 @@ use super::{
     failures::not_asked,
     fetch_key::{Answer, FetchKey, Found},
     in_flight::{Fetch, InFlight},
-    outbound::Outbound,
+    outbound::{LOOKUP_TIMEOUT, Outbound},
     storage::RemoteStorage,
 };
 use crate::base::{Clock, Error, Result, ThisServer};
 
-/// The longest that a request waits for all its lookups together, unless it says otherwise.
-pub(super) const MAX_WAIT: Duration = Duration::from_secs(4);
+/// For background work, which can outwait one request to another host.
+const MAX_WAIT: Duration = LOOKUP_TIMEOUT.saturating_add(Duration::from_secs(1));
 
 /// This server's dealings with other hosts.
 pub(crate) struct Remote {

@@ -11,9 +11,13 @@ use tokio::time::Instant;
 use super::{
     failures::not_asked,
     fetch_key::{Answer, FetchKey, Found},
-    fetcher::{MAX_WAIT, Remote},
+    fetcher::Remote,
 };
 use crate::base::Result;
+
+/// The longest that a request waits for all its lookups together. A Go reference server waits three seconds for us.
+/// A fetch that takes longer goes on, so the sender's next attempt finds its answer.
+const MAX_WAIT: Duration = Duration::from_millis(2500);
 
 /// What one request may have fetched at a time. The rest waits for a later round.
 const MAX_KEYS_PER_ROUND: usize = 128;
@@ -34,6 +38,8 @@ pub(crate) struct Lookups {
     deadline: Option<Instant>,
 }
 
+pub(crate) struct Missing(HashSet<FetchKey>);
+
 impl Lookups {
     pub(crate) fn new(remote: &Arc<Remote>) -> Self {
         Self::within(remote, MAX_WAIT)
@@ -53,6 +59,16 @@ impl Lookups {
     /// Gives the next piece of work its own rounds and time.
     pub(crate) fn reset_limits(&mut self) {
         (self.rounds, self.deadline) = (0, None);
+    }
+
+    /// What is missing now.
+    pub(crate) fn missing(&self) -> Missing {
+        Missing(self.missing.clone())
+    }
+
+    /// Has all else that is missing fetched in the background.
+    pub(crate) fn wait_only_for(&mut self, Missing(needed): Missing) {
+        self.stale.extend(self.missing.extract_if(|key| !needed.contains(key)));
     }
 
     /// Fetches what was missing, and says whether there was anything.

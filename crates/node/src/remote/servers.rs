@@ -40,14 +40,19 @@ impl Remote {
         self.outbound.client(&discovery, purpose).map_err(|error| Error::Invalid(error.to_string()))
     }
 
+    /// Whether a peer gives its discovery document just now.
+    pub(crate) async fn is_up(&self, peer: &Host) -> bool {
+        let text = self.outbound.get(&discovery_url(peer), MAX_DISCOVERY_BYTES).await;
+        text.is_ok_and(|text| self.check_discovery(peer, &text).is_ok())
+    }
+
     pub(super) async fn fetch_server(&self, domain: &Host) -> Option<Answer> {
         let stored = async { self.storage()?.copy(CopyKind::Server, domain.as_str()).await };
         let is_known = stored.await.inspect_err(|error| error.log("server not asked")).ok()?.is_some();
         if !is_known {
             self.in_flight.new_hosts.charge(&(), 1).ok()?;
         }
-        let url = format!("https://{domain}{}", Discovery::PATH);
-        let text = match self.outbound.get(&url, MAX_DISCOVERY_BYTES).await {
+        let text = match self.outbound.get(&discovery_url(domain), MAX_DISCOVERY_BYTES).await {
             Ok(text) => text,
             Err(failure) => return host_failure(domain.as_str(), failure).map(Err),
         };
@@ -71,6 +76,10 @@ impl Remote {
             Ok(discovery)
         }
     }
+}
+
+fn discovery_url(domain: &Host) -> String {
+    format!("https://{domain}{}", Discovery::PATH)
 }
 
 /// What is stored of a server. One that says too much is known by its name alone.

@@ -8,10 +8,12 @@ mod cluster;
 mod cores;
 mod dashboard;
 mod data;
+mod deliveries;
 mod files;
 mod floor;
 #[path = "../common/http.rs"]
 mod http;
+mod link;
 mod load;
 mod memory;
 mod nginx;
@@ -22,6 +24,7 @@ mod search;
 mod server;
 mod stage;
 mod table;
+mod takeover;
 mod writes;
 
 use std::path::PathBuf;
@@ -46,6 +49,9 @@ struct Options {
     /// Keep the data in this folder, and use what an earlier run left there
     #[arg(long, value_name = "DIR")]
     keep: Option<PathBuf>,
+    /// Another precast binary, which the deliveries are compared with
+    #[arg(long, value_name = "FILE")]
+    against: Option<PathBuf>,
     /// Write the chart to this file
     #[arg(long, value_name = "FILE")]
     chart: Option<PathBuf>,
@@ -70,6 +76,8 @@ enum Group {
     Commits,
     Memory,
     Dashboard,
+    Deliveries,
+    Takeover,
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -78,16 +86,26 @@ async fn main() -> Result<()> {
     if options.floor {
         return floor::serve().await;
     }
+    let (mut groups, mut table) = (Group::value_variants().to_vec(), Table::start());
+    groups.retain(|group| options.only.is_empty() || options.only.contains(group));
+    // These two bring their own data.
+    if groups.contains(&Group::Deliveries) {
+        deliveries::backlog(options.against.map(std::path::absolute).transpose()?.as_deref(), &mut table)
+            .await?;
+    }
+    if groups.contains(&Group::Takeover) {
+        takeover::memory(&mut table).await?;
+    }
+    if groups.iter().all(|group| matches!(group, Group::Deliveries | Group::Takeover)) {
+        return Ok(());
+    }
     let instances = Instances::set_up(options.quick, options.keep).await?;
     // It has no use for the baseline, whose data takes minutes to copy.
     if options.only == [Group::Dashboard] {
-        return dashboard::pages(&instances.small, &instances.large, &mut Table::start()).await;
+        return dashboard::pages(&instances.small, &instances.large, &mut table).await;
     }
     let mut stage = Stage::set_up(instances).await?;
-    let mut table = Table::start();
-    for group in
-        Group::value_variants().iter().filter(|it| options.only.is_empty() || options.only.contains(it))
-    {
+    for group in groups {
         stage.large.warm_up()?;
         stage.small.warm_up()?;
         match group {
@@ -104,6 +122,7 @@ async fn main() -> Result<()> {
             Group::Postgres => postgres::pages(&stage, &mut table).await?,
             Group::Commits => writes::commits(&stage, &mut table).await?,
             Group::Dashboard => dashboard::pages(&stage.small, &stage.large, &mut table).await?,
+            Group::Deliveries | Group::Takeover => {}
             Group::Memory => memory::footprint(&mut stage, &mut table).await?,
         }
     }

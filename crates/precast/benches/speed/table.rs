@@ -97,6 +97,12 @@ impl Table {
         );
     }
 
+    /// For work that has no single requests to time.
+    pub(crate) fn rates(&mut self, work: &str, rate: f64, (name, yardstick): (&str, f64), target: Target) {
+        let result = verdict((rate / yardstick, "× the rate"), target);
+        println!("| {work} | {} | {name} | {} | {result} |", rounded(rate), rounded(yardstick));
+    }
+
     pub(crate) fn amount(&mut self, work: &str, result: (f64, &str), most: f64) {
         println!("| {work} | | | | {} |", verdict(result, Target::AtMost(most)));
     }

@@ -67,6 +67,9 @@ impl Location {
             media_cache_size: given.media_cache_size.or(file.media_cache_size),
             captcha_site_key: given.captcha_site_key.or(file.captcha_site_key),
             captcha_secret: given.captcha_secret.or(file.captcha_secret),
+            redis: given.redis.or(file.redis),
+            services: file.services,
+            well_known: file.well_known,
 
             admin_listen: given.admin_listen.or(file.admin_listen),
             listen: given.listen.or(file.listen),

@@ -1,5 +1,6 @@
 //! A server's settings, from flags, variables and a file, and the storage that they name.
 
+pub(crate) mod add_ons;
 pub(crate) mod backups;
 mod location;
 mod meta;

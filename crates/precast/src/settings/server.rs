@@ -2,6 +2,7 @@
 
 use std::{
     any::TypeId,
+    collections::BTreeMap,
     net::{Ipv4Addr, SocketAddr},
     num::NonZeroU32,
     path::{Path, PathBuf},
@@ -16,6 +17,7 @@ use serde::Deserialize;
 use url::Url;
 
 use super::{
+    add_ons::{self, Service, WellKnown},
     meta::{self, Meta},
     site,
     storage::Storage,
@@ -47,6 +49,11 @@ pub(crate) struct Settings {
     pub(super) database: Option<String>,
     #[arg(skip)]
     pub(super) files: Option<Text<FilePlace>>,
+    #[arg(skip)]
+    pub(super) services: Vec<Service>,
+    #[arg(skip)]
+    #[serde(alias = "well_known")]
+    pub(super) well_known: BTreeMap<String, WellKnown>,
 
     /// The address to listen on [default: 127.0.0.1:8000, or with TLS port 443 of every address]
     #[arg(long, env = "PRECAST_LISTEN", value_name = "ADDR")]
@@ -198,6 +205,10 @@ pub(crate) struct Settings {
     #[arg(long, env = "PRECAST_CAPTCHA_SECRET", hide_env_values = true, value_name = "KEY")]
     #[serde(alias = "captcha_secret")]
     pub(super) captcha_secret: Option<String>,
+
+    /// Publish events for bridges to this Redis, such as redis://127.0.0.1:6379. Empty turns that off
+    #[arg(long, env = "PRECAST_REDIS", hide_env_values = true, value_name = "URL")]
+    pub(super) redis: Option<String>,
 }
 
 impl Settings {
@@ -320,7 +331,8 @@ impl Settings {
             rate_limit: (self.no_rate_limit != Some(true)).then_some(rate_limit),
             trusted_proxies: ranges(&self.trusted_proxy),
             meta: self.meta.clone().unwrap_or_default(),
-            texts: site::texts(self.texts.as_deref())?,
+            texts: [site::texts(self.texts.as_deref())?, add_ons::well_known(&self.well_known)?].concat(),
+            add_ons: add_ons::add_ons(&self.services)?,
             web_root: self.web_root.as_deref().map(|root| site::web_root(root, data)).transpose()?,
         })
     }

@@ -1,6 +1,6 @@
 //! The settings of what the official app needs besides the protocol, and of how much users may store.
 
-use anyhow::{Result, bail};
+use anyhow::{Result, anyhow, bail};
 use precast_node::{Captcha, FileSettings, MediaSettings, Quotas, ServiceSettings};
 
 use super::{server::Settings, storage::Storage, values::Size};
@@ -46,7 +46,10 @@ pub(crate) fn services(
         (None, None) => None,
         _ => bail!("give both of captcha-site-key and captcha-secret"),
     };
-    Ok((ServiceSettings { files, media, captcha, backup_interval: None }, temporary))
+    // The demo's posts must not reach a real server's bridges.
+    let redis = settings.redis.as_deref().map(str::trim).filter(|url| !url.is_empty() && !settings.is_demo());
+    let redis = redis.map(str::parse).transpose().map_err(|problem| anyhow!("redis: {problem}"))?;
+    Ok((ServiceSettings { files, media, captcha, redis, backup_interval: None }, temporary))
 }
 
 pub(crate) fn quotas(settings: &Settings, storage: &Storage) -> Quotas {

@@ -11,7 +11,7 @@ use crate::files::text_file;
 pub(crate) fn texts(folder: Option<&Path>) -> Result<Vec<Text>> {
     let mut texts = Text::defaults();
     let Some(folder) = folder else { return Ok(texts) };
-    let names: Vec<&str> = texts.iter().map(|text| text.file_name).collect();
+    let names: Vec<&str> = texts.iter().filter_map(|text| text.file_name).collect();
     ensure!(
         names.iter().any(|name| folder.join(name).exists()),
         "texts: {} has none of {}",
@@ -19,11 +19,11 @@ pub(crate) fn texts(folder: Option<&Path>) -> Result<Vec<Text>> {
         names.join(", ")
     );
     for text in &mut texts {
-        let path = folder.join(text.file_name);
+        let path = folder.join(text.file_name.unwrap_or_default());
         if path.exists() {
             text.content = text_file::read(&path)?;
         }
-        if text.is_json() {
+        if text.is_json {
             precast_protocol::parse_strict_json(&text.content).with_context(|| path.display().to_string())?;
         }
     }

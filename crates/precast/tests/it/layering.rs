@@ -22,7 +22,7 @@ const CRATES: &[(&str, &[&str], &[&str])] = &[
         &["base", "remote", "engine", "access", "fanout", "commit", "read", "features", "admin"],
         &["features"],
     ),
-    ("http", &["base", "limits", "server", "routing", "middleware", "api", "web"], &[]),
+    ("http", &["base", "limits", "server", "gateway", "routing", "middleware", "api", "web"], &[]),
     ("precast", &["output", "files", "settings", "commands"], &["commands"]),
 ];
 

@@ -1,5 +1,6 @@
 //! The server as its clients and its operator meet it. Everything stays on loopback.
 
+mod add_ons;
 mod background;
 mod client;
 mod command;
@@ -16,4 +17,5 @@ mod replicas;
 mod routes;
 mod secrecy;
 mod services;
+mod simulation;
 mod wire;

@@ -56,7 +56,7 @@ impl Targets<'_> {
         }
         if rules.batch == BatchRule::Alone {
             return Err(ApiError::Invalid(
-                "files, pictures and the dashboard cannot be parts of a batch; send it alone".into(),
+                "files, pictures, add-ons and the dashboard cannot be parts of a batch; send it alone".into(),
             ));
         }
         if request.headers().contains_key(UPGRADE) {

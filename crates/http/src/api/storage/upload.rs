@@ -9,8 +9,7 @@ use precast_node::Files;
 
 use super::view;
 use crate::{
-    base::{body, error::ApiResult, parameters::Parameters, public_url::PublicUrl},
-    middleware::upload::timed,
+    base::{body, body_timeout::timed, error::ApiResult, parameters::Parameters, public_url::PublicUrl},
     routing::{
         endpoint::Endpoint,
         openapi::{Operation, any_bytes, named, ok_with},

@@ -42,17 +42,25 @@ use self::{
     visit::{Dashboard, Visit},
     widgets::ACTION_PATH,
 };
-use crate::base::{
-    certificate_expiry::CertificateExpiry,
-    dashboard_path::{DASHBOARD_PATH, DASHBOARD_PREFIX},
-    error::{ApiError, ApiResult},
-    public_url::PublicUrl,
+use crate::{
+    base::{
+        certificate_expiry::CertificateExpiry,
+        dashboard_path::{DASHBOARD_PATH, DASHBOARD_PREFIX},
+        error::{ApiError, ApiResult},
+        public_url::PublicUrl,
+    },
+    gateway::Gateway,
 };
 
 type Render = for<'a> fn(&'a Visit) -> BoxFuture<'a, ApiResult<Markup>>;
 
-pub(super) fn router(node: Node, public_url: PublicUrl, certificate_expiry: CertificateExpiry) -> Router {
-    let dashboard = Arc::new(Dashboard { node, public_url, certificate_expiry });
+pub(super) fn router(
+    node: Node,
+    public_url: PublicUrl,
+    gateway: Arc<Gateway>,
+    certificate_expiry: CertificateExpiry,
+) -> Router {
+    let dashboard = Arc::new(Dashboard { node, public_url, gateway, certificate_expiry });
     let renderers: [Render; PAGES.len()] = [
         |visit| Box::pin(overview::render(visit)),
         |visit| Box::pin(reports::render(visit)),

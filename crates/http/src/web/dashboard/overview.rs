@@ -23,6 +23,8 @@ pub(super) async fn render(visit: &Visit) -> ApiResult<Markup> {
     }));
     if visit.is_operator() {
         problems.extend(operators_problems(visit, &overview));
+        let feed_error = visit.node().event_feed().state().await?.and_then(|feed| feed.error);
+        problems.extend(feed_error.map(|error| html! { "Events do not reach Redis: " bdi { (error) } }));
     }
     let (days, number) = (&overview.days, |count: u64| count.to_string());
     Ok(html! {
@@ -55,6 +57,10 @@ fn operators_problems(visit: &Visit, overview: &Overview) -> Vec<Markup> {
     }
     if overview.jobs_given_up > 0 {
         problems.push(html! { a href="/admin/jobs" { "Jobs that have failed: " (overview.jobs_given_up) } });
+    }
+    for add_on in visit.dashboard.gateway.add_ons.iter().filter(|add_on| add_on.status().problem.is_some()) {
+        problems
+            .push(html! { a href="/admin/jobs" { "The add-on " (add_on.settings.name) " does not answer" } });
     }
     for task in visit.node().tasks().failing() {
         problems.push(html! { "The background task “" (task) "” has crashed. The log has the cause." });

@@ -23,6 +23,7 @@ use crate::{
         parameters::Parameters,
         public_url::PublicUrl,
     },
+    gateway::Gateway,
     web::markup,
 };
 
@@ -36,6 +37,7 @@ pub(super) const OUTCOME: CookieKind =
 pub(super) struct Dashboard {
     pub(super) node: Node,
     pub(super) public_url: PublicUrl,
+    pub(super) gateway: Arc<Gateway>,
     pub(super) certificate_expiry: CertificateExpiry,
 }
 

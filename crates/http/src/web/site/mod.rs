@@ -21,15 +21,17 @@ use crate::base::error::{ApiError, ApiResult};
 /// A text at a fixed path. The official client's sign-up page fails unless the first three answer.
 #[derive(Clone, Debug)]
 pub struct Text {
-    path: &'static str,
+    pub(super) path: String,
     /// The name of the file that replaces it, as on the Go reference server.
-    pub file_name: &'static str,
+    pub file_name: Option<&'static str>,
+    /// Whether the content has to be JSON.
+    pub is_json: bool,
     /// What is served.
     pub content: String,
 }
 
 impl Text {
-    /// Every text, with its default.
+    /// Every text that each server has, with its default.
     pub fn defaults() -> Vec<Self> {
         let texts = [
             ("/tos", "tos.txt", include_str!("tos.txt")),
@@ -37,24 +39,30 @@ impl Text {
             ("/register-template", "register-template.json", include_str!("register-template.json")),
             ("/robots.txt", "robots.txt", include_str!("robots.txt")),
         ];
-        texts.map(|(path, file_name, content)| Self { path, file_name, content: content.into() }).into()
+        let text = |(path, file_name, content): (&str, &'static str, &str)| Self {
+            path: path.into(),
+            file_name: Some(file_name),
+            is_json: file_name.ends_with(".json"),
+            content: content.into(),
+        };
+        texts.map(text).into()
     }
 
-    /// Whether the content has to be JSON.
-    pub fn is_json(&self) -> bool {
-        self.file_name.ends_with(".json")
+    /// One at `/.well-known/<name>`. The name is a path segment that needs no escaping.
+    pub fn well_known(name: &str, is_json: bool, content: String) -> Self {
+        Self { path: format!("/.well-known/{name}"), file_name: None, is_json, content }
     }
 }
 
 pub(super) fn router(texts: &[Text], web_root: Option<PathBuf>) -> Router {
     let mut router = Router::new();
     for text in texts {
-        let content_type = if text.is_json() { "application/json" } else { "text/plain; charset=utf-8" };
+        let content_type = if text.is_json { "application/json" } else { "text/plain; charset=utf-8" };
         let response = (
             [(CONTENT_TYPE, content_type), (X_CONTENT_TYPE_OPTIONS, "nosniff")],
             Bytes::from(text.content.clone()),
         );
-        router = router.route(text.path, get(async move || response));
+        router = router.route(&text.path, get(async move || response));
     }
     router.fallback(unknown_path).with_state(web_root.map(Arc::from))
 }

@@ -48,6 +48,9 @@ impl<W: Serialize + DeserializeOwned + Clone + Send + Sync + 'static> Mutation f
         let (was_retried, mut effects) = (state.retries != self.retries, Vec::new());
         for attempt in &self.attempts {
             self.update_state(&mut state, attempt);
+            if matches!(attempt.outcome, JobOutcome::HoldQueue(..)) {
+                continue;
+            }
             effects.push(pending.remove(&attempt.key));
             // A job that has been moved meanwhile must not be written a second time.
             if let Some(next_row) = self.next_row(attempt, was_retried)
@@ -73,7 +76,7 @@ impl<W: Serialize + DeserializeOwned + Clone> RecordAttempts<W> {
                 state.succeeded_at_nanos = Some(ended_at.unix_nanos());
             }
             JobOutcome::Retry(..) => (state.failures, state.error) = (0, None),
-            JobOutcome::PauseQueue(reason, asked) => {
+            JobOutcome::PauseQueue(reason, asked) | JobOutcome::HoldQueue(reason, asked) => {
                 if state.failures == 0 {
                     tracing::warn!(kind = self.kind.name, queue = self.queue, ?reason, "queue paused");
                 }
@@ -92,7 +95,9 @@ impl<W: Serialize + DeserializeOwned + Clone> RecordAttempts<W> {
         };
         let Some(mut job) = attempt.job.clone() else { return Some(give_up(&attempt.text)) };
         let (reason, asked) = match &attempt.outcome {
-            JobOutcome::Done | JobOutcome::Obsolete | JobOutcome::Unfinished => return None,
+            JobOutcome::Done | JobOutcome::Obsolete | JobOutcome::Unfinished | JobOutcome::HoldQueue(..) => {
+                return None;
+            }
             JobOutcome::Moved(queue) => return Some(kind.enqueue(queue, &job, now)),
             JobOutcome::GiveUp(reason) => {
                 job.error = Some(reason.clone());

@@ -70,6 +70,9 @@ pub(crate) struct QueueState {
     /// How often the operator has asked for a retry. A worker notices by this that one came during its attempt.
     #[serde(default)]
     pub(super) retries: u32,
+    /// When a sign of life last ended a pause.
+    #[serde(default)]
+    pub(super) resumed_at_nanos: i64,
 }
 
 impl QueueState {

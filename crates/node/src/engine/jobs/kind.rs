@@ -1,6 +1,6 @@
 //! Declaring a kind of job, and queueing one.
 
-use std::marker::PhantomData;
+use std::{marker::PhantomData, time::Duration};
 
 use precast_protocol::Time;
 use precast_store::{Effect, Snapshot};
@@ -9,6 +9,9 @@ use serde_json::json;
 
 use super::job::{Job, JobKey, QueueState};
 use crate::{base::Result, engine::table::Table};
+
+/// A peer may be able to send and not to receive, and any key can claim it as its home.
+const MIN_RESUME_INTERVAL: Duration = Duration::from_secs(30);
 
 /// The rows are text, so that one that does not parse can still be moved.
 pub(crate) struct JobTables {
@@ -84,6 +87,22 @@ impl<W: Serialize + DeserializeOwned> JobKind<W> {
 
     pub(super) fn put_state(&self, queue: &str, state: &QueueState) -> Effect {
         self.tables.queues.put(&self.prefixed(queue), &json!(state).to_string())
+    }
+
+    /// The effect that ends a queue's pause, if it has one, since the other side has shown that it is there.
+    pub(crate) async fn end_pause(
+        &self,
+        snapshot: &mut dyn Snapshot,
+        queue: &str,
+        now: Time,
+    ) -> Result<Option<Effect>> {
+        let mut state = self.state(snapshot, queue).await?;
+        let is_paused = state.paused_until_nanos > now.unix_nanos();
+        if !is_paused || now < Time::from_unix_nanos(state.resumed_at_nanos) + MIN_RESUME_INTERVAL {
+            return Ok(None);
+        }
+        (state.paused_until_nanos, state.resumed_at_nanos) = (0, now.unix_nanos());
+        Ok(Some(self.put_state(queue, &state)))
     }
 
     /// The first rows of a queue.

@@ -1,7 +1,7 @@
 //! Durable background work.
 //!
 //! A job is a row, written in the transaction that owes it, so it survives a kill. Each [`JobKind`] has named queues.
-//! One replica at a time works on a queue, one job after another, in the order in which they are due. A job that fails
+//! One replica at a time works on a queue, in the order in which its jobs are due. A job that fails
 //! is due again later, and does not hold up the others. A job can run twice, so it has to be safe to repeat.
 
 mod attempts;

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use precast_protocol::{Cdid, Kind, SignedDocument, Time};
+use precast_protocol::{Cdid, Kind, SignedDocument, Time, key};
 use precast_store::{Effect, Entry, Name, Role, Status};
 use serde::{Deserialize, Serialize};
 
@@ -83,6 +83,17 @@ impl NewDelivery {
     pub(crate) fn enqueue(self, queue: &str, owner: Option<&str>, now: Time) -> Effect {
         let delivery = Delivery { owner: owner.map(str::to_owned), ..self.delivery };
         DELIVERIES.enqueue(queue, &Job::new(self.id, delivery, self.expires_at), now)
+    }
+}
+
+impl Delivery {
+    /// Whether the two are about one document, so that their order may matter. A post's rows in two timelines are not.
+    pub(super) fn must_follow(&self, earlier: &Self) -> bool {
+        // Each bundles its author's Entity Document, whose URI has no parent.
+        let shares_document =
+            self.bundled.keys().any(|uri| key::parent(uri).is_some() && earlier.bundled.contains_key(uri));
+        let are_rows = self.kind == Kind::Record && earlier.kind == Kind::Record;
+        self.uri == earlier.uri || (!are_rows && (shares_document || self.cdid == earlier.cdid))
     }
 }
 

@@ -3,11 +3,12 @@
 //! A delivery is a job, queued by its commit's own transaction. Each peer has a queue.
 //!
 //! A strict queue would keep a post ahead of its delete, but one delivery that a peer keeps failing would then
-//! hold up all behind it for a week. So a failed one steps back, and the order is kept another way: just before
+//! hold up all behind it for a week. So one that fails while the peer is up steps back, and the order is kept another way: just before
 //! it is sent, each is checked against the store, and what has been overtaken is dropped.
 
 mod delivery;
 mod held_back;
+mod outcome;
 mod queues;
 mod sender;
 

@@ -1,59 +1,69 @@
-//! Sends one delivery once, and tells what the answer means (CIP-7 §4.2.1).
+//! Sends what is due for one peer: in a batch if the peer takes those, and else a few at once.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use precast_client::{Error as ClientError, Request};
-use precast_protocol::{Ccid, Host, key};
+use futures_util::future::join_all;
+use precast_client::{Client, Request};
+use precast_protocol::{Ccid, Host, SignedDocument, endpoint, key};
 
 use super::{
     delivery::{DELIVERIES, Delivery},
     held_back::resend_held_back,
+    outcome::outcome_of,
     queues::queue_for,
 };
 use crate::{
     access::blocked_message,
-    base::{Error, PEER_UNAVAILABLE, Result},
+    base::{Error, Result},
     engine::{Database, FindHome, Job, JobHandler, JobKind, JobOutcome},
     remote::Purpose,
 };
 
+/// A batch ends with the delivery that reaches this, so that ordinary ones pass a proxy that takes 1 MiB.
+const BYTES_PER_BATCH: usize = 768 << 10;
+/// The parts of a batch that have failed and have not been sent alone by then wait for the next batch.
+const MAX_TIME_FOR_RESENDING: Duration = Duration::from_secs(5);
+/// To a peer that takes no batch. As many connections to it are kept open.
+const SIDE_BY_SIDE: usize = 8;
+
 pub(crate) struct DeliverySender(pub(crate) Database);
+
+/// A delivery that has been checked against the store.
+enum Prepared {
+    Ready(Box<SignedDocument>),
+    Settled(Result<JobOutcome>),
+}
+
+/// A server that can be sent to.
+struct Peer {
+    host: Host,
+    client: Client,
+}
 
 impl JobHandler for DeliverySender {
     type Work = Delivery;
 
     const KIND: JobKind<Delivery> = DELIVERIES;
+    const JOBS_PER_WRITE: usize = 512;
 
     async fn run(&self, queue: &str, job: &Job<Delivery>) -> Result<JobOutcome> {
-        let (database, delivery) = (&self.0, &job.work);
-        let Some(signed) = database.read(delivery).await? else { return Ok(JobOutcome::Obsolete) };
-        if let Some(outcome) = self.follow_owner(queue, delivery).await? {
-            return Ok(outcome);
-        }
-        if job.has_expired(database.now()) {
-            return Ok(JobOutcome::GiveUp("it was not taken within seven days".into()));
-        }
-        let Ok(peer) = queue.parse::<Host>() else {
-            return Ok(JobOutcome::PauseQueue("its home server is not known here yet".into(), None));
+        self.run_first(queue, std::slice::from_ref(job)).await.remove(0)
+    }
+
+    async fn run_first(&self, queue: &str, due: &[Job<Delivery>]) -> Vec<Result<JobOutcome>> {
+        let first = match self.prepare(queue, &due[0]).await {
+            Prepared::Settled(outcome) => return vec![outcome],
+            ready => ready,
         };
-        let client = match Error::tolerate(database.remote.client_of(&peer, Purpose::Delivery).await)? {
-            Ok(client) => client,
-            Err(Error::Unavailable(problem)) => return Ok(JobOutcome::PauseQueue(problem, None)),
-            Err(problem) => return Ok(JobOutcome::GiveUp(problem.to_string())),
+        let peer = match self.peer_of(queue).await {
+            Ok(peer) => peer,
+            Err(outcome) => return vec![outcome],
         };
-        let Err(failure) = client.send(Request::commit(&signed)).await else {
-            database.remote.timeline_is_back(&peer, key::parent(&delivery.uri).unwrap_or_default());
-            return Ok(JobOutcome::Done);
-        };
-        if failure.status().is_some_and(|status| status == 421) {
-            if let Some(ccid) = delivery.owner.as_ref().filter(|owner| owner.parse::<Ccid>().is_ok()) {
-                database.remote.ask_about_move(&peer, ccid).await;
-            }
-            if let Some(outcome) = self.follow_owner(queue, delivery).await? {
-                return Ok(outcome);
-            }
+        // By its source, the Go reference server cuts the long parts of a batch short. Only precast has this name.
+        match peer.client.discovery().await.is_ok_and(|it| it.endpoints.contains_key(endpoint::JSON_BATCH)) {
+            true => self.send_batch(&peer, first, due).await,
+            false => self.send_side_by_side(&peer, first, due).await,
         }
-        Ok(outcome_of(failure))
     }
 
     /// A block may have been lifted before the refusals that it caused were on disk.
@@ -66,6 +76,118 @@ impl JobHandler for DeliverySender {
 }
 
 impl DeliverySender {
+    /// `first` is the first of `due`, prepared.
+    async fn send_batch(
+        &self,
+        peer: &Peer,
+        first: Prepared,
+        due: &[Job<Delivery>],
+    ) -> Vec<Result<JobOutcome>> {
+        let (mut bytes, mut parts) = (first.size_bytes(), vec![first]);
+        while parts.len() < due.len() && bytes < BYTES_PER_BATCH {
+            let part = self.prepare(peer.host.as_str(), &due[parts.len()]).await;
+            bytes += part.size_bytes();
+            parts.push(part);
+        }
+        let requests = Vec::from_iter(parts.iter().filter_map(Prepared::request));
+        let answers = if requests.len() > 1 { peer.client.run_all(requests).await } else { Vec::new() };
+
+        let (mut answers, mut outcomes) = (answers.into_iter(), Vec::new());
+        let mut resend_until = Instant::now() + MAX_TIME_FOR_RESENDING;
+        for (part, Job { work: delivery, .. }) in parts.into_iter().zip(due) {
+            let answer = if matches!(part, Prepared::Ready(_)) { answers.next() } else { None };
+            let outcome = match answer {
+                Some(Ok(_)) => Ok(self.delivered(peer, delivery)),
+                Some(Err(failure)) if failure.status().is_some_and(|status| status == 429) => {
+                    Ok(outcome_of(failure))
+                }
+                Some(Err(_)) if Instant::now() >= resend_until => Ok(JobOutcome::Unfinished),
+                // The batch may be to blame for a failure, or a proxy that takes none.
+                _ => self.send_alone(peer, part, delivery).await,
+            };
+            if outcome.as_ref().is_ok_and(JobOutcome::stops_queue) {
+                resend_until = Instant::now();
+            }
+            outcomes.push(outcome);
+        }
+        outcomes
+    }
+
+    /// They may arrive in any order, so it stops before one that has to follow another.
+    async fn send_side_by_side(
+        &self,
+        peer: &Peer,
+        first: Prepared,
+        due: &[Job<Delivery>],
+    ) -> Vec<Result<JobOutcome>> {
+        let mut sends = vec![self.send_alone(peer, first, &due[0].work)];
+        for (index, job) in due.iter().enumerate().take(SIDE_BY_SIDE).skip(1) {
+            if due[..index].iter().any(|earlier| job.work.must_follow(&earlier.work)) {
+                break;
+            }
+            sends.push(self.send_alone(peer, self.prepare(peer.host.as_str(), job).await, &job.work));
+        }
+        join_all(sends).await
+    }
+
+    async fn send_alone(&self, peer: &Peer, prepared: Prepared, delivery: &Delivery) -> Result<JobOutcome> {
+        let (remote, signed) = match prepared {
+            Prepared::Ready(signed) => (&self.0.remote, signed),
+            Prepared::Settled(outcome) => return outcome,
+        };
+        let Err(failure) = peer.client.send(Request::commit(&signed)).await else {
+            return Ok(self.delivered(peer, delivery));
+        };
+        if failure.status().is_some_and(|status| status == 421) {
+            if let Some(ccid) = delivery.owner.as_ref().filter(|owner| owner.parse::<Ccid>().is_ok()) {
+                remote.ask_about_move(&peer.host, ccid).await;
+            }
+            if let Some(outcome) = self.follow_owner(peer.host.as_str(), delivery).await? {
+                return Ok(outcome);
+            }
+        }
+        Ok(match outcome_of(failure) {
+            // An outage is to leave the backlog in order.
+            JobOutcome::PauseQueue(reason, wait) if !remote.is_up(&peer.host).await => {
+                JobOutcome::HoldQueue(reason, wait)
+            }
+            outcome => outcome,
+        })
+    }
+
+    fn delivered(&self, peer: &Peer, delivery: &Delivery) -> JobOutcome {
+        self.0.remote.timeline_is_back(&peer.host, key::parent(&delivery.uri).unwrap_or_default());
+        JobOutcome::Done
+    }
+
+    /// A panic over one delivery must not count against those that go with it.
+    async fn prepare(&self, queue: &str, job: &Job<Delivery>) -> Prepared {
+        let check = async {
+            let settled = |outcome| Ok(Prepared::Settled(Ok(outcome)));
+            let Some(signed) = self.0.read(&job.work).await? else { return settled(JobOutcome::Obsolete) };
+            if let Some(outcome) = self.follow_owner(queue, &job.work).await? {
+                return settled(outcome);
+            }
+            if job.has_expired(self.0.now()) {
+                return settled(JobOutcome::GiveUp("it was not taken within seven days".into()));
+            }
+            Ok(Prepared::Ready(signed.into()))
+        };
+        Error::catch_panic(check).await.unwrap_or_else(|error| Prepared::Settled(Err(error)))
+    }
+
+    /// Fails with what becomes of the queue's first delivery.
+    async fn peer_of(&self, queue: &str) -> std::result::Result<Peer, Result<JobOutcome>> {
+        let Ok(host) = queue.parse::<Host>() else {
+            return Err(Ok(JobOutcome::HoldQueue("its home server is not known here yet".into(), None)));
+        };
+        match Error::tolerate(self.0.remote.client_of(&host, Purpose::Delivery).await).map_err(Err)? {
+            Ok(client) => Ok(Peer { host, client }),
+            Err(Error::Unavailable(problem)) => Err(Ok(JobOutcome::HoldQueue(problem, None))),
+            Err(problem) => Err(Ok(JobOutcome::GiveUp(problem.to_string()))),
+        }
+    }
+
     /// `None` if it is in the right queue.
     async fn follow_owner(&self, queue: &str, delivery: &Delivery) -> Result<Option<JobOutcome>> {
         let Some(owner) = &delivery.owner else { return Ok(None) };
@@ -76,48 +198,14 @@ impl DeliverySender {
     }
 }
 
-fn outcome_of(failure: ClientError) -> JobOutcome {
-    let problem = failure.to_string();
-    match failure {
-        ClientError::Status { status, code, retry_after, .. } => {
-            outcome_of_status(status.as_u16(), code.as_deref(), problem, retry_after)
-        }
-        ClientError::Unsupported(_) => JobOutcome::GiveUp(problem),
-        _ => JobOutcome::PauseQueue(problem, None),
+impl Prepared {
+    fn request(&self) -> Option<Request<SignedDocument>> {
+        if let Self::Ready(signed) = self { Some(Request::commit(signed)) } else { None }
     }
-}
 
-fn outcome_of_status(
-    status: u16,
-    code: Option<&str>,
-    problem: String,
-    retry_after: Option<Duration>,
-) -> JobOutcome {
-    match status {
-        429 if code == Some(PEER_UNAVAILABLE) => JobOutcome::Retry(problem, retry_after),
-        ..400 | 408 | 429 | 502..=504 => JobOutcome::PauseQueue(problem, retry_after),
-        400..500 => JobOutcome::GiveUp(problem),
-        // A server may answer 500 to one document that it will never take.
-        _ => JobOutcome::Retry(problem, retry_after),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_a_failure_of_the_peer_itself_pauses_its_queue() {
-        let outcome = |status, code| outcome_of_status(status, code, String::new(), None);
-        assert!(
-            [301, 408, 429, 503]
-                .iter()
-                .all(|&status| matches!(outcome(status, None), JobOutcome::PauseQueue(..)))
-        );
-        assert!([400, 403, 421].iter().all(|&status| matches!(outcome(status, None), JobOutcome::GiveUp(_))));
-        assert!(matches!(
-            [outcome(500, None), outcome(429, Some(PEER_UNAVAILABLE))],
-            [JobOutcome::Retry(..), JobOutcome::Retry(..)]
-        ));
+    /// Roughly, with the escapes, proofs and headers.
+    fn size_bytes(&self) -> usize {
+        let Self::Ready(signed) = self else { return 0 };
+        signed.references.values().chain([&**signed]).map(|it| 400 + it.document.len() * 9 / 8).sum()
     }
 }

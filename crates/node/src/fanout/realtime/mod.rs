@@ -2,7 +2,6 @@
 //! each event what a guest may not read, and hands the same text to every subscriber.
 
 mod publisher;
-mod redaction;
 mod relay;
 mod subscribers;
 mod subscriptions;

@@ -2,11 +2,12 @@
 
 use std::{sync::Arc, time::Duration};
 
-use super::{redaction::Redaction, subscribers::Subscribers};
+use super::subscribers::Subscribers;
 use crate::{
     access::AccessControl,
     base::{Error, Result},
     engine::{Announcement, ChangeFeed},
+    fanout::redaction::Redaction,
     remote::Lookups,
 };
 
@@ -53,10 +54,9 @@ impl Publisher {
             let rows = self.feed.read(*position, ROWS_PER_READ).await?;
             let rows = rows.ok_or_else(|| Error::internal("some are no longer in the change feed"))?;
             for row in &rows {
-                let on_channels =
-                    row.events.iter().flat_map(|event| event.sources().map(move |source| (source, event)));
-                let heard =
-                    Vec::from_iter(on_channels.filter(|(source, _)| self.subscribers.has_any(source)));
+                let heard = Vec::from_iter(
+                    row.events_by_channel().filter(|(source, _)| self.subscribers.has_any(source)),
+                );
                 for events in heard.chunks(EVENTS_PER_TURN) {
                     self.send(events).await?;
                 }
@@ -70,16 +70,17 @@ impl Publisher {
     }
 
     async fn send(&self, events: &[(&str, &Announcement)]) -> Result<()> {
-        let texts = loop {
+        let redacted = loop {
             let lookups = Lookups::within(&self.access.database.remote, MAX_LOOKUP_WAIT);
             match self.access.read_with(lookups, Redaction(events)).await {
                 // Starting the row again would send its earlier events twice.
                 Err(Error::StoreAway(_)) => tokio::time::sleep(MAX_LOOKUP_WAIT).await,
-                texts => break texts?,
+                redacted => break redacted?,
             }
         };
-        for (source, text) in texts {
-            self.subscribers.send(source, &text, false);
+        for event in redacted {
+            let text = serde_json::to_string(&event).map_err(Error::internal)?.into();
+            self.subscribers.send(&event.source, &text, false);
         }
         tokio::task::yield_now().await;
         Ok(())

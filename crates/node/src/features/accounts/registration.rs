@@ -1,6 +1,6 @@
 //! Signing up, which CIP-0 §4.1 leaves to the implementation. The wire form is the Go reference server's.
 
-use precast_protocol::Token;
+use precast_protocol::{Draft, Signer, Token};
 use serde_json::Value;
 
 use super::{
@@ -12,6 +12,7 @@ use crate::{
     base::{Error, Registration, Result},
     commit::{Decision, Operation, Remarks, Submission, check_quota, decide_entity, finish_withdrawal_first},
     engine::{ACCOUNTS, Account, CLOSED_ACCOUNTS, Mutation, Plan, View},
+    remote::Lookups,
 };
 
 struct Register {
@@ -19,6 +20,7 @@ struct Register {
     submission: Submission,
     meta: Value,
     invite: Option<Token>,
+    mode: Registration,
 }
 
 impl Accounts {
@@ -31,10 +33,31 @@ impl Accounts {
         let meta = meta_in(&body)?;
         captcha::verify(&self.database, captcha).await?;
         let invite = body["inviteToken"].as_str().and_then(|token| token.trim().parse().ok());
+        let mode = self.database.server.settings.registration;
         self.database
-            .write(Register { access: self.access.clone(), submission, meta, invite })
+            .write(Register { access: self.access.clone(), submission, meta, invite, mode })
             .await
             .map(drop)
+    }
+
+    /// Makes an account whoever may sign up, and says whether it is new.
+    pub(crate) async fn create(&self, master: &Signer) -> Result<bool> {
+        let (database, access) = (&self.database, self.access.clone());
+        // A fresh Entity Document would drop a resident's alias.
+        if database
+            .view_now(&mut Lookups::new(&database.remote))
+            .await?
+            .manages(master.ccid().as_str())
+            .await?
+        {
+            return Ok(false);
+        }
+        let entity = master.sign(&Draft::entity(database.server.settings.domain.as_str()), database.now());
+        let (submission, mode) = (Submission::new(entity)?, Registration::Open);
+        database
+            .write(Register { access, submission, meta: Value::Null, invite: None, mode })
+            .await
+            .map(|_| true)
     }
 }
 
@@ -58,7 +81,7 @@ async fn decide(view: &mut AccessView<'_>, application: &Register) -> Result<Dec
         ));
     }
     let ccid = submission.document.author.as_str();
-    let redemption = match settings.registration {
+    let redemption = match application.mode {
         Registration::Open => Vec::new(),
         Registration::Invite => invites::redeem(view, application.invite.as_ref(), ccid).await?,
         Registration::Close => return Err(Error::Refused("registration is closed on this server".into())),
@@ -81,7 +104,7 @@ async fn decide(view: &mut AccessView<'_>, application: &Register) -> Result<Dec
         ));
     }
     if !is_registered {
-        let inviter = (settings.registration == Registration::Invite).then(|| view.server.csid.clone());
+        let inviter = (application.mode == Registration::Invite).then(|| view.server.csid.clone());
         effects.push(ACCOUNTS.put(ccid, &Account { inviter, meta: application.meta.clone() }));
         effects.push(CLOSED_ACCOUNTS.remove(ccid));
         effects.extend(redemption);

@@ -1,7 +1,7 @@
 //! Verifies everything that a store holds, as of one moment.
 
 use precast_protocol::{Address, Order, Proof, Subkey, Uri, key};
-use precast_store::{Audit, Entry, Listing, Name, Set, Snapshot};
+use precast_store::{Audit, Entry, Listing, Name, Record, Role, Set, Snapshot};
 
 use crate::{
     base::{Error, Result},
@@ -82,8 +82,15 @@ async fn verify_entry(snapshot: &mut dyn Snapshot, entry: &Entry) -> Result<bool
         return Err(Error::Invalid("its text has changed".into()));
     }
     let has_own_place = (entry.effective_at, &entry.schema) == (document.created_at, &document.schema);
+    let mut role = role_of(&signed, &document)?;
+    // Without a proof, the text does not say who has made a Reference.
+    if let (Proof::Other(_), Role::Record(Record { reference: Some(reference), .. })) =
+        (&signed.proof, &mut role)
+    {
+        reference.is_generated = entry.generated_href().is_some();
+    }
     if (entry.created_at, entry.author.as_str()) != (document.created_at, document.author.as_str())
-        || entry.role != role_of(&signed, &document)?
+        || entry.role != role
         || !(has_own_place || document.is_reference())
     {
         return Err(Error::Invalid("what is kept beside it differs from its text".into()));

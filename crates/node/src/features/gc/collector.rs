@@ -9,6 +9,7 @@ use super::{copies::remove_unused_copies, servers::forget_blocked_servers};
 use crate::{
     access::is_subkey_record,
     base::{BACKDATE_WINDOW, Result},
+    commit::forget_old_remote_deletes,
     engine::{ChangeFeed, Database, Read, View, WITHDRAWN_KEPT_FOR},
 };
 
@@ -36,6 +37,7 @@ impl GarbageCollector {
         let documents = self.collect_documents().await?;
         remove_unused_copies(&self.database).await?;
         forget_blocked_servers(&self.database).await?;
+        forget_old_remote_deletes(&self.database).await?;
         // Only an entry that leaves the log can leave a string unused.
         if documents > 0 {
             self.database.drop_unused_strings().await?;

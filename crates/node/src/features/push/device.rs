@@ -96,11 +96,7 @@ fn parse_subscription(text: &str) -> Result<(String, WebPushBuilder)> {
     let endpoint: http::Uri = endpoint
         .and_then(|url| url.as_str().parse().ok())
         .ok_or_else(|| invalid("endpoint must be an https URL"))?;
-    // Not every client writes base64url without padding.
-    let bytes = |name: &str| {
-        let text = json["keys"][name].as_str()?.trim_end_matches('=').replace('+', "-").replace('/', "_");
-        BASE64URL_NOPAD.decode(text.as_bytes()).ok()
-    };
+    let bytes = |name: &str| decode_base64(json["keys"][name].as_str()?);
     let key = bytes("p256dh")
         .and_then(|key| PublicKey::from_sec1_bytes(&key).ok())
         .ok_or_else(|| invalid("keys.p256dh is no P-256 public key"))?;
@@ -108,4 +104,9 @@ fn parse_subscription(text: &str) -> Result<(String, WebPushBuilder)> {
         .and_then(|secret| <[u8; 16]>::try_from(secret).ok())
         .ok_or_else(|| invalid("keys.auth must have 16 bytes"))?;
     Ok((endpoint.to_string(), WebPushBuilder::new(endpoint, key, Auth::from(secret))))
+}
+
+/// Not every program writes base64url without padding.
+pub(super) fn decode_base64(text: &str) -> Option<Vec<u8>> {
+    BASE64URL_NOPAD.decode(text.trim_end_matches('=').replace('+', "-").replace('/', "_").as_bytes()).ok()
 }

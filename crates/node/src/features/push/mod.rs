@@ -10,3 +10,4 @@ pub use device::Device;
 pub(crate) use sender::PushSender;
 pub use subscriptions::PushSubscriptions;
 pub(crate) use vapid::Vapid;
+pub use vapid::VapidKey;

@@ -4,8 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use precast_protocol::key;
 use precast_store::Effect;
+use serde::Deserialize;
 
-use super::device::{DEVICES, Device};
+use super::{
+    device::{DEVICES, Device},
+    vapid::VapidKey,
+};
 use crate::{
     access::Requester,
     base::{Error, Result},
@@ -39,6 +43,25 @@ impl PushSubscriptions {
         let owner = check_owner(requester, owner)?;
         let device = Device::parse(vendor, body, self.0.now())?;
         Ok(self.0.write(Subscribe { owner, device }).await?.output.expect("a subscription gives its device"))
+    }
+
+    /// Takes a line of the Go reference server's dump of subscriptions.
+    pub async fn import(&self, line: &str) -> Result<()> {
+        #[derive(Deserialize)]
+        struct Dumped {
+            owner: String,
+            #[serde(rename = "vendorID")]
+            vendor: String,
+        }
+        let Dumped { owner, vendor } =
+            serde_json::from_str(line).map_err(|error| Error::invalid("not a subscription", error))?;
+        let device = Device::parse(&vendor, line.as_bytes(), self.0.now())?;
+        self.0.write(Subscribe { owner, device }).await.map(drop)
+    }
+
+    /// Signs pushes with this key from the next start on, unless the store has another. Says whether it will.
+    pub async fn adopt_key(&self, key: &VapidKey) -> Result<bool> {
+        key.store_unless_there_is_one(&self.0).await
     }
 
     /// The device of this vendor that has subscribed last.

@@ -1,11 +1,12 @@
 //! Commits an export's JSON Lines. The format is the Go reference server's.
 
+use memchr::memmem;
 use serde::Serialize;
 
 use crate::{
     access::Requester,
     base::{Error, Result},
-    commit::{CommitRequest, Committer, Route},
+    commit::{CommitRequest, Committer, Route, V1_ALIAS_PATH},
 };
 
 const LINES_PER_CHUNK: usize = 128;
@@ -14,6 +15,9 @@ const LINES_PER_CHUNK: usize = 128;
 const MAX_IMPORTED_LINES: usize = 50_000;
 const MAX_LINE_BYTES: usize = 1 << 20;
 const MAX_ECHOED_BYTES: usize = 1024;
+
+/// With its number.
+type Line<'a> = (usize, &'a [u8]);
 
 /// A line that an import refused.
 #[derive(Debug, Serialize)]
@@ -40,7 +44,7 @@ impl Importer {
         let lines = (1..)
             .zip(body.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii))
             .filter(|(_, line)| !line.is_empty());
-        let lines: Vec<(usize, &[u8])> = lines.take(MAX_IMPORTED_LINES + 1).collect();
+        let lines: Vec<Line<'_>> = lines.take(MAX_IMPORTED_LINES + 1).collect();
         if lines.len() > MAX_IMPORTED_LINES {
             return Err(Error::invalid(
                 "body",
@@ -50,15 +54,29 @@ impl Importer {
         if let Some((number, _)) = lines.iter().find(|(_, line)| line.len() > MAX_LINE_BYTES) {
             return Err(Error::Invalid(format!("line {number} has more than {MAX_LINE_BYTES} bytes")));
         }
-        let (route, mut failures) = (Route::Import(requester.clone()), Vec::new());
+        let route = Route::Import(requester.clone());
+        let mut failures = self.commit_lines(&route, &lines).await?;
+        // An alias has the time of its post, so a dump may have it first, and with it the likes on the alias.
+        let is_about_alias =
+            |(line, _): &mut (Line<'_>, Error)| memmem::find(line.1, V1_ALIAS_PATH.as_bytes()).is_some();
+        let again = Vec::from_iter(failures.extract_if(.., is_about_alias).map(|(line, _)| line));
+        failures.extend(self.commit_lines(&route, &again).await?);
+        failures.sort_by_key(|((number, _), _)| *number);
+
+        let describe = |((line, text), error): (Line<'_>, Error)| {
+            let document = String::from_utf8_lossy(&text[..text.len().min(MAX_ECHOED_BYTES)]).into_owned();
+            ImportFailure { line, document, error: error.to_string() }
+        };
+        Ok(failures.into_iter().map(describe).collect())
+    }
+
+    /// Gives those that are refused.
+    async fn commit_lines<'a>(&self, route: &Route, lines: &[Line<'a>]) -> Result<Vec<(Line<'a>, Error)>> {
+        let mut failures = Vec::new();
         for chunk in lines.chunks(LINES_PER_CHUNK) {
             let requests = Vec::from_iter(chunk.iter().map(|(_, line)| CommitRequest::new(line)));
-            for (&(line, text), outcome) in chunk.iter().zip(self.0.submit(&requests, &route).await) {
-                if let Err(error) = Error::tolerate(outcome)? {
-                    let document =
-                        String::from_utf8_lossy(&text[..text.len().min(MAX_ECHOED_BYTES)]).into_owned();
-                    failures.push(ImportFailure { line, document, error: error.to_string() });
-                }
+            for (&line, outcome) in chunk.iter().zip(self.0.submit(&requests, route).await) {
+                failures.extend(Error::tolerate(outcome)?.err().map(|error| (line, error)));
             }
         }
         Ok(failures)

@@ -1,6 +1,8 @@
 //! Replacing a Go reference server.
 
-mod history;
+mod line;
 mod run;
+mod scratch;
+mod survey;
 
-pub use run::{Pass, Takeover, TakeoverSummary};
+pub use run::{Pass, RefusedLine, Takeover, TakeoverSummary};

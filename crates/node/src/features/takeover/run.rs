@@ -3,20 +3,27 @@
 //! A dump is in the order of its documents' own times, which is not the order that they came in. So it is read twice,
 //! first for the entities, and a line whose target is missing waits until the end.
 
-use std::{collections::HashSet, sync::Arc};
-
 use precast_protocol::{Ccid, Kind, Time};
-use precast_store::{Effect, Entry, Name, Status};
+use precast_store::Name;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::history::History;
+use super::{
+    line::{Attempt, Fate, StoreLine},
+    scratch::{self, WAITING},
+    survey::Survey,
+};
 use crate::{
     access::AccessControl,
     base::{BACKDATE_WINDOW, Error, Result},
-    commit::{Decision, DumpedCommit, Remarks},
-    engine::{ACCOUNTS, Account, Mutation, Plan, SETTINGS, View},
+    commit::DumpedCommit,
+    engine::{ACCOUNTS, Account, SETTINGS},
 };
+
+const WAITING_LINES_PER_WRITE: usize = 1000;
+
+/// A line's number, and why it is refused.
+pub type RefusedLine = (usize, String);
 
 /// The setting that says when the first run began.
 const BEGUN: &str = "taken over at";
@@ -39,15 +46,12 @@ pub struct TakeoverSummary {
     pub stored: u64,
     /// The commits that change nothing: they are here already, or outdated, or delete what is gone.
     pub unneeded: u64,
-    /// The number of each commit's line that was refused, with the reason.
-    pub refused: Vec<(usize, String)>,
 }
 
 /// A takeover under way: first every account, then the commits in two passes.
 pub struct Takeover {
     access: AccessControl,
-    history: History,
-    waiting: Vec<(usize, Arc<DumpedCommit>, String)>,
+    survey: Survey,
     summary: TakeoverSummary,
 }
 
@@ -71,16 +75,13 @@ impl Takeover {
                 )));
             }
         }
-        Ok(Self {
-            access,
-            history: History::default(),
-            waiting: Vec::new(),
-            summary: TakeoverSummary::default(),
-        })
+        // A run that was interrupted has left its own.
+        scratch::clear(database).await?;
+        Ok(Self { access, survey: Survey::default(), summary: TakeoverSummary::default() })
     }
 
-    /// Takes some lines of `metas.jsonl`, and gives the number of each that is refused, with the reason.
-    pub async fn add_accounts(&mut self, lines: &[(usize, String)]) -> Result<Vec<(usize, String)>> {
+    /// Takes some lines of `metas.jsonl`.
+    pub async fn add_accounts(&mut self, lines: &[(usize, String)]) -> Result<Vec<RefusedLine>> {
         let (mut snapshot, mut effects, mut refused) =
             (self.access.database.snapshot().await?, Vec::new(), Vec::new());
         for (number, line) in lines {
@@ -92,7 +93,7 @@ impl Takeover {
                 }
             };
             // One whose entity is here has been taken by an earlier run, and may have been changed or closed since.
-            if self.history.residents.insert(ccid.to_string())
+            if self.survey.residents.insert(ccid.to_string())
                 && snapshot.entry(Name::Entity(ccid.as_str())).await?.is_none()
             {
                 effects.push(ACCOUNTS.put(ccid.as_str(), &account));
@@ -104,101 +105,87 @@ impl Takeover {
     }
 
     /// Takes the next lines of `commits.jsonl`, each with its number.
-    pub async fn add_commits(&mut self, pass: Pass, lines: &[(usize, String)]) -> Result<()> {
-        let mut run = Vec::new();
-        for (number, line) in lines {
+    pub async fn add_commits(&mut self, pass: Pass, lines: Vec<(usize, String)>) -> Result<Vec<RefusedLine>> {
+        let (mut run, mut refused) = (Vec::new(), Vec::new());
+        for (number, text) in lines {
             let dumped = match pass {
-                Pass::Entities if self.history.is_of_interest(line) => self.survey(*number, line),
+                Pass::Entities if self.survey.is_of_interest(&text) => self.survey(number, &text),
                 Pass::Entities => None,
-                Pass::Rest => self.admit(line).unwrap_or_else(|problem| {
-                    self.summary.refused.push((*number, problem));
+                Pass::Rest => self.admit(&text).unwrap_or_else(|problem| {
+                    refused.push((number, problem));
                     None
                 }),
             };
-            run.extend(dumped.map(|dumped| (*number, Arc::new(dumped))));
+            let (access, attempt) = (self.access.clone(), Attempt::First);
+            run.extend(dumped.map(|dumped| StoreLine { access, number, text, dumped, attempt }));
         }
-        self.write(run).await
+        refused.extend(self.write(run).await?);
+        refused.sort();
+        Ok(refused)
     }
 
-    /// Tries the waiting lines again, until that brings nothing more.
-    pub async fn finish(mut self) -> Result<TakeoverSummary> {
-        let overtaken = self.waiting.extract_if(.., |(_, dumped, _)| self.history.has_deleted(&dumped.entry));
-        let mut spent: Vec<Entry> = overtaken
-            .map(|(_, dumped, _)| Entry { status: Status::Deleted, ..dumped.entry.clone() })
-            .collect();
+    /// Tries the waiting lines again until that brings nothing more, and reports those that are refused.
+    pub async fn finish(mut self, mut report: impl FnMut(Vec<RefusedLine>)) -> Result<TakeoverSummary> {
+        let database = self.access.database.clone();
+        let count_waiting = async || WAITING.count(&mut *database.raw_snapshot().await?).await;
+        let mut before = u64::MAX;
+        while let waiting @ 1.. = count_waiting().await? {
+            let attempt = if waiting < before { Attempt::Again } else { Attempt::Last };
+            self.retry_waiting(attempt, &mut report).await?;
+            before = waiting;
+        }
+        scratch::clear(&database).await.map(|()| self.summary)
+    }
+
+    async fn retry_waiting(
+        &mut self,
+        attempt: Attempt,
+        report: &mut impl FnMut(Vec<RefusedLine>),
+    ) -> Result<()> {
+        let (access, mut after) = (self.access.clone(), String::new());
         loop {
-            let waiting: Vec<_> =
-                self.waiting.drain(..).map(|(number, dumped, _)| (number, dumped)).collect();
-            for run in waiting.chunks(1000) {
-                self.write(run.to_vec()).await?;
-            }
-            if self.waiting.len() == waiting.len() {
-                break;
-            }
+            let rows = WAITING
+                .page(&mut *access.database.raw_snapshot().await?, &after, WAITING_LINES_PER_WRITE)
+                .await?;
+            let Some((last, _)) = rows.last() else { return Ok(()) };
+            after.clone_from(last);
+            let parse = |(number, text): (String, String)| {
+                let (number, dumped) =
+                    (number.parse().map_err(Error::internal)?, DumpedCommit::parse(&text)?);
+                Ok(StoreLine { access: access.clone(), number, text, dumped, attempt })
+            };
+            report(self.write(rows.into_iter().map(parse).collect::<Result<_>>()?).await?);
         }
-        for (number, dumped, problem) in self.waiting {
-            // The reference collects a delete and its target separately.
-            match dumped.document.kind {
-                Kind::Delete => spent.push(dumped.entry.clone()),
-                _ => self.summary.refused.push((number, problem)),
-            }
-        }
-        self.summary.unneeded += spent.len() as u64;
-        // These do nothing, and are logged so that neither a replay nor another run lets them.
-        let mut seen = HashSet::new();
-        spent.retain(|entry| seen.insert(entry.cdid));
-        self.access
-            .database
-            .write(Vec::from_iter(spent.into_iter().map(|entry| Effect::Log(entry.into()))))
-            .await?;
-        self.summary.refused.sort();
-        Ok(self.summary)
     }
 
     /// Gives the line if it is an entity's.
     fn survey(&mut self, number: usize, line: &str) -> Option<DumpedCommit> {
         let dumped =
-            DumpedCommit::parse(line).inspect_err(|_| self.history.survey_refused(number, line)).ok()?;
-        self.history.survey(&dumped.entry, self.access.database.server.settings.domain.as_str());
+            DumpedCommit::parse(line).inspect_err(|_| self.survey.note_refused(number, line)).ok()?;
+        self.survey.note(&dumped.entry, self.access.database.server.settings.domain.as_str());
         (dumped.document.kind == Kind::Entity).then_some(dumped)
     }
 
     /// Gives the line unless it is an entity's.
-    fn admit(&mut self, line: &str) -> std::result::Result<Option<DumpedCommit>, String> {
+    fn admit(&self, line: &str) -> std::result::Result<Option<DumpedCommit>, String> {
         let dumped = DumpedCommit::parse(line).map_err(|problem| problem.to_string())?;
         if dumped.document.kind == Kind::Entity {
             return Ok(None);
         }
-        self.history.objection(&dumped.entry).map_or(Ok(()), Err)?;
-        Ok(Some(DumpedCommit { rows: self.history.follow(&dumped), ..dumped }))
+        self.survey.objection(&dumped).map_or(Ok(Some(dumped)), Err)
     }
 
-    async fn write(&mut self, run: Vec<(usize, Arc<DumpedCommit>)>) -> Result<()> {
-        let mutations =
-            run.iter().map(|(_, dumped)| StoreDumped { access: self.access.clone(), dumped: dumped.clone() });
-        let outcomes = self.access.database.write_all(mutations.collect()).await;
-        for ((number, dumped), outcome) in run.into_iter().zip(outcomes) {
-            match Error::tolerate(outcome)? {
-                Ok(outcome) if outcome.is_applied => self.summary.stored += 1,
-                Ok(_) => self.summary.unneeded += 1,
-                Err(Error::NotFound(problem)) => self.waiting.push((number, dumped, problem)),
-                Err(problem) => self.summary.refused.push((number, problem.to_string())),
+    async fn write(&mut self, run: Vec<StoreLine>) -> Result<Vec<RefusedLine>> {
+        let (numbers, mut refused) = (Vec::from_iter(run.iter().map(|line| line.number)), Vec::new());
+        for (number, outcome) in numbers.into_iter().zip(self.access.database.write_all(run).await) {
+            match outcome?.output {
+                Fate::Stored => self.summary.stored += 1,
+                Fate::Unneeded => self.summary.unneeded += 1,
+                Fate::Waiting => {}
+                Fate::Refused(problem) => refused.push((number, problem)),
             }
         }
-        Ok(())
-    }
-}
-
-struct StoreDumped {
-    access: AccessControl,
-    dumped: Arc<DumpedCommit>,
-}
-
-impl Mutation for StoreDumped {
-    type Output = Remarks;
-
-    async fn decide(&self, view: View<'_>) -> Result<Plan<Remarks>> {
-        self.dumped.decide(&mut self.access.view(view)).await.map(Decision::into_plan)
+        Ok(refused)
     }
 }
 

@@ -52,7 +52,7 @@ pub struct Outbound {
 pub(crate) enum Purpose {
     /// Any stranger can cause one, so each host has a budget for them.
     Lookup,
-    /// These go to a peer one at a time, and lookups must not starve them.
+    /// Few go to a peer at once, and lookups must not starve them.
     Delivery,
     /// A picture or a page that a post links to, which may be plain http. It must not use up a host's lookups.
     Media,

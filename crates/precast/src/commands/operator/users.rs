@@ -1,9 +1,9 @@
 use std::path::PathBuf;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use clap::{Args, Subcommand};
 use precast_node::{Action, Node, QuotaKind};
-use precast_protocol::{Ccid, Owner, Resource, Uri, key::SCHEME};
+use precast_protocol::{Ccid, Owner, Resource, SecretKey, Signer, Uri, key::SCHEME};
 use serde_json::json;
 
 use super::{
@@ -12,11 +12,12 @@ use super::{
     user_export,
 };
 use crate::{
-    output::{Format, Rows, terminal},
+    files::text_file,
+    output::{Format, Rows, print_object, terminal},
     settings::Location,
 };
 
-/// List, tag, block, hide, export and remove users. The server may be running, and obeys at once.
+/// List, create, tag, block, hide, export and remove users. The server may be running, and obeys at once.
 #[derive(Args, Debug)]
 #[command(
     after_help = "Examples:\n  precast users --data /var/lib/precast\n  precast users block con1w508d6qejxtdg4y5r3zarvary0c5xw7ktdsum3"
@@ -38,6 +39,14 @@ enum Command {
     /// List the residents, closed accounts that can return, and all who have tags. This is the default.
     #[command(after_help = "Example:\n  precast users list")]
     List,
+
+    /// Make an account with no quota, as a bridge needs it, whoever may sign up. Prints its CCID, and a new key once.
+    #[command(after_help = "Examples:\n  precast users create\n  precast users create --key-file bridge.key")]
+    Create {
+        /// Use the key in this file, as 64 hex digits, or - for standard input [default: a new key]
+        #[arg(long, value_name = "FILE")]
+        key_file: Option<PathBuf>,
+    },
 
     /// Give a user tags, which policies see as requester.tag.
     #[command(
@@ -70,7 +79,7 @@ enum Command {
     Quota {
         #[command(flatten)]
         who: Who,
-        /// Such as 500MB or 2GiB, or `default`
+        /// Such as 500MB or 2GiB, or `none`, or `default`
         size: String,
         /// Set that for uploads, and not that for documents
         #[arg(long)]
@@ -142,6 +151,7 @@ impl Users {
                     .iter()
                     .map(|user| json!(user)));
             }
+            Command::Create { key_file } => return create(&node, key_file, reason, format).await,
             Command::Tag(Tags { who, tags }) => Action::Tag(who.ccid(&node).await?, tags),
             Command::Untag(Tags { who, tags }) => Action::Untag(who.ccid(&node).await?, tags),
             Command::Block(who) => Action::Block(who.ccid(&node).await?),
@@ -163,6 +173,24 @@ impl Users {
         };
         perform(&node, action, reason).await.map(drop)
     }
+}
+
+async fn create(node: &Node, key_file: Option<PathBuf>, reason: Option<&str>, format: Format) -> Result<()> {
+    let key = match &key_file {
+        Some(path) => {
+            let parsed = text_file::read(path)?.trim().parse().ok();
+            parsed.with_context(|| format!("{} has to hold a key of 64 hex digits", path.display()))?
+        }
+        None => SecretKey::generate(),
+    };
+    let master = Signer::master(key.clone());
+    let mut account = json!({ "ccid": master.ccid().as_str() });
+    perform(node, Action::CreateAccount(master), reason).await?;
+    if key_file.is_none() {
+        account["privateKey"] = key.to_hex().into();
+        terminal::note("Keep the key: the server has no copy.");
+    }
+    print_object(format, &account)
 }
 
 async fn removal(node: &Node, who: &Who, is_confirmed: bool) -> Result<Action> {

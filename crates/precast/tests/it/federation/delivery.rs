@@ -34,7 +34,7 @@ async fn report(site: &Site, peer: &str) -> PeerReport {
 }
 
 /// Waits until the peer has been found down, and gives the pause.
-async fn pause(site: &Site, peer: &str) -> Duration {
+pub(super) async fn pause(site: &Site, peer: &str) -> Duration {
     let nanos = async || {
         report(site, peer).await.retry_at.map_or(0, |at| time(&at).unix_nanos() - site.now().unix_nanos())
     };
@@ -134,11 +134,7 @@ async fn whatever_happens_while_a_peer_is_down_it_ends_with_what_is_true() {
     a.advance(Duration::from_secs(5));
     a.delivered().await;
     assert_eq!(bob.timeline(&timeline).await, [alice.key("back"), alice.key("range2")]);
-    assert_eq!(
-        b.wire.take_requests().iter().filter(|it| it.ends_with("/commit")).count(),
-        4,
-        "a post, and each delete once"
-    );
+    assert_eq!(b.wire.commits_carried(), 4, "a post, and each delete once");
 }
 
 #[tokio::test]

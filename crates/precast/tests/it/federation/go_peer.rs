@@ -180,3 +180,26 @@ async fn a_notice_whose_commit_has_failed_counts_as_new_when_it_comes_again() {
     }
     assert_eq!(socket.events().await.len(), 1);
 }
+
+#[tokio::test]
+async fn a_row_that_arrives_after_its_delete_does_not_land_and_only_its_author_can_cause_that() {
+    let [a, go, _] = network().await;
+    let ((alice, timeline), (bob, _), mallory) = (a.resident().await, go.resident().await, go.user().await);
+    a.meet(&bob).await;
+    let [deleted, kept] = ["deleted", "kept"].map(|path| post(&bob, path, &timeline));
+    let delete = bob.sign(Draft::delete(bob.key("deleted")));
+    a.commit(&bundling(delete.clone(), &bob.key("deleted"), &deleted)).await.expect(200);
+    for claimed in [kept.clone(), mallory.sign(record(&bob.key("kept")).distribute(&timeline))] {
+        let strangers = mallory.introduce(Draft::delete(bob.key("kept"))).await;
+        a.commit(&bundling(strangers, &bob.key("kept"), &claimed)).await.expect(200);
+    }
+    for post in [&deleted, &kept] {
+        a.commit(&reference(&bob, post, &timeline)).await.expect(200);
+    }
+    assert_eq!(alice.timeline(&timeline).await, [bob.key("kept")]);
+
+    let again = post(&bob, "deleted", &timeline);
+    a.commit(&bundling(delete, &bob.key("deleted"), &again)).await.expect(200);
+    a.commit(&reference(&bob, &again, &timeline)).await.expect(200);
+    assert_eq!(alice.timeline(&timeline).await, [bob.key("deleted"), bob.key("kept")]);
+}

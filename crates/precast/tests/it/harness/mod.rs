@@ -10,6 +10,7 @@ mod network;
 mod openapi;
 mod operator;
 mod process;
+mod redis;
 mod reply;
 mod s3;
 mod socket;
@@ -47,6 +48,7 @@ pub(crate) use self::{
     mock::{Mock, listen},
     network::*,
     process::*,
+    redis::Redis,
     reply::Reply,
     s3::S3,
     socket::Socket,
@@ -71,6 +73,7 @@ pub(crate) struct Config {
     pub(crate) file_quota_bytes: u64,
     pub(crate) media_cache_bytes: u64,
     pub(crate) captcha: Option<Captcha>,
+    pub(crate) redis: Option<String>,
     pub(crate) quotas: precast_node::Quotas,
 }
 
@@ -84,6 +87,7 @@ impl Default for Config {
             meta: Default::default(),
             texts: precast_http::Text::defaults(),
             web_root: None,
+            add_ons: Vec::new(),
             certificate_expiry: Default::default(),
         };
         Self {
@@ -97,6 +101,7 @@ impl Default for Config {
             file_quota_bytes: 64 << 20,
             media_cache_bytes: 64 << 20,
             captcha: None,
+            redis: None,
             quotas: Default::default(),
         }
     }
@@ -207,6 +212,7 @@ impl Server {
                 cache_bytes: config.media_cache_bytes,
             }),
             captcha: config.captcha,
+            redis: config.redis.map(|url| url.parse().unwrap()),
         };
         let settings = Settings {
             quotas: config.quotas,
@@ -240,6 +246,10 @@ impl Server {
     pub(crate) fn advance(&self, by: Duration) -> Time {
         self.nanos.fetch_add(by.as_nanos() as i64, SeqCst);
         self.now()
+    }
+
+    pub(crate) fn set_time(&self, time: Time) {
+        self.nanos.store(time.unix_nanos(), SeqCst);
     }
 
     pub(crate) fn tick(&self) -> Time {

@@ -52,6 +52,12 @@ impl Wire {
         heads.map(request_line).collect()
     }
 
+    /// How many commits have been sent since the last [`Self::take_requests`], alone or in batches.
+    pub(crate) fn commits_carried(&self) -> usize {
+        let sent = self.connections.lock().unwrap().concat();
+        memchr::memmem::find_iter(&sent, "POST /api/v2/commit ").count()
+    }
+
     async fn carry(self, mut client: TcpStream) -> Option<()> {
         let mut target = self.target.subscribe();
         let address = target.borrow_and_update().clone()?;

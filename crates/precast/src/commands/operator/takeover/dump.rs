@@ -13,7 +13,7 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 const LINES_PER_CHUNK: usize = 2000;
 
 pub(super) struct Dump {
-    path: PathBuf,
+    pub(super) path: PathBuf,
     pub(super) is_empty: bool,
 }
 

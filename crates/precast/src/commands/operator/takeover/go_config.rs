@@ -7,11 +7,12 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow};
-use precast_node::Registration;
+use precast_node::{Registration, VapidKey};
 use precast_protocol::{Host, SecretKey};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
+use super::go_add_ons;
 use crate::{files::text_file, settings::is_setting};
 
 const STATIC_FOLDER: &str = "/etc/concrnt/static";
@@ -25,11 +26,7 @@ const TEXTS: [(&str, &str); 4] = [
 ];
 
 /// What becomes of the settings that start so.
-const ADVICE: [(&str, &str); 8] = [
-    ("services", "precast has no gateway for add-on services; route to them in a proxy"),
-    ("integrations.vapid", "precast sends no web push"),
-    ("integrations.captcha", "precast has no captcha; use registration = \"invite\""),
-    ("additionalWellKnown", "put these files into .well-known in the web-root folder"),
+const ADVICE: [(&str, &str); 4] = [
     ("concrnt.ingestLimit", "see peer-limit and newcomer-limit"),
     ("concrnt.cluster", "replicas need only --database"),
     ("observability", "precast sends no traces; see admin-listen for metrics"),
@@ -40,8 +37,10 @@ pub(super) struct GoConfig {
     pub(super) key: SecretKey,
     pub(super) domain: Host,
     pub(super) layer: Option<String>,
-    registration: Option<Registration>,
-    meta: Option<Value>,
+    pub(super) vapid: Option<VapidKey>,
+    pub(super) has_redis: bool,
+    /// Those for the settings file. The keys are not among them.
+    settings: Value,
     pub(super) texts: Vec<(&'static str, String)>,
     /// Each setting that has no place, with advice.
     pub(super) left_behind: Vec<String>,
@@ -67,32 +66,33 @@ impl GoConfig {
         };
         let key = text("concrnt.privatekey").context("concrnt.privatekey is missing")?;
         let key = key.parse().map_err(|_| anyhow!("concrnt.privatekey has to be a key of 64 hex digits"))?;
-        let domain = text("concrnt.fqdn").context("concrnt.fqdn is missing")?.parse();
+        let domain = text("concrnt.fqdn").context("concrnt.fqdn is missing")?.parse::<Host>();
         // A line that is indented too far joins the one above it, and may be the key.
         let domain = domain.map_err(|_| anyhow!("concrnt.fqdn has to be a host name such as example.org"))?;
-        let registration = text("concrnt.registration").map(|mode| mode.parse()).transpose();
+        let registration = text("concrnt.registration").map(|mode| mode.parse::<Registration>()).transpose();
         let registration = registration.map_err(|problem| anyhow!("concrnt.registration: {problem}"))?;
-        let (layer, mut texts, mut left_behind) = (text("concrnt.layer"), Vec::new(), Vec::new());
-        for (name, file_name) in TEXTS {
-            let named = text(name).map(PathBuf::from);
-            let path = named.clone().unwrap_or_else(|| Path::new(STATIC_FOLDER).join(file_name));
-            match text_file::read(&path) {
-                Ok(content) => texts.push((file_name, content)),
-                Err(problem) if named.is_some() || path.exists() => {
-                    left_behind.push(format!("{name} ({problem:#})"))
-                }
-                // The Go server had no such text either.
-                Err(_) => {}
+        let (layer, mut left_behind) = (text("concrnt.layer"), Vec::new());
+        let texts = read_texts(&mut text, &mut left_behind);
+        let redis_database = text("backends.redisDB");
+        let redis = text("backends.redisAddr").map(|address| go_add_ons::redis_url(&address, redis_database));
+        let mut pair = |first: &str, second: &str| {
+            let [first_value, second_value] =
+                [first, second].map(|name| text(&format!("integrations.{name}")));
+            if first_value.is_some() != second_value.is_some() {
+                left_behind.push(format!("integrations.{first} and {second} (only one of the two is set)"));
             }
-        }
-        let mut meta = settings.remove("meta").map(without_nulls);
-        if let Some(Value::Object(members)) = &mut meta {
-            // The settings file refuses these below [meta].
-            let misleading = members.keys().filter(|name| is_setting(name));
-            left_behind
-                .extend(misleading.map(|name| format!("meta.{name} (that is the name of a setting here)")));
-            members.retain(|name, _| !is_setting(name));
-        }
+            first_value.zip(second_value)
+        };
+        let (captcha_site_key, captcha_secret) = pair("captchaSiteKey", "captchaSecret").unzip();
+        let vapid = pair("vapidPublicKey", "vapidPrivateKey").and_then(|(public, private)| {
+            let key = VapidKey::from_pair(&public, &private);
+            key.map_err(|problem| left_behind.push(format!("integrations.vapidPrivateKey ({problem})"))).ok()
+        });
+
+        let services = go_add_ons::services(settings.remove("services"), &mut left_behind);
+        let well_known = settings.remove("additionalWellKnown").and_then(|all| all.as_object().cloned());
+        let well_known = go_add_ons::well_known_documents(well_known.into_iter().flatten(), &mut left_behind);
+        let meta = settings.remove("meta").map(|meta| without_settings(meta, &mut left_behind));
         for name in settings.keys() {
             let advice = ADVICE.iter().find(|(start, _)| name.starts_with(start));
             left_behind.push(format!(
@@ -100,21 +100,57 @@ impl GoConfig {
                 advice.map_or("precast has no such setting", |(_, advice)| advice)
             ));
         }
-        Ok(Self { key, domain, layer, registration, meta, texts, left_behind })
-    }
-
-    /// A settings file for the data folder. The key is not in it.
-    pub(super) fn to_toml(&self) -> Result<String> {
         let settings = json!({
             "data": ".",
-            "domain": self.domain.as_str(),
-            "layer": self.layer,
-            "registration": self.registration.map(|mode| mode.to_string()),
-            "texts": (!self.texts.is_empty()).then_some("texts"),
-            "meta": self.meta,
+            "domain": domain.as_str(),
+            "layer": layer,
+            "registration": registration.map(|mode| mode.to_string()),
+            "texts": (!texts.is_empty()).then_some("texts"),
+            "captcha-site-key": captcha_site_key,
+            "captcha-secret": captcha_secret,
+            "redis": redis,
+            "meta": meta,
+            "services": (!services.is_empty()).then_some(services),
+            "well-known": (!well_known.is_empty()).then_some(well_known),
         });
-        Ok(toml::to_string(&without_nulls(settings))?)
+        Ok(Self { key, domain, layer, vapid, has_redis: redis.is_some(), settings, texts, left_behind })
     }
+
+    /// A settings file for the data folder.
+    pub(super) fn to_toml(&self) -> Result<String> {
+        Ok(toml::to_string(&without_nulls(self.settings.clone()))?)
+    }
+}
+
+fn read_texts(
+    mut setting: impl FnMut(&str) -> Option<String>,
+    left_behind: &mut Vec<String>,
+) -> Vec<(&'static str, String)> {
+    let mut texts = Vec::new();
+    for (name, file_name) in TEXTS {
+        let named = setting(name).map(PathBuf::from);
+        let path = named.clone().unwrap_or_else(|| Path::new(STATIC_FOLDER).join(file_name));
+        match text_file::read(&path) {
+            Ok(content) => texts.push((file_name, content)),
+            Err(problem) if named.is_some() || path.exists() => {
+                left_behind.push(format!("{name} ({problem:#})"))
+            }
+            // The Go server had no such text either.
+            Err(_) => {}
+        }
+    }
+    texts
+}
+
+/// The settings file refuses their names below `[meta]`.
+fn without_settings(mut meta: Value, left_behind: &mut Vec<String>) -> Value {
+    if let Value::Object(members) = &mut meta {
+        let misleading = members.keys().filter(|name| is_setting(name));
+        left_behind
+            .extend(misleading.map(|name| format!("meta.{name} (that is the name of a setting here)")));
+        members.retain(|name, _| !is_setting(name));
+    }
+    meta
 }
 
 /// A folder's files count in the order of their names.
@@ -146,7 +182,7 @@ fn read_file(path: &Path) -> Result<Flat> {
     let mut flat = Flat::new();
     for (section, value) in sections.unwrap_or_default() {
         match value {
-            Value::Object(members) if section != "meta" => {
+            Value::Object(members) if !["meta", "additionalWellKnown"].contains(&&*section) => {
                 flat.extend(members.into_iter().map(|(name, value)| (format!("{section}.{name}"), value)))
             }
             whole => _ = flat.insert(section, whole),

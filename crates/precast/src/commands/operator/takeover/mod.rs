@@ -1,21 +1,24 @@
 //! `takeover`: from a Go reference server's configuration and dump to a store and a settings file.
 
 mod dump;
+mod go_add_ons;
 mod go_config;
+mod refusals;
 
 use std::{
-    fs,
+    fs::{self, File},
+    io::Write,
+    os::unix::fs::OpenOptionsExt,
     path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
-use precast_node::{Node, Pass, TakeoverSummary};
-use serde_json::json;
+use precast_node::{Error, Node, Pass, TakeoverSummary};
 
-use self::{dump::Dump, go_config::GoConfig};
+use self::{dump::Dump, go_config::GoConfig, refusals::Refusals};
 use crate::{
-    output::{Format, Rows, terminal},
+    output::{Format, terminal},
     settings::{Location, storage::Storage},
 };
 
@@ -33,6 +36,9 @@ pub(crate) struct Takeover {
     commits: PathBuf,
     /// The registrations that it wrote beside them
     metas: PathBuf,
+    /// What `conctl op dump-subscriptions` wrote, so that members go on getting push notifications
+    #[arg(long, value_name = "FILE")]
+    subscriptions: Option<PathBuf>,
     /// Do it all in a temporary folder, and throw that away
     #[arg(long)]
     dry_run: bool,
@@ -49,6 +55,12 @@ impl Takeover {
             commits.is_empty == metas.is_empty,
             "one of the dump's two files is empty; was it cut short?"
         );
+        let subscriptions =
+            self.subscriptions.as_deref().map(|path| Dump::open(path, "subscription")).transpose()?;
+        ensure!(
+            subscriptions.is_none() || config.vapid.is_some(),
+            "the subscriptions are tied to the VAPID pair in `integrations`, and the configuration has no usable one"
+        );
         let destination = settings.storage()?;
         if let Ok(key) = destination.key().await {
             ensure!(key.address() == config.key.address(), "{destination} belongs to another server");
@@ -64,21 +76,15 @@ impl Takeover {
         if let (Some(layer), None) = (&config.layer, node.stored_settings().layer().await?) {
             node.stored_settings().set_layer(layer).await?;
         }
-        let (summary, refused_accounts) = import(node, &commits, &metas).await?;
-
-        let refused = [(&self.metas, &refused_accounts), (&self.commits, &summary.refused)].into_iter().flat_map(|(file, lines)| {
-            lines.iter().map(move |(line, reason)| json!({ "file": file.display().to_string(), "line": line, "reason": reason }))
-        });
-        let refused: Vec<_> = refused.collect();
-        let TakeoverSummary { accounts, stored, unneeded, .. } = summary;
-        let summary = format!(
+        let mut refusals = Refusals::new(format);
+        let TakeoverSummary { accounts, stored, unneeded } =
+            import(&node, &commits, &metas, &mut refusals).await?;
+        let push_note = import_push(&node, &config, subscriptions.as_ref(), &mut refusals).await?;
+        terminal::note(format_args!(
             "{accounts} accounts and {stored} commits taken, {unneeded} not needed, {} lines refused.",
-            refused.len()
-        );
-        if !refused.is_empty() {
-            Rows::new(format, &["file", "line", "reason"]).of(refused)?;
-        }
-        terminal::note(summary);
+            refusals.finish()?
+        ));
+        push_note.iter().for_each(terminal::note);
         config
             .left_behind
             .iter()
@@ -86,6 +92,11 @@ impl Takeover {
         terminal::note(
             "A dump has no tags, so block banned users and peers again with `precast users` and `precast peers`.",
         );
+        if config.has_redis {
+            terminal::note(
+                "The setting `redis` is only for bridges. Remove it if you run none, and for a rehearsal.",
+            );
+        }
         if self.dry_run {
             terminal::note("This was a dry run, and nothing is kept.");
             return Ok(());
@@ -97,20 +108,56 @@ impl Takeover {
     }
 }
 
-async fn import(node: Node, commits: &Dump, metas: &Dump) -> Result<(TakeoverSummary, Vec<(usize, String)>)> {
-    let (mut takeover, mut refused_accounts) = (node.begin_takeover().await?, Vec::new());
+async fn import(
+    node: &Node,
+    commits: &Dump,
+    metas: &Dump,
+    refusals: &mut Refusals,
+) -> Result<TakeoverSummary> {
+    let mut takeover = node.begin_takeover().await?;
     for lines in metas.chunks()? {
-        refused_accounts.extend(takeover.add_accounts(&lines?).await?);
+        refusals.print(&metas.path, takeover.add_accounts(&lines?).await?);
     }
     for (pass, words) in [(Pass::Entities, "lines read for entities"), (Pass::Rest, "lines taken")] {
         let progress = terminal::progress(words, None);
         for lines in commits.chunks()? {
             let lines = lines?;
-            takeover.add_commits(pass, &lines).await?;
             progress.inc(lines.len() as u64);
+            let refused = takeover.add_commits(pass, lines).await?;
+            progress.suspend(|| refusals.print(&commits.path, refused));
         }
     }
-    Ok((takeover.finish().await?, refused_accounts))
+    Ok(takeover.finish(|refused| refusals.print(&commits.path, refused)).await?)
+}
+
+/// Says what has become of push notifications, if the old server sent any.
+async fn import_push(
+    node: &Node,
+    config: &GoConfig,
+    subscriptions: Option<&Dump>,
+    refusals: &mut Refusals,
+) -> Result<Option<String>> {
+    let Some(key) = &config.vapid else { return Ok(None) };
+    if !node.push().adopt_key(key).await? {
+        return Ok(Some("Not carried over: the VAPID pair and the subscriptions (this data has a pair of its own already)".into()));
+    }
+    let Some(dump) = subscriptions else {
+        return Ok(Some(
+            "Without --subscriptions, members get no push until their app subscribes again.".into(),
+        ));
+    };
+    let mut taken = 0;
+    for lines in dump.chunks()? {
+        let mut refused = Vec::new();
+        for (number, line) in lines? {
+            match Error::tolerate(node.push().import(&line).await)? {
+                Ok(()) => taken += 1,
+                Err(problem) => refused.push((number, problem.to_string())),
+            }
+        }
+        refusals.print(&dump.path, refused);
+    }
+    Ok(Some(format!("{taken} push subscriptions taken.")))
 }
 
 /// Files that are there already may have been edited, and stay.
@@ -119,7 +166,10 @@ fn write_settings(config: &GoConfig, folder: &Path, storage: &Storage) -> Result
     for (path, text) in
         texts.chain([(folder.join(SETTINGS_FILE), config.to_toml()?)]).filter(|(path, _)| !path.exists())
     {
-        let written = fs::create_dir_all(path.with_file_name("")).and_then(|()| fs::write(&path, text));
+        // The settings may hold the captcha's secret.
+        let create = |()| File::options().write(true).create_new(true).mode(0o600).open(&path);
+        let file = fs::create_dir_all(path.with_file_name("")).and_then(create);
+        let written = file.and_then(|mut file| file.write_all(text.as_bytes()));
         written
             .with_context(|| format!("the data is in {storage}, but {} cannot be written", path.display()))?;
     }

@@ -1,5 +1,8 @@
 //! `precast takeover`, from a dump that is written here in the Go reference server's form.
 
+mod old_data;
+mod settings;
+
 use std::{fs, path::Path, time::Duration};
 
 use precast_protocol::{Draft, Proof, SecretKey, SignedDocument, Signer, Time};
@@ -136,7 +139,7 @@ async fn moves_in(folder: &Path, flags: &str) {
         assert!(reason.contains(cause), "{reason}");
     }
     assert!(
-        ["services", "vapidPrivateKey", "captchaSecret"].iter().all(|name| notes.contains(name))
+        ["the service \"media\"", "vapidPrivateKey", "captchaSecret"].iter().all(|name| notes.contains(name))
             && !notes.contains("hush")
     );
     let (again, notes) = take_over(folder, flags);

@@ -1,8 +1,6 @@
 //! Gives events their documents, as far as a guest may read those.
 
-use std::sync::Arc;
-
-use precast_protocol::{Cdid, SignedDocument, key};
+use precast_protocol::{Cdid, Event, SignedDocument, key};
 use precast_store::Name;
 
 use crate::{
@@ -11,14 +9,13 @@ use crate::{
     engine::{Announcement, Home},
 };
 
-/// §3.2. A document that is no longer held is left out too: its policy may have gone with it.
+/// CIP-11 §3.2. A document that is no longer held is left out too: its policy may have gone with it.
 ///
 /// Each announcement comes with the one of its channels that is meant.
-pub(super) struct Redaction<'a>(pub(super) &'a [(&'a str, &'a Announcement)]);
+pub(crate) struct Redaction<'a>(pub(crate) &'a [(&'a str, &'a Announcement)]);
 
-impl<'a> AccessRead for Redaction<'a> {
-    /// Each event's source and JSON.
-    type Answer = Vec<(&'a str, Arc<str>)>;
+impl AccessRead for Redaction<'_> {
+    type Answer = Vec<Event>;
 
     async fn run(&self, view: &mut AccessView<'_>) -> Result<Self::Answer> {
         let cdids = self.0.iter().filter_map(|(_, announcement)| announcement.document).map(Cdid::from_bytes);
@@ -28,7 +25,7 @@ impl<'a> AccessRead for Redaction<'a> {
         let mut documents = gate.admit(entries).await?;
         gate.attach_targets(&mut documents).await?;
 
-        let (mut documents, mut texts) = (documents.into_iter(), Vec::new());
+        let (mut documents, mut events) = (documents.into_iter(), Vec::new());
         for &(source, announcement) in self.0 {
             let mut event = announcement.event.clone();
             event.source = source.into();
@@ -46,9 +43,9 @@ impl<'a> AccessRead for Redaction<'a> {
             // Another server's timeline gets the event from there, through the relay.
             if event.association.is_none() || view.home(key::owner(&event.source), None).await? == Home::Here
             {
-                texts.push((source, serde_json::to_string(&event).map_err(Error::internal)?.into()));
+                events.push(event);
             }
         }
-        Ok(texts)
+        Ok(events)
     }
 }

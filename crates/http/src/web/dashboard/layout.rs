@@ -28,7 +28,7 @@ pub(super) static PAGES: [Page; 10] = [
     Page { path: "/admin/takedowns", title: "Take-downs", is_for_moderators: true },
     Page { path: "/admin/invites", title: "Invites", is_for_moderators: false },
     Page { path: "/admin/peers", title: "Peers", is_for_moderators: false },
-    Page { path: "/admin/jobs", title: "Jobs", is_for_moderators: false },
+    Page { path: "/admin/jobs", title: "Add-ons and jobs", is_for_moderators: false },
     Page { path: "/admin/sessions", title: "Sessions", is_for_moderators: false },
     Page { path: "/admin/audit", title: "Audit log", is_for_moderators: false },
     Page { path: USER_PATH, title: "User", is_for_moderators: true },

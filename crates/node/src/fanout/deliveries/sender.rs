@@ -59,7 +59,7 @@ impl JobHandler for DeliverySender {
             Ok(peer) => peer,
             Err(outcome) => return vec![outcome],
         };
-        // By its source, the Go reference server cuts the long parts of a batch short. Only precast has this name.
+        // Only precast has this name. Another server's batch endpoint may be meant for short reads alone.
         match peer.client.discovery().await.is_ok_and(|it| it.endpoints.contains_key(endpoint::JSON_BATCH)) {
             true => self.send_batch(&peer, first, due).await,
             false => self.send_side_by_side(&peer, first, due).await,

@@ -91,7 +91,7 @@ impl Services {
         let endpoints = api::endpoints(&node);
         let discovery = api::discovery_document(&node, meta, &endpoints);
         let openapi = api::openapi_document(&endpoints);
-        let gateway = Gateway::start(add_ons, discovery, public_url.clone(), node.tasks());
+        let gateway = Gateway::start(add_ons, discovery, public_url.clone(), &node);
         let state = HandlerState::new(node.clone(), public_url.clone(), gateway.clone(), openapi);
         let batch = BatchService::new(node.clone(), rate_limiter.clone(), metrics.clone());
         let pages = web::pages(

@@ -17,6 +17,7 @@ use hyper_util::{
     client::legacy::{Client, connect::HttpConnector},
     rt::{TokioExecutor, TokioTimer},
 };
+use tokio::sync::Notify;
 
 use crate::limits::usage::UsageTracker;
 
@@ -49,6 +50,8 @@ pub(crate) struct AddOn {
     pub(super) client: Client<HttpConnector, Body>,
     /// Its open requests and WebSockets.
     pub(super) usage: UsageTracker,
+    /// Has its status checked ahead of time.
+    pub(super) has_failed: Notify,
     status: Mutex<Status>,
 }
 
@@ -69,7 +72,13 @@ impl AddOn {
             .pool_timer(TokioTimer::new())
             .pool_idle_timeout(IDLE_TIMEOUT)
             .build(connector);
-        Self { settings, client, usage: UsageTracker::default(), status: Mutex::default() }
+        Self {
+            settings,
+            client,
+            usage: UsageTracker::default(),
+            has_failed: Notify::new(),
+            status: Mutex::default(),
+        }
     }
 
     pub(crate) fn status(&self) -> MutexGuard<'_, Status> {

@@ -5,8 +5,9 @@ use std::{
     time::Duration,
 };
 
-use precast_node::Tasks;
+use precast_node::{Node, StoredSettings};
 use precast_protocol::{Discovery, endpoint};
+use tokio::time::{sleep, timeout};
 
 use super::{
     add_on::{AddOn, AddOnSettings, Status},
@@ -34,7 +35,7 @@ impl Gateway {
         settings: Vec<AddOnSettings>,
         own_discovery: Discovery,
         public_url: PublicUrl,
-        tasks: &Tasks,
+        node: &Node,
     ) -> Arc<Self> {
         let add_ons = Vec::from_iter(settings.into_iter().map(AddOn::new).map(Arc::new));
         let mut mounts = Vec::from_iter(add_ons.iter().flat_map(|add_on| Mount::all_of(add_on, &public_url)));
@@ -42,8 +43,9 @@ impl Gateway {
         let discovery = RwLock::new(own_discovery.clone().into());
         let gateway = Arc::new(Self { add_ons, mounts, public_url, own_discovery, discovery });
         for add_on in gateway.add_ons.clone() {
-            let gateway = gateway.clone();
-            tasks.spawn("add-on discovery", move || gateway.clone().poll(add_on.clone()));
+            let (gateway, stored) = (gateway.clone(), Arc::new(node.stored_settings()));
+            node.tasks()
+                .spawn("add-on discovery", move || gateway.clone().poll(add_on.clone(), stored.clone()));
         }
         gateway
     }
@@ -65,27 +67,39 @@ impl Gateway {
         Some(if target.starts_with('/') { self.public_url.join(&target) } else { target })
     }
 
-    async fn poll(self: Arc<Self>, add_on: Arc<AddOn>) {
+    /// Its names are stored, so that what it has replaced stays replaced if it is down when the server starts.
+    async fn poll(self: Arc<Self>, add_on: Arc<AddOn>, stored: Arc<StoredSettings>) {
+        let AddOnSettings { name, mount_points, .. } = &add_on.settings;
+        let setting = format!("add-on at {}", mount_points.first().unwrap_or(name));
+        let mut saved = stored.get(&setting).await.ok().flatten();
+        if let Some(endpoints) = saved.as_ref().and_then(|text| serde_json::from_str(text).ok()) {
+            self.set_status(&add_on, Status { problem: Some("not asked yet".into()), endpoints });
+        }
         loop {
             let before = add_on.status().clone();
             let status = match discovery::fetch_endpoints(&add_on).await {
                 Ok(endpoints) => Status { problem: None, endpoints },
                 Err(problem) => Status { problem: Some(problem), ..before.clone() },
             };
-            let interval = if status.problem.is_some() { POLL_INTERVAL_WHILE_DOWN } else { POLL_INTERVAL };
             if status != before {
-                self.record(&add_on, status);
+                match &status.problem {
+                    Some(problem) => tracing::warn!(?name, ?problem, "add-on does not answer"),
+                    None => tracing::info!(?name, endpoints = status.endpoints.len(), "add-on answers"),
+                }
+                self.set_status(&add_on, status.clone());
             }
-            tokio::time::sleep(interval).await;
+            let text = serde_json::json!(status.endpoints).to_string();
+            if saved.as_deref().unwrap_or("{}") != text && stored.set(&setting, text.clone()).await.is_ok() {
+                saved = Some(text);
+            }
+            sleep(POLL_INTERVAL_WHILE_DOWN).await;
+            if status.problem.is_none() {
+                _ = timeout(POLL_INTERVAL - POLL_INTERVAL_WHILE_DOWN, add_on.has_failed.notified()).await;
+            }
         }
     }
 
-    fn record(&self, add_on: &AddOn, status: Status) {
-        let name = &add_on.settings.name;
-        match &status.problem {
-            Some(problem) => tracing::warn!(?name, ?problem, "add-on does not answer"),
-            None => tracing::info!(?name, endpoints = status.endpoints.len(), "add-on answers"),
-        }
+    fn set_status(&self, add_on: &AddOn, status: Status) {
         let mut discovery = self.discovery.write().unwrap_or_else(PoisonError::into_inner);
         *add_on.status() = status;
         let statuses = Vec::from_iter(self.add_ons.iter().map(|add_on| add_on.status().clone()));

@@ -2,10 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use axum::{
-    body::{Body, to_bytes},
-    http::{StatusCode, uri::PathAndQuery},
-};
+use axum::http::{StatusCode, uri::PathAndQuery};
+use http_body_util::{BodyExt, LengthLimitError, Limited};
 use precast_protocol::{Discovery, endpoint};
 use serde::Deserialize;
 
@@ -33,8 +31,11 @@ pub(super) async fn fetch_endpoints(add_on: &AddOn) -> Result<BTreeMap<String, S
             status if status.is_server_error() => return Err(format!("/cc-info answers {status}")),
             _ => return Ok(Info::default()),
         }
-        let body = to_bytes(Body::new(response.into_body()), MAX_INFO_BYTES).await.unwrap_or_default();
-        Ok(serde_json::from_slice(&body).unwrap_or_default())
+        match Limited::new(response.into_body(), MAX_INFO_BYTES).collect().await {
+            Ok(body) => Ok(serde_json::from_slice(&body.to_bytes()).unwrap_or_default()),
+            Err(error) if error.is::<LengthLimitError>() => Ok(Info::default()),
+            Err(error) => Err(root_cause(&*error)),
+        }
     };
     let info = tokio::time::timeout(add_on.settings.timeout, fetch).await;
     let Info { endpoints } = info.map_err(|_| "/cc-info takes too long".to_owned())??;

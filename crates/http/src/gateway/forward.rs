@@ -12,7 +12,11 @@ use futures_util::{StreamExt, stream};
 use http_body_util::BodyExt;
 use hyper::{body::Incoming, upgrade::OnUpgrade};
 use hyper_util::rt::TokioIo;
-use tokio::{io::copy_bidirectional, sync::watch, time::sleep};
+use tokio::{
+    io::{AsyncRead, AsyncWrite, AsyncWriteExt, copy, split},
+    sync::watch,
+    time::sleep,
+};
 
 use super::{add_on::root_cause, headers, mount::Mount};
 use crate::{
@@ -30,6 +34,8 @@ use crate::{
 const MAX_OPEN: usize = 1024;
 /// Twice what one HTTP/2 connection can ask at once.
 const MAX_OPEN_PER_ADDRESS: usize = 256;
+
+const CLOSING_TIME: Duration = Duration::from_secs(1);
 
 /// Whom a request is waiting for.
 #[derive(Clone)]
@@ -107,6 +113,7 @@ impl Mount {
     }
 
     fn failure(&self, cause: String) -> ApiError {
+        self.add_on.has_failed.notify_one();
         ApiError::AddOnUnavailable { name: self.add_on.settings.name.clone(), cause }
     }
 }
@@ -134,9 +141,18 @@ fn status_for_client(status: StatusCode) -> StatusCode {
 
 async fn tunnel(client: OnUpgrade, add_on: OnUpgrade, mut shutdown: Shutdown, _permit: Permit) {
     let Ok((client, add_on)) = tokio::try_join!(client, add_on) else { return };
-    let (mut client, mut add_on) = (TokioIo::new(client), TokioIo::new(add_on));
+    let ((from_client, to_client), (from_add_on, to_add_on)) =
+        (split(TokioIo::new(client)), split(TokioIo::new(add_on)));
     tokio::select! {
-        _ = copy_bidirectional(&mut client, &mut add_on) => {}
+        () = pass(from_client, to_add_on) => {}
+        () = pass(from_add_on, to_client) => {}
         () = shutdown.begun() => {}
+    }
+}
+
+/// One direction of a tunnel. When it has ended the other gets a moment to finish, and not for ever.
+async fn pass(mut from: impl AsyncRead + Unpin, mut to: impl AsyncWrite + Unpin) {
+    if copy(&mut from, &mut to).await.is_ok() && to.shutdown().await.is_ok() {
+        sleep(CLOSING_TIME).await;
     }
 }

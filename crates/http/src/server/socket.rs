@@ -25,6 +25,11 @@ impl Socket {
         if let Err(error) = stream.set_nodelay(true) {
             tracing::debug!(%error, "TCP_NODELAY not set");
         }
+        // An add-on's WebSocket may be silent for ever, also after its client has vanished.
+        let keepalive = socket2::TcpKeepalive::new().with_time(std::time::Duration::from_mins(5));
+        if let Err(error) = socket2::SockRef::from(&stream).set_tcp_keepalive(&keepalive) {
+            tracing::debug!(%error, "SO_KEEPALIVE not set");
+        }
         // The kernel would take megabytes and then nothing for minutes, so that a slow reader looked stalled.
         #[cfg(target_os = "linux")]
         if let Err(error) = socket2::SockRef::from(&stream).set_tcp_notsent_lowat(64 << 10) {

@@ -10,7 +10,7 @@ use crate::{
     access::{AccessRead, AccessView, Gate, HIDDEN, Requester, Subject},
     base::{Error, Result},
     commit::record_quota,
-    engine::{AUTHOR_STATS, BY_JOINING, Read, View, signed_document},
+    engine::{ACCOUNTS, AUTHOR_STATS, BY_JOINING, Read, View, signed_document},
     features::User,
 };
 
@@ -121,6 +121,7 @@ impl Administration {
         let mut invites = self.accounts().invites_of(&ccids).await?.into_iter();
         let mut file_bytes = self.files().bytes_of(&ccids).await?.into_iter();
         let snapshot = &mut *self.database.raw_snapshot().await?;
+        let mut accounts = ACCOUNTS.get_all(snapshot, &ccids).await?.into_iter();
         let hiding_keys = Vec::from_iter(ccids.iter().map(|ccid| Subject::User(ccid.clone()).key()));
         let rows = AUTHOR_STATS
             .get_all(snapshot, &ccids)
@@ -133,12 +134,17 @@ impl Administration {
             let (stats, date) =
                 (stats.unwrap_or_default(), |nanos: i64| Time::from_unix_nanos(nanos).to_string());
             let invite = invites.next().flatten();
+            // A takeover brings inviters who are users, and no invitations.
+            let inviting_user =
+                accounts.next().flatten().and_then(|it| it.inviter).filter(|it| it.parse::<Ccid>().is_ok());
             all.push(UserDetails {
                 user,
                 name: names.next().flatten(),
                 joined_at: stats.joined_at_nanos.map(date),
                 active_at: (stats.active_at_nanos > 0).then(|| date(stats.active_at_nanos)),
-                inviter: invite.map(|it| Vec::from_iter(it.issuer.into_iter().chain(it.note)).join(": ")),
+                inviter: invite
+                    .map(|it| Vec::from_iter(it.issuer.into_iter().chain(it.note)).join(": "))
+                    .or(inviting_user),
                 posts: stats.posts,
                 record_bytes: stats.held_bytes,
                 file_bytes: file_bytes.next().unwrap_or_default(),

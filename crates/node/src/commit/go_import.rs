@@ -164,6 +164,9 @@ impl DumpedCommit {
         if target.is_none() && is_target_ours && (is_generated || may_wait) {
             return Err(Error::NotFound(format!("its target {href} is gone")));
         }
+        if is_generated && !self.has_no_proof && target.as_ref().is_some_and(|it| !is_place_of(it, &entry)) {
+            return Err(Error::NotFound(format!("its target {href} is not in this timeline any more")));
+        }
         if !is_generated {
             let readable = Gate { view, requester: author }.admit(vec![target]).await?.remove(0);
             target = readable.map(|it| it.entry().clone());
@@ -208,17 +211,19 @@ async fn next_version(
 /// Tells a list entry or a bookmark from a timeline's row when neither has a proof. A row has the author of its target,
 /// and lies in a timeline that the target names.
 fn is_made_by_its_author(entry: &Entry, href: &Uri, target: Option<&Entry>) -> bool {
-    let key = entry.href();
     let is_row = match target {
-        Some(target) => {
-            let is_parent = |timeline: &String| key::parent(&key) == Some(timeline);
-            target.author == entry.author
-                && (target.distributes().iter().any(is_parent) || is_v1_alias(&key, &entry.author))
-        }
+        Some(target) => target.author == entry.author && is_place_of(target, entry),
         // A like is in the namespace of what it likes.
         None => !matches!(href.resource, Resource::Record(_)) || href.owner.to_string() == entry.author,
     };
     entry.owner() == entry.author && !is_row
+}
+
+/// Whether a Reference lies in a timeline that its target names, or is an alias.
+fn is_place_of(target: &Entry, reference: &Entry) -> bool {
+    let key = reference.href();
+    target.distributes().iter().any(|timeline| key::parent(&key) == Some(timeline))
+        || is_v1_alias(&key, &reference.author)
 }
 
 async fn put(view: &mut AccessView<'_>, entry: Entry, author: &Requester) -> Result<Decision> {

@@ -3,12 +3,14 @@
 //! A row that its sender has given up on may still be on its way, and arrive after the delete. That has then found no
 //! row to leave a tombstone for, or only one for an older version.
 
-use precast_protocol::{Cdid, Document, Time};
+use precast_protocol::{Cdid, Document, SignedDocument, Time};
 use precast_store::Effect;
 use serde::{Deserialize, Serialize};
 
+use super::proof;
 use crate::{
-    base::{BACKDATE_WINDOW, Result},
+    access::AccessView,
+    base::{BACKDATE_WINDOW, Error, Result},
     engine::{Database, Table, View},
 };
 
@@ -26,31 +28,49 @@ struct RemoteDelete {
     received_at_nanos: i64,
 }
 
-/// The effect of remembering that a verified delete covers `target`, which is unverified and is at `href`.
+/// The effects of remembering that a verified delete covers these unverified targets, each with its URI.
 pub(super) async fn remember(
-    view: &mut View<'_>,
+    view: &mut AccessView<'_>,
     delete: &Document,
-    target: &Document,
-    href: &str,
-) -> Result<Option<Effect>> {
-    // Nobody can keep out another's rows, except the owner of the namespace that they point into.
-    if delete.author != target.author && delete.author.as_str() != target.owner() {
-        return Ok(None);
+    targets: &[(String, &SignedDocument, Document)],
+) -> Result<Vec<Effect>> {
+    let mut effects = Vec::new();
+    for (href, signed, target) in targets {
+        // Anyone can send the delete again, with a post that has been written at that key since.
+        let (author, until) = (target.author.as_str(), target.created_at.min(delete.created_at));
+        // Nobody can keep out another's rows, except the owner of the namespace that they point into.
+        let is_entitled = delete.author == target.author || delete.author.as_str() == target.owner();
+        if !is_entitled
+            || !is_in_a_timeline_here(view, target).await?
+            || covers(view, author, href, until).await?
+        {
+            continue;
+        }
+        // Made-up targets would fill the table. A delete is not held up for a subkey that cannot be fetched.
+        match Error::tolerate(proof::verify_bundled(view, signed).await)? {
+            Ok(_) => {}
+            Err(Error::Unavailable(_)) if delete.author == target.author => {}
+            Err(_) => break,
+        }
+        if REMOTE_DELETES.count(&mut *view.snapshot).await? >= MAX_REMOTE_DELETES {
+            tracing::warn!(
+                "too many deletes from other servers to remember; a late row could bring a post back"
+            );
+            break;
+        }
+        let row = RemoteDelete { until_nanos: until.unix_nanos(), received_at_nanos: view.now.unix_nanos() };
+        effects.push(REMOTE_DELETES.put(&row_key(author, href), &row));
     }
-    let mut is_in_a_timeline_here = false;
+    Ok(effects)
+}
+
+async fn is_in_a_timeline_here(view: &mut View<'_>, target: &Document) -> Result<bool> {
     for timeline in &target.distributes {
-        is_in_a_timeline_here = is_in_a_timeline_here || view.manages(timeline.owner()).await?;
+        if view.manages(timeline.owner()).await? {
+            return Ok(true);
+        }
     }
-    // Anyone can send the delete again, with a post that has been written at that key since.
-    let (author, until) = (target.author.as_str(), target.created_at.min(delete.created_at));
-    if !is_in_a_timeline_here
-        || covers(view, author, href, until).await?
-        || REMOTE_DELETES.count(&mut *view.snapshot).await? >= MAX_REMOTE_DELETES
-    {
-        return Ok(None);
-    }
-    let row = RemoteDelete { until_nanos: until.unix_nanos(), received_at_nanos: view.now.unix_nanos() };
-    Ok(Some(REMOTE_DELETES.put(&row_key(author, href), &row)))
+    Ok(false)
 }
 
 /// Whether the version of this time has been deleted.

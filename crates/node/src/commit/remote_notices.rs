@@ -61,22 +61,26 @@ async fn remove_from_timelines(
     target: &DeleteTarget,
 ) -> Result<Decision> {
     let references = &submission.signed.references;
-    let targets: Vec<Document> = references
+    let href_of = |document: &Document| document.key.as_ref().map_or_else(|| document.ccfs(), Key::to_string);
+    let targets: Vec<_> = references
         .values()
-        .filter_map(|signed| signed.parse().ok())
-        .filter(|document| target.covers(document))
+        .filter_map(|signed| Some((signed, signed.parse().ok()?)))
+        .filter(|(_, document)| target.covers(document))
+        .map(|(signed, document)| (href_of(&document), signed, document))
         .collect();
-    if targets.iter().map(|document| document.distributes.len()).sum::<usize>() > MAX_SEARCHED_DESTINATIONS {
+    if targets.iter().map(|(.., document)| document.distributes.len()).sum::<usize>()
+        > MAX_SEARCHED_DESTINATIONS
+    {
         return Err(Error::invalid(
             "references",
             format!("name more than {MAX_SEARCHED_DESTINATIONS} destinations"),
         ));
     }
     let (mut removal, mut notice) = (Removal::new(author, Status::Deleted), Decision::default());
-    for document in &targets {
-        let href = document.key.as_ref().map_or_else(|| document.ccfs(), Key::to_string);
+    notice.effects = remote_deletes::remember(view, &submission.document, &targets).await?;
+    for (href, _, document) in &targets {
         let mut rows =
-            references_to(view, &href, document.cdid, document.distributes.iter().map(Key::as_str).collect())
+            references_to(view, href, document.cdid, document.distributes.iter().map(Key::as_str).collect())
                 .await?;
         // Anyone can send a delete again with a post that has been written at its keys since. A post that is dated
         // ahead goes all the same, if its row was here first.
@@ -86,7 +90,6 @@ async fn remove_from_timelines(
                 && row.effective_at.min(row.received_at) <= submission.document.created_at
         });
         removal.remove_references(view, &rows).await?;
-        notice.effects.extend(remote_deletes::remember(view, &submission.document, document, &href).await?);
 
         let attached_to = document.associate.as_ref().filter(|_| document.kind == Kind::Association);
         if let Some(attached_to) = attached_to.and_then(|uri| references.get(uri)?.parse().ok()) {

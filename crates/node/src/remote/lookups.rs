@@ -10,7 +10,7 @@ use tokio::time::Instant;
 
 use super::{
     failures::not_asked,
-    fetch_key::{Answer, FetchKey, Found},
+    fetch_key::{Answer, FetchKey, Found, Question},
     fetcher::Remote,
 };
 use crate::base::Result;
@@ -18,6 +18,7 @@ use crate::base::Result;
 /// The longest that a request waits for all its lookups together. A Go reference server waits three seconds for us.
 /// A fetch that takes longer goes on, so the sender's next attempt finds its answer.
 const MAX_WAIT: Duration = Duration::from_millis(2500);
+const EXTRA_WAIT_FOR_POLICIES: Duration = Duration::from_millis(1500);
 
 /// What one request may have fetched at a time. The rest waits for a later round.
 const MAX_KEYS_PER_ROUND: usize = 128;
@@ -80,6 +81,11 @@ impl Lookups {
             return false;
         }
         let deadline = *self.deadline.get_or_insert(Instant::now() + self.max_wait);
+        // To give up on a policy is to refuse, which is worse than a late answer. So its fetch is outwaited.
+        let is_policy =
+            |key: &FetchKey| matches!(key, FetchKey::Policy(_) | FetchKey::At(_, _, Question::Destination));
+        let is_patient = self.max_wait == MAX_WAIT && self.missing.iter().any(is_policy);
+        let deadline = if is_patient { deadline + EXTRA_WAIT_FOR_POLICIES } else { deadline };
         // Rarely taken, and too large to have in every request's future.
         let found = Box::pin(self.remote.look_up_all(self.missing.drain().collect(), deadline)).await;
         self.found.extend(found);

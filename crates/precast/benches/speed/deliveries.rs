@@ -37,7 +37,7 @@ pub(crate) async fn backlog(other: Option<&Path>, table: &mut Table) -> Result<(
                 ("The other binary", drain_rate(other, delay).await?),
                 Target::AtLeast(least),
             ),
-            None => table.rates(&work, ours, ("Nothing", f64::NAN), Target::None),
+            None => table.rates(&work, ours, ("Itself, since `--against` is not given", ours), Target::None),
         }
     }
     Ok(())

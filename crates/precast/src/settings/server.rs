@@ -220,8 +220,12 @@ impl Settings {
         self.data.as_deref().unwrap_or(Path::new("precast-data"))
     }
 
+    pub(crate) fn database_url(&self) -> Option<&str> {
+        self.database.as_deref().map(str::trim).filter(|url| !url.is_empty())
+    }
+
     pub(crate) fn storage(&self) -> Result<Storage> {
-        match self.database.as_deref().map(str::trim).filter(|url| !url.is_empty()) {
+        match self.database_url() {
             Some(url) => url.parse().map(Storage::Database).map_err(|error| anyhow!("database: {error}")),
             None => Ok(Storage::Folder(self.data().into())),
         }

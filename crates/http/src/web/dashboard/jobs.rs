@@ -61,8 +61,8 @@ fn add_ons(visit: &Visit) -> Markup {
                         div.facts {
                             span { (if status.problem.is_some() { "down" } else { "up" }) }
                             span { (settings.address) }
-                            @for point in &settings.mount_points { span { code { (point) "/" } } }
-                            span { (status.endpoints.len()) " endpoints" }
+                            @for point in &settings.mount_points { span { code { @if point.is_empty() { "/" } @else { (point) } } } }
+                            span { "endpoints: " (status.endpoints.len()) }
                         }
                         @if let Some(problem) = &status.problem { p.muted { bdi { (problem) } } }
                     }

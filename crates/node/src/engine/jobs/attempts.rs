@@ -81,6 +81,7 @@ impl<W: Serialize + DeserializeOwned + Clone> RecordAttempts<W> {
                     tracing::warn!(kind = self.kind.name, queue = self.queue, ?reason, "queue paused");
                 }
                 state.paused_until_nanos = (*ended_at + backoff(state.failures, *asked)).unix_nanos();
+                state.is_pause_asked_for = asked.is_some();
                 (state.failures, state.error) = (state.failures.saturating_add(1), Some(reason.clone()));
             }
             _ => {}

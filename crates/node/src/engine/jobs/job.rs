@@ -70,6 +70,9 @@ pub(crate) struct QueueState {
     /// How often the operator has asked for a retry. A worker notices by this that one came during its attempt.
     #[serde(default)]
     pub(super) retries: u32,
+    /// Whether the other side has asked for the pause, which no sign of life then ends.
+    #[serde(default)]
+    pub(super) is_pause_asked_for: bool,
     /// When a sign of life last ended a pause.
     #[serde(default)]
     pub(super) resumed_at_nanos: i64,

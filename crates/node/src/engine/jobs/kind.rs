@@ -97,7 +97,7 @@ impl<W: Serialize + DeserializeOwned> JobKind<W> {
         now: Time,
     ) -> Result<Option<Effect>> {
         let mut state = self.state(snapshot, queue).await?;
-        let is_paused = state.paused_until_nanos > now.unix_nanos();
+        let is_paused = state.paused_until_nanos > now.unix_nanos() && !state.is_pause_asked_for;
         if !is_paused || now < Time::from_unix_nanos(state.resumed_at_nanos) + MIN_RESUME_INTERVAL {
             return Ok(None);
         }

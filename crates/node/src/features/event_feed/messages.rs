@@ -1,6 +1,6 @@
 //! Events as the bridges read them: realtime events, with `isPublic` on each document.
 
-use precast_protocol::{Event, Proof, SignedDocument};
+use precast_protocol::{Event, Proof, SignedDocument, Time};
 use serde_json::{Value, json};
 
 use crate::{
@@ -10,7 +10,7 @@ use crate::{
     fanout::Redaction,
 };
 
-pub(super) const CHANNEL_PREFIX: &str = "cc-event:";
+const CHANNEL_PREFIX: &str = "cc-event:";
 
 pub(super) struct Message {
     pub(super) channel: String,
@@ -25,21 +25,29 @@ impl AccessRead for ReadMessages<'_> {
 
     async fn run(&self, view: &mut AccessView<'_>) -> Result<Vec<Message>> {
         let mut events = Redaction(self.0).run(view).await?;
-        for row in events.iter_mut().flat_map(|event| event.documents.values_mut()) {
-            attach_foreign_target(view, row).await?;
+        for event in &mut events {
+            for row in event.documents.values_mut() {
+                attach_foreign_target(view, row, event.timestamp.parse()?).await?;
+            }
         }
         Ok(events.iter().map(message_of).collect())
     }
 }
 
 /// A commit fetches it only for a realtime subscriber, since no commit is to wait for this feed.
-async fn attach_foreign_target(view: &mut AccessView<'_>, row: &mut SignedDocument) -> Result<()> {
+async fn attach_foreign_target(
+    view: &mut AccessView<'_>,
+    row: &mut SignedDocument,
+    version: Time,
+) -> Result<()> {
     let Proof::Reference { href } = &row.proof else { return Ok(()) };
     if row.references.contains_key(href) {
         return Ok(());
     }
     let Ok(target) = Error::tolerate(view.foreign_document(href, None).await)? else { return Ok(()) };
-    if target.parse()?.author == row.parse()?.author {
+    // What was fetched may be from before an edit.
+    let document = target.parse()?;
+    if document.author == row.parse()?.author && document.created_at >= version {
         row.references.insert(href.clone(), SignedDocument::clone(&target));
     }
     Ok(())

@@ -17,8 +17,12 @@ pub(super) struct Progress {
     pub(super) position: u64,
     /// Why Redis has not taken what follows.
     pub(super) error: Option<String>,
+    /// How many got the last event.
+    pub(super) subscribers: Option<usize>,
+    /// Where Redis keeps the position. It is new whenever the feed starts at the present.
+    pub(super) redis_key: String,
     /// The store's setting of that name, when publishing began.
-    restored_at: Option<String>,
+    pub(super) restored_at: Option<String>,
 }
 
 /// The event feed's stored state, which all replicas share.
@@ -58,8 +62,7 @@ impl EventFeed {
     }
 
     /// Does nothing if another replica has changed it meanwhile.
-    pub(super) async fn advance(&self, from: &Progress, position: u64, error: Option<String>) -> Result<()> {
-        let to = Progress { position, error, ..from.clone() };
+    pub(super) async fn advance(&self, from: &Progress, to: Progress) -> Result<()> {
         if to == *from {
             return Ok(());
         }
@@ -82,7 +85,13 @@ impl Mutation for ApplySettings {
         if stored.is_some_and(|stored| stored.restored_at == restored_at) {
             return Ok(Plan::default());
         }
-        let present = Progress { position: last_position(snapshot).await?, error: None, restored_at };
+        let present = Progress {
+            position: last_position(snapshot).await?,
+            error: None,
+            subscribers: None,
+            redis_key: format!("precast:event-feed:{}:{}", view.server.csid, view.now.unix_nanos()),
+            restored_at,
+        };
         Ok(Plan::apply(vec![PROGRESS.put(KEY, &present)]))
     }
 }

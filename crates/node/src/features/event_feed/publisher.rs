@@ -2,12 +2,11 @@
 
 use std::time::Duration;
 
-use redis::RedisResult;
 use tokio::time::sleep;
 
 use super::{
-    connection::Connection,
-    messages::{Message, ReadMessages},
+    connection::{Connection, Events},
+    messages::ReadMessages,
     progress::{EventFeed, Progress},
 };
 use crate::{
@@ -18,7 +17,7 @@ use crate::{
 
 const LEASE: &str = "event feed";
 
-/// The position is stored after each round. After a kill, that round's events may be published again.
+/// The position is stored after each round.
 const ROWS_PER_ROUND: usize = 64;
 /// A round ends with the row that reaches this.
 const EVENTS_PER_ROUND: usize = 256;
@@ -77,27 +76,46 @@ impl Publisher {
             // A replica without the setting has started.
             return self.feed.apply_settings().await.map(|()| Round::MoreToDo);
         };
-        if self.connection.is_none() {
-            match Connection::open(&self.address, progress.error.is_some()).await {
-                Ok(connection) => self.connection = Some(connection),
+        let (mut connection, published) = match self.connect(&progress).await {
+            Ok(connected) => connected,
+            Err(error) => return self.record_failure(&progress, error.to_string()).await,
+        };
+        let (events, round) = self.read_after(progress.position.max(published.unwrap_or(0))).await?;
+        let mut subscribers = progress.subscribers;
+        if !events.messages.is_empty() {
+            subscribers = match connection.publish(&progress.redis_key, &events).await {
+                Ok(None) => return Ok(Round::MoreToDo),
+                Ok(subscribers) => subscribers,
                 Err(error) => return self.record_failure(&progress, error.to_string()).await,
-            }
+            };
         }
-        let (messages, position, round) = self.read_after(progress.position).await?;
-        if let Err(error) = self.publish(&messages).await {
-            return self.record_failure(&progress, error.to_string()).await;
-        }
+        self.connection = Some(connection);
         if progress.error.is_some() {
             tracing::info!("Redis takes events again");
         }
-        self.feed.advance(&progress, position, None).await.map(|()| round)
+        if subscribers == Some(0) && progress.subscribers != Some(0) {
+            tracing::warn!("no bridge has subscribed to Redis, so events are lost");
+        }
+        let next = Progress { position: events.to, error: None, subscribers, ..progress.clone() };
+        self.feed.advance(&progress, next).await.map(|()| round)
     }
 
-    /// The next messages, and the position of their last row.
-    async fn read_after(&self, mut position: u64) -> Result<(Vec<Message>, u64, Round)> {
+    /// A connection that works, and how far Redis says that it has published.
+    async fn connect(&mut self, progress: &Progress) -> redis::RedisResult<(Connection, Option<u64>)> {
+        let mut connection = match self.connection.take() {
+            Some(connection) => connection,
+            None => Connection::open(&self.address, progress.subscribers.unwrap_or(0).max(1)).await?,
+        };
+        let position = connection.position(&progress.redis_key).await?;
+        Ok((connection, position))
+    }
+
+    async fn read_after(&self, from: u64) -> Result<(Events, Round)> {
+        let mut position = from;
         let Some(rows) = self.changes.read(position, ROWS_PER_ROUND).await? else {
             tracing::warn!("events have waited for Redis for over seven days, and are dropped");
-            return Ok((Vec::new(), self.changes.last_position().await?, Round::MoreToDo));
+            let to = self.changes.last_position().await?;
+            return Ok((Events { from, to, messages: Vec::new() }, Round::MoreToDo));
         };
         let (mut events, mut round) =
             (Vec::new(), if rows.len() < ROWS_PER_ROUND { Round::CaughtUp } else { Round::MoreToDo });
@@ -111,20 +129,13 @@ impl Publisher {
         }
         let messages =
             if events.is_empty() { Vec::new() } else { self.access.read(ReadMessages(&events)).await? };
-        Ok((messages, position, round))
-    }
-
-    async fn publish(&mut self, messages: &[Message]) -> RedisResult<()> {
-        let mut connection = self.connection.take().expect("the round has opened it");
-        connection.publish(messages).await?;
-        self.connection = Some(connection);
-        Ok(())
+        Ok((Events { from, to: position, messages }, round))
     }
 
     async fn record_failure(&self, progress: &Progress, error: String) -> Result<Round> {
         if progress.error.is_none() {
             tracing::warn!(redis = ?self.address, ?error, "Redis does not take events; they wait");
-            self.feed.advance(progress, progress.position, Some(error)).await?;
+            self.feed.advance(progress, Progress { error: Some(error), ..progress.clone() }).await?;
         }
         // Another replica may be able to reach it.
         self.access.database.release(LEASE).await.map(|()| Round::Failed)

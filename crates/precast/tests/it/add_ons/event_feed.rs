@@ -104,6 +104,19 @@ async fn after_an_outage_and_a_restart_it_goes_on_where_it_was() {
 
 #[tokio::test]
 #[ignore = "needs Redis"]
+async fn an_event_that_a_stalled_redis_publishes_late_is_not_repeated() {
+    let mut redis = Redis::start().await;
+    let alice = Server::with(publishing_to(&redis)).await.user().await;
+    published(&mut redis, &alice).await;
+    redis.signal("STOP");
+    alice.put(&["once"]).await;
+    eventually(async || alice.server.node.event_feed().state().await.unwrap().unwrap().error.is_some()).await;
+    redis.signal("CONT");
+    assert_eq!(sources(&published(&mut redis, &alice).await), [alice.key("once")]);
+}
+
+#[tokio::test]
+#[ignore = "needs Redis"]
 async fn history_is_never_published() {
     let mut redis = Redis::start().await;
     let alice = Server::start().await.user().await;
@@ -169,6 +182,5 @@ async fn one_replica_publishes_for_all_and_another_takes_over_when_it_is_killed(
     for number in [21, 22] {
         clients[1].commit(&record(&key(number))).await.unwrap();
     }
-    // The last round of the killed one may come again.
-    assert_eq!(sources(&redis.events_until(&key(22)).await).last().unwrap(), &key(21));
+    assert_eq!(sources(&redis.events_until(&key(22)).await), [key(21)]);
 }

@@ -197,6 +197,17 @@ async fn a_websocket_passes() {
 }
 
 #[tokio::test]
+async fn a_websocket_that_the_add_on_has_closed_does_not_stay_open_for_a_silent_client() {
+    let close = async |upgrade: WebSocketUpgrade| upgrade.on_upgrade(async |_| {});
+    let server = server_with([add_on(&listen(Router::new().route("/ws", get(close))).await, &["/ws"])]).await;
+    let url = server.listen().await.replace("http:", "ws:");
+    let (mut socket, _) = tokio_tungstenite::connect_async(format!("{url}/ws")).await.unwrap();
+    let is_open = async || server.admin("/metrics").await.text().contains("precast_connections 1");
+    eventually(async || !is_open().await).await;
+    assert!(socket.next().await.is_none_or(|message| message.is_err()));
+}
+
+#[tokio::test]
 async fn no_failure_of_an_add_on_looks_like_one_of_the_server() {
     let failing = Router::new().route("/ap/slow", any(std::future::pending::<()>)).route(
         "/ap/{status}",
@@ -268,7 +279,9 @@ async fn its_names_join_discovery_once_it_answers_and_replace_the_built_in_stora
     });
     storage.set("/cc-info", json!({"name": "storage", "version": "1", "endpoints": names}));
     let settings = AddOnSettings { discovery_prefix: "/storage".into(), ..add_on(&wire.url, &["/storage"]) };
-    let server = server_with([settings]).await;
+    let mut config = Config::default();
+    config.options.add_ons.push(settings);
+    let server = Server::with(config.clone()).await;
     let own = endpoints(&server).await;
     assert!(own["net.concrnt.storage.presign"].is_string() && own["org.example.info"].is_null());
 
@@ -284,4 +297,11 @@ async fn its_names_join_discovery_once_it_answers_and_replace_the_built_in_stora
     assert_eq!(alice.resolve(&format!("cckv://{DOMAIN}")).await.json()["endpoints"], merged);
     let blob = alice.resolve(&format!("ccfs://{}/blob/{hash}", alice.ccid())).await.expect(302);
     assert_eq!(blob.headers["location"], format!("https://{DOMAIN}/storage/resolve/{hash}"));
+
+    // No file must go to the built-in storage, even if the add-on is down when the server starts.
+    wire.unplug();
+    eventually(async || server.node.stored_settings().get("add-on at /storage").await.unwrap().is_some())
+        .await;
+    let server = server.restarted(config).await;
+    eventually(async || endpoints(&server).await["net.concrnt.storage.presign"].is_null()).await;
 }

@@ -203,3 +203,16 @@ async fn a_row_that_arrives_after_its_delete_does_not_land_and_only_its_author_c
     a.commit(&reference(&bob, &again, &timeline)).await.expect(200);
     assert_eq!(alice.timeline(&timeline).await, [bob.key("deleted"), bob.key("kept")]);
 }
+
+#[tokio::test]
+async fn made_up_targets_of_a_replayed_delete_are_not_remembered() {
+    let [a, go, _] = network().await;
+    let ((alice, timeline), (bob, _)) = (a.resident().await, go.resident().await);
+    a.meet(&bob).await;
+    let real = post(&bob, "posts/1", &timeline);
+    let made_up = SignedDocument::new(real.document.replace("the text", "no text"), real.proof.clone());
+    let delete = bob.sign(Draft::delete(bob.key("posts/*")));
+    a.commit(&bundling(delete, &bob.key("posts/1"), &made_up)).await.expect(200);
+    a.commit(&reference(&bob, &real, &timeline)).await.expect(200);
+    assert_eq!(alice.timeline(&timeline).await, [bob.key("posts/1")]);
+}

@@ -46,6 +46,11 @@ impl Redis {
         self.wire.unplug();
     }
 
+    pub(crate) fn signal(&self, name: &str) {
+        let status = Command::new("kill").args(["-s", name, &self.child.id().to_string()]).status();
+        assert!(status.unwrap().success());
+    }
+
     /// The events that come before the one on this channel.
     pub(crate) async fn events_until(&mut self, source: &str) -> Vec<Value> {
         let (mut messages, mut events) = (self.subscriber.on_message(), Vec::new());

@@ -1,13 +1,16 @@
 //! A file of JSON Lines that may be larger than memory.
 
 use std::{
+    cell::Cell,
     fs::File,
     io::{BufRead, BufReader},
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use encoding_rs_io::DecodeReaderBytesBuilder;
+use precast_protocol::{Host, Kind, SignedDocument};
+use serde_json::Value;
 
 /// Enough to fill a transaction.
 const LINES_PER_CHUNK: usize = 2000;
@@ -15,16 +18,18 @@ const LINES_PER_CHUNK: usize = 2000;
 pub(super) struct Dump {
     pub(super) path: PathBuf,
     pub(super) is_empty: bool,
+    /// Known once all of it has been read.
+    pub(super) ends_in_mid_line: Cell<bool>,
 }
 
 impl Dump {
     /// Fails unless it is empty, or one of its first lines has `member`. That catches files that are mixed up.
     pub(super) fn open(path: &Path, member: &str) -> Result<Self> {
-        let mut dump = Self { path: path.to_owned(), is_empty: false };
+        let mut dump = Self { path: path.to_owned(), is_empty: false, ends_in_mid_line: Cell::new(false) };
         let (first, quoted) = (dump.chunks()?.next().transpose()?, format!("\"{member}\""));
         let is_of_its_kind = |(_, line): &(usize, String)| {
             line.contains(&quoted)
-                && serde_json::from_str::<serde_json::Value>(line).is_ok_and(|line| line[member].is_string())
+                && serde_json::from_str::<Value>(line).is_ok_and(|line| line[member].is_string())
         };
         dump.is_empty = first.is_none();
         ensure!(
@@ -33,6 +38,32 @@ impl Dump {
             path.display()
         );
         Ok(dump)
+    }
+
+    /// Fails if it has users and none lives at `domain`. Every line would then be refused.
+    pub(super) fn check_is_of(&self, domain: &Host) -> Result<()> {
+        let home_in = |line: &str| {
+            let document = serde_json::from_str::<SignedDocument>(line).ok()?.parse().ok()?;
+            document.value["domain"].as_str().filter(|_| document.kind == Kind::Entity)?.parse::<Host>().ok()
+        };
+        let mut other = None;
+        for lines in self.chunks()? {
+            for home in lines?
+                .iter()
+                .filter(|(_, line)| line.contains("entity"))
+                .filter_map(|(_, line)| home_in(line))
+            {
+                if home == *domain {
+                    return Ok(());
+                }
+                other.get_or_insert(home);
+            }
+        }
+        let Some(other) = other else { return Ok(()) };
+        bail!(
+            "concrnt.fqdn is {domain}, but no user in {} lives there; the first lives at {other}",
+            self.path.display()
+        )
     }
 
     /// The lines that are not blank, each with its number.
@@ -55,7 +86,12 @@ impl Dump {
                 .by_ref()
                 .take(LINES_PER_CHUNK)
                 .map(|(number, line)| Ok((number, line.with_context(unreadable)?)));
-            chunk.collect::<Result<Vec<_>>>().map(|chunk| (!chunk.is_empty()).then_some(chunk)).transpose()
+            let chunk = chunk.collect::<Result<Vec<_>>>();
+            if let Ok([.., (_, last)]) = chunk.as_deref() {
+                self.ends_in_mid_line
+                    .set(serde_json::from_str::<Value>(last).is_err_and(|error| error.is_eof()));
+            }
+            chunk.map(|chunk| (!chunk.is_empty()).then_some(chunk)).transpose()
         }))
     }
 }

@@ -26,6 +26,12 @@ pub(super) fn services(theirs: Option<Value>, left_behind: &mut Vec<String>) -> 
         if service["name"].as_str().is_none_or(str::is_empty) {
             service["name"] = entry["host"].clone();
         }
+        let set =
+            entry.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null() && **value != false);
+        let keys = set.map(|(key, _)| key);
+        let unknown = keys.filter(|key| SERVICE_KEYS.iter().all(|(theirs, _)| theirs != key));
+        left_behind
+            .extend(unknown.map(|key| format!("{key:?} of the service {} (no such key)", service["name"])));
         ours.push(service);
         let parsed = serde_json::from_value::<Vec<Service>>(ours.clone().into());
         if let Err(problem) = parsed.map_err(Into::into).and_then(|services| add_ons(&services)) {

@@ -72,6 +72,12 @@ impl GoConfig {
         let registration = text("concrnt.registration").map(|mode| mode.parse::<Registration>()).transpose();
         let registration = registration.map_err(|problem| anyhow!("concrnt.registration: {problem}"))?;
         let (layer, mut left_behind) = (text("concrnt.layer"), Vec::new());
+        if layer.is_none() {
+            left_behind.push("concrnt.layer (it is not set, so the server joins the public network)".into());
+        }
+        if registration.is_none() {
+            left_behind.push("concrnt.registration (it is not set, so joining takes an invitation)".into());
+        }
         let texts = read_texts(&mut text, &mut left_behind);
         let redis_database = text("backends.redisDB");
         let redis = text("backends.redisAddr").map(|address| go_add_ons::redis_url(&address, redis_database));
@@ -117,8 +123,10 @@ impl GoConfig {
     }
 
     /// A settings file for the data folder.
-    pub(super) fn to_toml(&self) -> Result<String> {
-        Ok(toml::to_string(&without_nulls(self.settings.clone()))?)
+    pub(super) fn to_toml(&self, database: Option<&str>) -> Result<String> {
+        let mut settings = self.settings.clone();
+        settings["database"] = database.into();
+        Ok(toml::to_string(&without_nulls(settings))?)
     }
 }
 

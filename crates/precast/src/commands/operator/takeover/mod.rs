@@ -61,6 +61,7 @@ impl Takeover {
             subscriptions.is_none() || config.vapid.is_some(),
             "the subscriptions are tied to the VAPID pair in `integrations`, and the configuration has no usable one"
         );
+        commits.check_is_of(&config.domain)?;
         let destination = settings.storage()?;
         if let Ok(key) = destination.key().await {
             ensure!(key.address() == config.key.address(), "{destination} belongs to another server");
@@ -84,6 +85,12 @@ impl Takeover {
             "{accounts} accounts and {stored} commits taken, {unneeded} not needed, {} lines refused.",
             refusals.finish()?
         ));
+        for dump in [&commits, &metas].into_iter().filter(|dump| dump.ends_in_mid_line.get()) {
+            let path = dump.path.display();
+            terminal::note(format_args!(
+                "Warning: {path} ends in the middle of a line. If it was cut short, run this again with all of it."
+            ));
+        }
         push_note.iter().for_each(terminal::note);
         config
             .left_behind
@@ -101,8 +108,10 @@ impl Takeover {
             terminal::note("This was a dry run, and nothing is kept.");
             return Ok(());
         }
-        let file = write_settings(&config, settings.data(), &storage)?;
-        let database = if matches!(storage, Storage::Database(_)) { " --database URL" } else { "" };
+        let was_there = settings.data().join(SETTINGS_FILE).exists();
+        let file = write_settings(&config, settings.data(), settings.database_url())
+            .with_context(|| format!("the data is in {storage}, but its settings are not written"))?;
+        let database = if was_there && settings.database_url().is_some() { " --database URL" } else { "" };
         terminal::note(format_args!("Start with: precast serve --config {}{database}", file.display()));
         Ok(())
     }
@@ -161,17 +170,17 @@ async fn import_push(
 }
 
 /// Files that are there already may have been edited, and stay.
-fn write_settings(config: &GoConfig, folder: &Path, storage: &Storage) -> Result<PathBuf> {
+fn write_settings(config: &GoConfig, folder: &Path, database: Option<&str>) -> Result<PathBuf> {
     let texts = config.texts.iter().map(|(name, text)| (folder.join("texts").join(name), text.clone()));
-    for (path, text) in
-        texts.chain([(folder.join(SETTINGS_FILE), config.to_toml()?)]).filter(|(path, _)| !path.exists())
+    for (path, text) in texts
+        .chain([(folder.join(SETTINGS_FILE), config.to_toml(database)?)])
+        .filter(|(path, _)| !path.exists())
     {
-        // The settings may hold the captcha's secret.
+        // The settings may hold the captcha's secret and the database's password.
         let create = |()| File::options().write(true).create_new(true).mode(0o600).open(&path);
         let file = fs::create_dir_all(path.with_file_name("")).and_then(create);
         let written = file.and_then(|mut file| file.write_all(text.as_bytes()));
-        written
-            .with_context(|| format!("the data is in {storage}, but {} cannot be written", path.display()))?;
+        written.with_context(|| format!("cannot write {}", path.display()))?;
     }
     Ok(folder.join(SETTINGS_FILE))
 }

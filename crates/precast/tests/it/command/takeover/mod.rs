@@ -139,14 +139,16 @@ async fn moves_in(folder: &Path, flags: &str) {
         assert!(reason.contains(cause), "{reason}");
     }
     assert!(
-        ["the service \"media\"", "vapidPrivateKey", "captchaSecret"].iter().all(|name| notes.contains(name))
+        ["the service \"media\"", "vapidPrivateKey", "captchaSecret", "middle of a line"]
+            .iter()
+            .all(|name| notes.contains(name))
             && !notes.contains("hush")
     );
     let (again, notes) = take_over(folder, flags);
     assert!(again == reasons && notes.starts_with("0 accounts and 0 commits"), "{notes}");
     succeeds(&mut precast(folder, &format!("check {flags}")));
 
-    let process = Process::serve(folder, &format!("--config precast-data/precast.toml {flags}"));
+    let process = Process::serve(folder, "--config precast-data/precast.toml");
     let get = async |target: &str| {
         let response = http().get(format!("{}{target}", process.url)).send().await.unwrap();
         (response.status().as_u16(), response.text().await.unwrap())
@@ -232,6 +234,8 @@ fn a_mistake_is_named_before_anything_is_made_and_never_shows_the_key() {
         &mut precast(folder, &TAKEOVER.replace("config", "config/10-main.yaml")),
         "concrnt.privatekey is missing",
     );
+    fs::write(folder.join("config/30-bad.yaml"), "concrnt:\n  fqdn: other.test").unwrap();
+    fails(&mut precast(folder, TAKEOVER), "the first lives at old.test");
     fs::write(folder.join("config/30-bad.yaml"), format!("concrnt:\n  privatekey: {KEY}\n layer: ["))
         .unwrap();
     fails(&mut precast(folder, TAKEOVER), "30-bad.yaml");

@@ -177,3 +177,16 @@ async fn an_alias_is_taken_only_in_an_import_for_its_authors_own_post_at_a_free_
     alice.resolve(&taken).await.expect(200);
     assert_eq!(import(&alice, json!(good).to_string()).await, json!([]));
 }
+
+#[tokio::test]
+async fn a_row_that_came_before_its_post_does_not_list_a_later_post_at_that_key() {
+    let ((mut dump, alice, key), folder) = (begin(), tempfile::tempdir().unwrap());
+    dump.row(&alice, 8, &key("home"), &key("post"));
+    dump.sign(&alice, 10, record(&key("post")).distribute(key("home")));
+    dump.sign(&alice, 11, Draft::delete(key("post")));
+    dump.sign(&alice, 12, record(&key("post")));
+    dump.write(folder.path(), &[&alice], "");
+    fs::write(folder.path().join("config/30.yaml"), format!("concrnt:\n  fqdn: {DOMAIN}")).unwrap();
+    let (reasons, _) = take_over(folder.path(), "--dry-run");
+    assert!(matches!(&reasons[..], [reason] if reason.contains("not in this timeline")), "{reasons:?}");
+}

@@ -4,13 +4,14 @@ use std::{sync::Mutex, time::Duration};
 
 use http::{HeaderValue, Method};
 use precast_protocol::{Claims, Draft, SignedDocument, Signer, Time, endpoint};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use crate::{Client, Error, Request, Result, transport};
 
 /// A token is replaced when half of this is gone, so that it outlasts the retries of a request.
 const TOKEN_LIFETIME: Duration = Duration::from_mins(10);
 const MILLISECOND: Duration = Duration::from_millis(1);
+const MICROSECOND: Duration = Duration::from_micros(1);
 
 pub(crate) struct Account {
     signer: Signer,
@@ -34,6 +35,25 @@ impl Account {
             };
         Ok(Self { signer, entity, issuer, token: Mutex::default(), last_signed_at: Mutex::new(Time::MIN) })
     }
+
+    pub(crate) fn parts(&self) -> (Signer, Option<SignedDocument>) {
+        (self.signer.clone(), self.entity.clone())
+    }
+
+    fn token(&self, audience: &str, now: Time, lifetime: Duration) -> String {
+        let mut claims = Claims::new(&self.issuer, Claims::USER, audience, now + lifetime);
+        claims.issued_at = Some(now);
+        self.signer.token(&claims)
+    }
+
+    /// Fails if the document is malformed.
+    fn with_entity(&self, mut signed: SignedDocument) -> Result<SignedDocument> {
+        signed.parse().map_err(Error::invalid)?;
+        signed
+            .references
+            .extend(self.entity.clone().map(|entity| (format!("cckv://{}", self.signer.ccid()), entity)));
+        Ok(signed)
+    }
 }
 
 impl Client {
@@ -51,24 +71,56 @@ impl Client {
         self.sign_after(draft, Time::MIN).await
     }
 
+    /// As [`Self::sign`], for thousands of records. With precast, whose cursors keep every digit, each gets a microsecond
+    /// of its own and none has to wait. One with `distributes` still gets a millisecond, since the official app drops a
+    /// timeline's rows that share one.
+    pub async fn sign_in_bulk(&self, draft: &Draft) -> Result<SignedDocument> {
+        let software = self.discovery().await?.other.get("softwareInfo");
+        if draft.is_distributed() || software.is_none_or(|software| software["name"] != "precast") {
+            return self.sign(draft).await;
+        }
+        let account = self.account()?;
+        account.with_entity(account.signer.sign_exactly(draft, self.next_time(MICROSECOND).await?))
+    }
+
+    /// Signs a document that a [`Draft`] cannot express. `author` and `createdAt` are filled in where it has none.
+    pub async fn sign_json(&self, mut document: Map<String, Value>) -> Result<SignedDocument> {
+        let (account, now) = (self.account()?, self.next_time(MILLISECOND).await?);
+        if document.entry("author").or_insert(account.signer.ccid().as_str().into())
+            != account.signer.ccid().as_str()
+        {
+            return Err(Error::Invalid(format!("author: the signer is {}", account.signer.ccid())));
+        }
+        document.entry("createdAt").or_insert(now.to_created_at().into());
+        account.with_entity(account.signer.sign_text(Value::from(document).to_string()))
+    }
+
     /// The document is dated after `earlier`, even if that is ahead of the clock.
     pub(crate) async fn sign_after(&self, draft: &Draft, earlier: Time) -> Result<SignedDocument> {
-        let account = self.account()?;
+        let (account, now) = (self.account()?, self.next_time(MILLISECOND).await?);
+        account.with_entity(account.signer.sign(draft, now.max(earlier + MILLISECOND)))
+    }
+
+    /// The first multiple of `step` that is later than all before. It returns once the clock has reached that.
+    async fn next_time(&self, step: Duration) -> Result<Time> {
         let now = (self.0.clock)();
-        let created_at = {
-            let mut last = account.last_signed_at.lock().expect("nothing panics under this lock");
-            *last = Time::from_unix_nanos(now.unix_millis() * 1_000_000).max(*last + MILLISECOND);
+        let round_down = |time: Time| {
+            Time::from_unix_nanos(time.unix_nanos() - time.unix_nanos() % step.as_nanos() as i64)
+        };
+        let next = {
+            let mut last = self.account()?.last_signed_at.lock().expect("nothing panics under this lock");
+            *last = round_down(now.max(*last + step));
             *last
         };
-        if let Ok(ahead) = u64::try_from(created_at.unix_nanos() - now.unix_nanos()) {
+        if let Ok(ahead @ 1..) = u64::try_from(next.unix_nanos() - now.unix_nanos()) {
             tokio::time::sleep(Duration::from_nanos(ahead)).await;
         }
-        let mut signed = account.signer.sign(draft, created_at.max(earlier + MILLISECOND));
-        signed.parse().map_err(Error::invalid)?;
-        signed.references.extend(
-            account.entity.clone().map(|entity| (format!("cckv://{}", account.signer.ccid()), entity)),
-        );
-        Ok(signed)
+        Ok(next)
+    }
+
+    /// A bearer token for this server, for another program to send. Whoever has it reads as the signer until it expires.
+    pub async fn bearer_token(&self, lifetime: Duration) -> Result<String> {
+        Ok(self.account()?.token(self.domain().await?.as_str(), (self.0.clock)(), lifetime))
     }
 
     /// Signs and commits a draft (CIP-3), and gives the server's answer.
@@ -125,11 +177,8 @@ impl Client {
         let (audience, now) = (self.domain().await?, (self.0.clock)());
         let mut cached = account.token.lock().expect("nothing panics under this lock");
         if cached.as_ref().is_none_or(|(_, replace_at)| *replace_at <= now) {
-            let mut claims =
-                Claims::new(&account.issuer, Claims::USER, audience.as_str(), now + TOKEN_LIFETIME);
-            claims.issued_at = Some(now);
-            let mut header = HeaderValue::try_from(format!("Bearer {}", account.signer.token(&claims)))
-                .map_err(Error::invalid)?;
+            let token = account.token(audience.as_str(), now, TOKEN_LIFETIME);
+            let mut header = HeaderValue::try_from(format!("Bearer {token}")).map_err(Error::invalid)?;
             header.set_sensitive(true);
             *cached = Some((header, now + TOKEN_LIFETIME / 2));
         }

@@ -219,25 +219,39 @@ impl Client {
 
     /// A client of the same server that sends no token, and so sees what everyone does.
     pub fn as_guest(&self) -> Self {
-        self.guest_at(self.0.origin.clone(), self.0.discovery.get().cloned())
+        self.at(self.0.origin.clone(), self.0.discovery.get().cloned(), None)
     }
 
     /// A guest of another server, with this client's connections and settings.
     pub(crate) fn guest_of(&self, domain: &Host) -> Result<Self> {
-        Ok(self.guest_at(reroute(&self.0.routes, parse_server(&format!("https://{domain}"))?), None))
+        self.signed_in_at(domain, None)
     }
 
-    fn guest_at(&self, origin: Url, discovery: Option<Discovery>) -> Self {
+    /// As [`Self::guest_of`], with a signer and its Entity Document.
+    pub(crate) fn signed_in_at(
+        &self,
+        domain: &Host,
+        account: Option<(Signer, Option<SignedDocument>)>,
+    ) -> Result<Self> {
+        let account = account.map(|(signer, entity)| Account::new(signer, entity)).transpose()?;
+        Ok(self.at(self.origin_of(domain)?, None, account))
+    }
+
+    fn origin_of(&self, domain: &Host) -> Result<Url> {
+        Ok(reroute(&self.0.routes, parse_server(&format!("https://{domain}"))?))
+    }
+
+    fn at(&self, origin: Url, discovery: Option<Discovery>, account: Option<Account>) -> Self {
         let Inner { transport, max_batch_parts, clock, routes, .. } = &*self.0;
         Self(Arc::new(Inner {
             origin,
             transport: transport.clone(),
-            account: None,
+            requires_valid_token: self.0.requires_valid_token && account.is_some(),
+            account,
             max_batch_parts: *max_batch_parts,
             known: Mutex::default(),
             clock: clock.clone(),
             routes: routes.clone(),
-            requires_valid_token: false,
             ignored_token: Mutex::default(),
             discovery: OnceCell::new_with(discovery),
         }))

@@ -5,6 +5,7 @@
 //! - [`Associations`], [`Acks`] and [`Log`] are the other listings, and [`Client::subscribe`] gives live events.
 //! - [`Batch`] sends many [`Request`]s at once (CIP-14), and gives each its typed answer.
 //! - [`Client::upload`] stores a [`File`], such as a picture for a post.
+//! - [`world`] builds the official app's posts, likes, follows and policies.
 //! - [`Search`], [`Changes`], [`Expected`] and [`Batch::add_atomic`] are precast's own. With another server they fail with
 //!   [`Error::Unsupported`].
 //!
@@ -21,8 +22,10 @@ mod conditional;
 mod endpoint;
 mod error;
 mod files;
+mod homes;
 mod json_batch;
 mod listing;
+mod owners;
 mod query;
 mod realtime;
 mod repository;
@@ -33,6 +36,7 @@ mod social;
 mod token_status;
 mod transport;
 mod verify;
+pub mod world;
 
 pub use batch::{Answers, Batch, Ticket};
 pub use changes::{Change, ChangePage, Changes};
@@ -41,7 +45,7 @@ pub use client::{Builder, Client};
 pub use conditional::Expected;
 pub use error::{Error, Result};
 pub use files::{File, FilePage, FileUsage};
-pub use listing::Listing;
+pub use listing::{Listing, ResumablePage};
 pub use precast_protocol as protocol;
 pub use query::Query;
 pub use realtime::Realtime;

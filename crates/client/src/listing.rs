@@ -3,9 +3,12 @@
 use std::collections::HashSet;
 
 use bytes::Bytes;
+use data_encoding::BASE64URL_NOPAD;
 use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use http::{Method, Response, header::LINK};
 use precast_protocol::{Item, Page};
+use serde_json::json;
+use sha2::{Digest, Sha256};
 use url::Url;
 
 use crate::{Client, Error, Result, endpoint::Variables, transport::json};
@@ -18,6 +21,16 @@ pub(crate) const FULL_PAGE: u32 = 100;
 pub struct Listing {
     pub(crate) endpoint: &'static str,
     pub(crate) variables: Variables,
+}
+
+/// One page of [`Client::pages`].
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct ResumablePage {
+    /// Without those that the page before had.
+    pub items: Vec<Item>,
+    /// Where the listing goes on, unless this is its last page.
+    pub cursor: Option<String>,
 }
 
 impl Listing {
@@ -35,13 +48,26 @@ impl Listing {
         self.variables.iter().find(|(other, _)| *other == name).map(|(_, value)| value.as_str())
     }
 
+    fn leading_bound(&self) -> &'static str {
+        if self.get("order") == Some("asc") { "since" } else { "until" }
+    }
+
+    /// Tells one listing from another, whatever its page size and its bounds, which may be ages.
+    fn fingerprint(&self) -> String {
+        let selectors =
+            ["prefix", "parent", "uri", "from", "to", "owner", "schema", "author", "variant", "orderby"];
+        let described =
+            format!("{} {} {:?}", self.endpoint, self.leading_bound(), selectors.map(|name| self.get(name)));
+        BASE64URL_NOPAD.encode(&Sha256::digest(described)[..6])
+    }
+
     /// The listing that starts with the page after `page`, or `None` at the end. It is for paging by hand,
     /// as in a batch; [`Client::list`] does this and drops repeats too.
     ///
     /// Fails with [`Error::Incomplete`] if the cursor has not moved.
     pub fn after(&self, page: &Page) -> Result<Option<Self>> {
         let Some(next) = &page.next else { return Ok(None) };
-        let bound = if self.get("order") == Some("asc") { "since" } else { "until" };
+        let bound = self.leading_bound();
         if self.get(bound) == Some(next) {
             return Err(Error::Incomplete(next.clone()));
         }
@@ -59,22 +85,33 @@ impl Client {
         &self,
         listing: impl Into<Listing>,
     ) -> impl Stream<Item = Result<Item>> + Send + Unpin + 'static {
-        let walk = Walk {
+        self.pages(listing, None).map_ok(|page| stream::iter(page.items).map(Ok)).try_flatten().boxed()
+    }
+
+    /// As [`Self::list`], a page at a time. It starts at the `cursor` of an earlier page, if that is given.
+    ///
+    /// Servers other than precast may then give a few items again: those that share the cursor's time.
+    pub fn pages(
+        &self,
+        listing: impl Into<Listing>,
+        cursor: Option<&str>,
+    ) -> impl Stream<Item = Result<ResumablePage>> + Send + Unpin + 'static {
+        let mut walk = Walk {
             client: self.clone(),
             listing: listing.into(),
             link: None,
+            tie_breaker: None,
             seen: HashSet::new(),
             circle: Circle::default(),
         };
-        let pages = stream::unfold(Some(walk), async |walk| {
-            let mut walk = walk?;
-            Some(match walk.turn_page().await {
-                Ok((items, Ok(has_more))) => (items.into_iter().map(Ok).collect(), has_more.then_some(walk)),
-                Ok((items, Err(stuck))) => (items.into_iter().map(Ok).chain([Err(stuck)]).collect(), None),
-                Err(error) => (vec![Err(error)], None),
-            })
+        let started = cursor.map_or(Ok(()), |cursor| walk.resume_at(cursor)).map(|()| walk);
+        let pages = stream::try_unfold(started.map(Some), async |walk| {
+            let Some(mut walk) = walk? else { return Ok(None) };
+            let (items, has_more) = walk.turn_page().await?;
+            let cursor = (has_more == Ok(true)).then(|| walk.cursor());
+            Ok(Some((ResumablePage { items, cursor }, has_more.map(|has_more| has_more.then_some(walk)))))
         });
-        pages.flat_map(stream::iter).into_stream().boxed()
+        pages.boxed()
     }
 }
 
@@ -82,12 +119,38 @@ struct Walk {
     client: Client,
     listing: Listing,
     link: Option<Url>,
+    /// The `cursor` parameter of precast's last link, which says where to start among rows of one time.
+    tie_breaker: Option<String>,
     /// The items of the page before. Only rows at a cursor's own sort key come twice, so that is enough.
     seen: HashSet<String>,
     circle: Circle,
 }
 
 impl Walk {
+    fn cursor(&self) -> String {
+        let state = json!([
+            self.listing.fingerprint(),
+            self.listing.get(self.listing.leading_bound()),
+            self.tie_breaker
+        ]);
+        BASE64URL_NOPAD.encode(state.to_string().as_bytes())
+    }
+
+    fn resume_at(&mut self, cursor: &str) -> Result<()> {
+        let bytes = BASE64URL_NOPAD.decode(cursor.trim().as_bytes()).unwrap_or_default();
+        let state = serde_json::from_slice::<(String, String, Option<String>)>(&bytes).ok();
+        let Some((_, bound, tie_breaker)) =
+            state.filter(|(listing, ..)| *listing == self.listing.fingerprint())
+        else {
+            return Err(Error::invalid(
+                "the cursor is not from this listing; give it with the same selection and order",
+            ));
+        };
+        (self.listing, self.tie_breaker) =
+            (self.listing.clone().with(self.listing.leading_bound(), bound), tie_breaker);
+        Ok(())
+    }
+
     /// The new items of the next page, and whether another follows.
     async fn turn_page(&mut self) -> Result<(Vec<Item>, Result<bool>)> {
         let url = match self.link.take() {
@@ -112,13 +175,19 @@ impl Walk {
         if self.listing.get("limit").is_none() && self.client.takes(self.listing.endpoint, "limit").await? {
             self.listing = self.listing.clone().with("limit", FULL_PAGE);
         }
-        self.client.endpoint(self.listing.endpoint, &self.listing.variables).await
+        let mut url = self.client.endpoint(self.listing.endpoint, &self.listing.variables).await?;
+        if let Some(tie_breaker) = &self.tie_breaker {
+            url.query_pairs_mut().append_pair("cursor", tie_breaker);
+        }
+        Ok(url)
     }
 
     /// Points the walk at the page after `page`, and says whether there is one.
     fn aim(&mut self, page: &Page, link: Option<Url>, fetched: &Url) -> Result<bool> {
         let Some(next) = &page.next else { return Ok(false) };
         self.link = link.filter(|link| link.origin() == fetched.origin() && link != fetched);
+        let mut parameters = self.link.iter().flat_map(Url::query_pairs);
+        self.tie_breaker = parameters.find(|(name, _)| name == "cursor").map(|(_, value)| value.into_owned());
         match self.listing.after(page) {
             Ok(following) => self.listing = following.unwrap_or_else(|| self.listing.clone()),
             Err(stuck) if self.link.is_none() => return Err(stuck),

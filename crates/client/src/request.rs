@@ -90,6 +90,14 @@ impl Request<Value> {
     pub fn policy(url: &str) -> Self {
         Self::get(endpoint::POLICY, vec![("url", url.to_owned())], json)
     }
+
+    /// Asks which policies decide an action such as `record:read` on the record at `key`. `actor` is a CCID or `guest`,
+    /// and by default the requester. Only precast offers this.
+    pub fn explain(key: &str, action: &str, actor: Option<&str>) -> Self {
+        let variables =
+            [("uri", key), ("action", action)].into_iter().chain(actor.map(|actor| ("as", actor)));
+        Self::get(endpoint::EXPLAIN, variables.map(|(name, value)| (name, value.to_owned())).collect(), json)
+    }
 }
 
 impl Request<Page> {

@@ -49,8 +49,7 @@ impl Client {
         let target = match signed.references.get(href) {
             Some(bundled) => self.verify_signature(bundled).await?,
             None => {
-                self.verify_signature(&self.resolve_unverified(href).await.map_err(unavailable("target"))?)
-                    .await?
+                self.verify_signature(&self.fetch_target(href).await.map_err(unavailable("target"))?).await?
             }
         };
         check_name(&target, href.parse().map_err(Error::unverified)?)?;
@@ -58,6 +57,17 @@ impl Client {
             return Err(Error::unverified("the Reference's target has another author"));
         }
         Ok(document)
+    }
+
+    /// A timeline's server holds no post from another.
+    async fn fetch_target(&self, href: &str) -> Result<SignedDocument> {
+        match self.resolve_unverified(href).await {
+            Err(missing @ Error::Status { status, .. }) if status == 404 => match self.home_of(href).await {
+                Ok(home) => home.resolve_unverified(href).await,
+                Err(_) => Err(missing),
+            },
+            other => other,
+        }
     }
 
     async fn verify_signature(&self, signed: &SignedDocument) -> Result<Document> {

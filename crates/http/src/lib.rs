@@ -34,7 +34,7 @@ pub use self::{
     server::{Acme, Service, Tls, serve},
     web::{Text, invitation_link, sign_in_link},
 };
-pub use api::storage::view::usual_extension;
+pub use api::storage::view::{file_url, usual_extension};
 
 /// What an operator decides about the HTTP side.
 #[derive(Clone, Debug)]

@@ -34,12 +34,13 @@ pub use commit::{CommitRequest, Committer, ExpectedVersion, Precondition};
 pub use engine::{Change, ChangeFeed, ChangeSet};
 pub use fanout::{Realtime, Subscription};
 pub use features::*;
+pub use precast_policy::Action as RecordAction;
 use precast_protocol::{Host, SecretKey};
 pub use precast_store::Side;
 use precast_store::Store;
 pub use read::{
-    Acks, Associations, CHUNK_SECONDS, Counts, KeyRange, Next, Page, Query, Reader, Resolved, Selection,
-    Window,
+    Acks, Associations, CHUNK_SECONDS, Counts, KeyRange, Next, Page, Query, Question, QuestionActor, Reader,
+    Resolved, Selection, Window,
 };
 pub use remote::{FAILURE_KNOWN_FOR, Outbound, SERVER_AGENT};
 use tokio_util::sync::DropGuard;
@@ -327,6 +328,10 @@ impl Node {
 
     pub fn accounts(&self) -> Accounts {
         Accounts::new(self.access())
+    }
+
+    pub fn browsing(&self) -> Browsing {
+        Browsing::new(self.0.access.clone())
     }
 
     pub fn checker(&self) -> Checker {

@@ -83,6 +83,11 @@ impl Attachment {
         Ok(Self { url, params: entry.params.unwrap_or_default().into(), defaults })
     }
 
+    /// What it gives the policy.
+    pub fn params(&self) -> &Value {
+        &self.params
+    }
+
     /// Where the policy is published. Empty if the entry does not say.
     pub fn url(&self) -> &str {
         &self.url

@@ -17,7 +17,7 @@ pub(crate) fn global() -> &'static Policy {
         let is_local = || apply("Eq", [load("requester.domain"), load("globals.fqdn")]);
         let is_in = |namespace: &str| apply("Eq", [owner("self.key"), load(namespace)]);
         let is_ours = apply("Or", [is_in("globals.fqdn"), is_in("globals.csid")]);
-        let statements = [
+        let mut statements = [
             statement("record:create", "*", "allow", apply("And", [is_local(), is_owner()])),
             statement("record:create", "*", "ok", apply("And", [is_local(), is_ours])),
             statement("record:read", "*", "allow", is_owner()),
@@ -30,6 +30,17 @@ pub(crate) fn global() -> &'static Policy {
                 apply("Or", [is_author(), is_requester(owner("self.associate"))]),
             ),
         ];
+        let reasons = [
+            "a resident writes in their own namespace",
+            "a resident writes in the server's namespace",
+            "the owner of the namespace reads all of it",
+            "the author and the owner of the namespace may replace it",
+            "the author and the owner of the namespace may delete it",
+            "the author and the owner of its target may delete it",
+        ];
+        for (statement, reason) in statements.iter_mut().zip(reasons) {
+            statement["reason"] = reason.into();
+        }
         let defaults = json!({
             "record:create": "ng", "record:read": "ok", "record:update": "ng", "record:delete": "ng",
             "association:create": "ok", "association:read": "ok", "association:delete": "ng",

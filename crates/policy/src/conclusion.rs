@@ -21,6 +21,10 @@ impl Conclusion {
         })
     }
 
+    pub(crate) fn word(self) -> &'static str {
+        ["unset", "ok", "ng", "allow", "deny"][self as usize]
+    }
+
     /// Strong beats weak, and opposites of one strength cancel. This is not associative, so callers fold
     /// from the left.
     pub(crate) fn then(self, next: Self) -> Self {

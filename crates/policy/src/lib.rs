@@ -12,6 +12,7 @@ mod pattern;
 mod policy;
 mod rule;
 mod stack;
+mod trace;
 
 pub use action::Action;
 pub use attachment::{Attachment, InvalidAttachment, MAX_URL_BYTES};
@@ -20,3 +21,4 @@ pub use context::{Call, Calls, Context, Subject};
 pub use lint::{entry_mistakes, parameter_mistakes};
 pub use policy::{Policy, UnusablePolicy};
 pub use stack::{Evaluation, Unit, Verdict};
+pub use trace::Step;

@@ -1,3 +1,5 @@
+use std::sync::Arc;
+
 use serde_json::Value;
 
 use crate::{
@@ -23,6 +25,9 @@ pub(crate) struct Statement {
     pub(crate) condition: Rule,
     pub(crate) emit: Conclusion,
     pub(crate) reason: Option<String>,
+    /// Its place among all of its policy, from 1.
+    pub(crate) number: usize,
+    pub(crate) json: Arc<str>,
 }
 
 /// Why a fetched document is no policy. Its entries then count as errored units (CIP-12 §5.3.4).
@@ -48,7 +53,11 @@ impl Policy {
         };
         Ok(Self {
             statements: NAMES.map(|action| {
-                statements.iter().filter(|node| node["action"] == action).map(Statement::compile).collect()
+                (1..)
+                    .zip(statements)
+                    .filter(|(_, node)| node["action"] == action)
+                    .map(Statement::compile)
+                    .collect()
             }),
             defaults: NAMES.map(|action| conclusion(&policy["defaults"][action]).unwrap_or_default()),
         })
@@ -64,8 +73,10 @@ impl Policy {
 }
 
 impl Statement {
-    fn compile(node: &Value) -> Self {
+    fn compile((number, node): (usize, &Value)) -> Self {
         Self {
+            number,
+            json: node.to_string().into(),
             key: Pattern::parse(node["key"].as_str().unwrap_or_default()),
             condition: Rule::compile(&node["condition"]),
             // A misspelt refusal must not open what it was meant to close.

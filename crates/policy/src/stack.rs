@@ -5,8 +5,13 @@ use std::{cell::Cell, sync::Arc};
 use serde_json::Value;
 
 use crate::{
-    Action, Attachment, Context, Policy, Subject, attachment::Fallback, built_in, conclusion::Conclusion,
-    pattern::Pattern, rule::Scope,
+    Action, Attachment, Context, Policy, Subject,
+    attachment::Fallback,
+    built_in,
+    conclusion::Conclusion,
+    pattern::Pattern,
+    rule::Scope,
+    trace::{Step, Trace},
 };
 
 /// A few milliseconds of work. A post sent to 1,024 timelines of two policies each takes a tenth of it.
@@ -61,12 +66,29 @@ pub struct Evaluation<'a> {
     conclusion: Conclusion,
     reasons: Vec<&'a str>,
     steps_left: Cell<usize>,
+    trace: Option<Box<Trace>>,
 }
 
 impl<'a> Evaluation<'a> {
     /// Begins to decide `action` on `subject`, with `key` patterns tested against `uri`.
     pub fn new(action: Action, uri: &'a str, subject: &'a Subject<'a>, context: Context<'a>) -> Self {
+        Self::begin(action, uri, subject, context, None)
+    }
+
+    /// As [`Self::new`], and it notes what each policy says for [`Self::trace`].
+    pub fn traced(action: Action, uri: &'a str, subject: &'a Subject<'a>, context: Context<'a>) -> Self {
+        Self::begin(action, uri, subject, context, Some(Box::default()))
+    }
+
+    fn begin(
+        action: Action,
+        uri: &'a str,
+        subject: &'a Subject<'a>,
+        context: Context<'a>,
+        trace: Option<Box<Trace>>,
+    ) -> Self {
         let mut evaluation = Self {
+            trace,
             action,
             uri,
             context,
@@ -76,11 +98,20 @@ impl<'a> Evaluation<'a> {
             steps_left: Cell::new(MAX_STEPS),
         };
         let global = built_in::global();
-        evaluation.conclusion = match evaluation.fold_statements(global, &Value::Null, "", false) {
+        let conclusion = match evaluation.fold_statements(global, &Value::Null, "", false) {
             Conclusion::Unset => global.defaults[action as usize],
             emitted => emitted,
         };
+        if let Some(trace) = &mut evaluation.trace {
+            trace.end_policy(Some(conclusion));
+        }
+        evaluation.conclude(conclusion);
         evaluation
+    }
+
+    /// A step for the global policy, and one for each unit that has been added. Empty unless it is [traced](Self::traced).
+    pub fn trace(&self) -> &[Step] {
+        self.trace.as_ref().map_or(&[], |trace| &trace.steps)
     }
 
     /// Whether further layers can change nothing (§6.3), so that they need not even be loaded.
@@ -128,14 +159,28 @@ impl<'a> Evaluation<'a> {
     fn conclude(&mut self, layer: Conclusion) {
         if layer != Conclusion::Unset {
             self.conclusion = layer;
+            if let Some(trace) = &mut self.trace {
+                trace.conclude(layer);
+            }
         }
     }
 
     fn fold_units(&mut self, source: &str, units: impl IntoIterator<Item = &'a Unit>) -> Conclusion {
-        if self.is_settled() {
-            return Conclusion::Unset;
+        let is_settled = self.is_settled();
+        match &mut self.trace {
+            Some(trace) => trace.begin_layer(),
+            None if is_settled => return Conclusion::Unset,
+            None => {}
         }
-        units.into_iter().fold(Conclusion::Unset, |layer, unit| layer.then(self.unit(source, unit)))
+        let mut layer = Conclusion::Unset;
+        for unit in units {
+            let conclusion = (!is_settled).then(|| self.unit(source, unit));
+            layer = layer.then(conclusion.unwrap_or_default());
+            if let Some(trace) = &mut self.trace {
+                trace.end_policy(conclusion);
+            }
+        }
+        layer
     }
 
     fn unit(&mut self, source: &str, unit: &'a Unit) -> Conclusion {
@@ -172,7 +217,12 @@ impl<'a> Evaluation<'a> {
             }
             let applies = statement.key.matches(source, self.uri)
                 || (locks_source && statement.key == Pattern::BelowSource && self.uri == source);
-            if applies && scope.holds(&statement.condition) {
+            let holds = applies && scope.holds(&statement.condition);
+            if let Some(trace) = self.trace.as_mut().filter(|_| applies) {
+                trace.current.reads_tags |= statement.json.contains("\"requester.tag");
+                trace.current.statements.extend(holds.then(|| (statement.number, statement.json.clone())));
+            }
+            if holds {
                 folded = folded.then(statement.emit);
                 if !statement.emit.permits() && self.reasons.len() < MAX_REASONS {
                     self.reasons.extend(statement.reason.as_deref());

@@ -18,7 +18,7 @@ use anyhow::Result;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use self::{
-    commands::{client, operator},
+    commands::{client, help, operator},
     output::terminal,
 };
 
@@ -72,7 +72,7 @@ async fn main() -> ExitCode {
 }
 
 fn parse_arguments() -> Cli {
-    let mut matches = without_empty_variables(Cli::command()).get_matches();
+    let mut matches = help::grouped(without_empty_variables(Cli::command())).get_matches();
     if matches.subcommand_name() == Some("serve") {
         warn_of_unknown_variables();
     }
@@ -117,6 +117,14 @@ async fn run(cli: Cli) -> Result<()> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_help_has_each_command_in_one_group() {
+        let help = help::grouped(Cli::command()).render_help().to_string();
+        for name in Cli::command().get_subcommands().map(clap::Command::get_name) {
+            assert_eq!(help.matches(&format!("\n  {name}  ")).count(), 1, "{name} in {help}");
+        }
+    }
 
     #[test]
     fn every_help_has_an_example() {

@@ -44,7 +44,12 @@ impl FromStr for Address {
 
     fn from_str(text: &str) -> Result<Self, Error> {
         let invalid = || Error::new(format!("{} is not a Bech32 address; check it for typos", quote(text)));
-        let checked = CheckedHrpstring::new::<Bech32>(text).map_err(|_| invalid())?;
+        let checked = CheckedHrpstring::new::<Bech32>(text).map_err(|_| {
+            Error::new(format!(
+                "{} is not a Bech32 address: its checksum fails; check it for typos",
+                quote(text)
+            ))
+        })?;
         // Spare bits at the end would give one address a second spelling.
         if checked.data_part_ascii_no_checksum().len() != 32 {
             return Err(invalid());

@@ -37,6 +37,10 @@ pub mod endpoint {
     pub const REGISTER: &str = "net.concrnt.world.register";
     /// The Policy Document that a server has for a URL, which is precast's own.
     pub const POLICY: &str = "precast.policy";
+    /// Which policies decide on a record, and how. Only precast offers it.
+    pub const EXPLAIN: &str = "precast.explain";
+    /// The owners of the records that the requester may read. Only precast offers it.
+    pub const OWNERS: &str = "precast.owners";
     /// Reserves room for a file, and gives the URL to send it to.
     pub const STORAGE_PRESIGN: &str = "net.concrnt.storage.presign";
     /// Stores a request's body as a file.

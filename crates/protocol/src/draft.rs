@@ -1,7 +1,7 @@
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::{Address, Ccid, Kind, SignedDocument, Time, schema};
+use crate::{Address, Ccid, Kind, SignedDocument, schema};
 
 /// A document that is yet to get its author, time and signature from a [`Signer`](crate::Signer).
 ///
@@ -125,7 +125,12 @@ impl Draft {
         Self { nonce: Some(format!("{nonce:016x}")), ..self }
     }
 
-    pub(crate) fn to_text(&self, author: &Ccid, created_at: Time) -> String {
+    /// Whether it names any timeline.
+    pub fn is_distributed(&self) -> bool {
+        !self.distributes.is_empty()
+    }
+
+    pub(crate) fn to_text(&self, author: &Ccid, created_at: String) -> String {
         #[derive(Serialize)]
         #[serde(rename_all = "camelCase")]
         struct Whole<'a> {
@@ -134,7 +139,7 @@ impl Draft {
             author: &'a str,
             created_at: String,
         }
-        let whole = Whole { draft: self, author: author.as_str(), created_at: created_at.to_created_at() };
+        let whole = Whole { draft: self, author: author.as_str(), created_at };
         serde_json::to_string(&whole).expect("a draft has only string keys")
     }
 }

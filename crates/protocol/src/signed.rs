@@ -83,7 +83,7 @@ impl SignedDocument {
     /// The Reference that a server generates at `key` when it distributes `author`'s document (CIP-7 §4.1).
     pub fn generated_reference(key: &Key, href: &str, author: &Ccid, created_at: Time) -> Self {
         Self::new(
-            Draft::reference(key.as_str(), href).to_text(author, created_at),
+            Draft::reference(key.as_str(), href).to_text(author, created_at.to_created_at()),
             Proof::Reference { href: href.to_owned() },
         )
     }

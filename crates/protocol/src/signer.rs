@@ -35,7 +35,12 @@ impl Signer {
 
     /// Completes and signs a draft. The time is cut to milliseconds (CIP-1 §5.6).
     pub fn sign(&self, draft: &Draft, created_at: Time) -> SignedDocument {
-        self.sign_text(draft.to_text(&self.ccid, created_at))
+        self.sign_text(draft.to_text(&self.ccid, created_at.to_created_at()))
+    }
+
+    /// As [`Self::sign`], with every digit of the time. CIP-1 §5.6 does not ask a server to keep those; precast does.
+    pub fn sign_exactly(&self, draft: &Draft, created_at: Time) -> SignedDocument {
+        self.sign_text(draft.to_text(&self.ccid, created_at.to_string()))
     }
 
     /// Signs a document's JSON text as it is.

@@ -66,7 +66,7 @@ impl Time {
     }
 
     /// The only form that CIP-1 §5.6 lets a signer write: UTC, cut to milliseconds.
-    pub(crate) fn to_created_at(self) -> String {
+    pub fn to_created_at(self) -> String {
         DateTime::from_timestamp_nanos(self.0).to_rfc3339_opts(SecondsFormat::Millis, true)
     }
 }

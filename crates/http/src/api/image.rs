@@ -37,7 +37,7 @@ use crate::{
     },
 };
 
-const PATH_PREFIX: &str = "/api/v2/image/";
+pub(crate) const PATH_PREFIX: &str = "/api/v2/image/";
 
 enum Source<'a> {
     Own(File),

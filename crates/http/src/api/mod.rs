@@ -15,10 +15,12 @@ pub(crate) mod common;
 mod discovery;
 mod erase;
 mod export;
-mod image;
+pub(crate) mod image;
 mod known_servers;
 mod openapi;
+pub(crate) mod owners;
 mod policy;
+mod policy_explain;
 pub(crate) mod query;
 mod realtime;
 mod recent;
@@ -26,7 +28,7 @@ mod register;
 mod replication;
 mod repository;
 pub(crate) mod resolve;
-mod search;
+pub(crate) mod search;
 pub(crate) mod storage;
 mod subscribe;
 mod summary;
@@ -61,7 +63,9 @@ fn endpoints_with(has_files: bool, has_media_proxy: bool) -> Vec<Endpoint> {
         export::endpoint(),
         known_servers::endpoint(),
         openapi::endpoint(),
+        owners::endpoint(),
         policy::endpoint(),
+        policy_explain::endpoint(),
         query::endpoint(),
         realtime::endpoint(),
         recent::endpoint(),

@@ -45,7 +45,7 @@ async fn get(
     let query = parse(parameters)?;
     let order = match &query.selection {
         Selection::Prefix(_, window) | Selection::Children(_, window) => window.order,
-        Selection::Keys(_, window) | Selection::Owners(window) => window.order,
+        Selection::Keys(_, window) => window.order,
     };
     let page = node.reader().query(&requester, &query).await?;
     paging::respond(page, PATH, parameters, &["prefix", "parent", "schema", "author", "orderby"], order)

@@ -24,7 +24,7 @@ use crate::{
     },
 };
 
-const PATH: &str = "/api/v2/search";
+pub(crate) const PATH: &str = "/api/v2/search";
 
 pub(super) fn endpoint() -> Endpoint {
     let next = json!({ "type": ["string", "null"] });
@@ -59,7 +59,7 @@ async fn get(
     Ok(body::json(node.searcher().search(&requester, &parse(Parameters::of(&target))?).await?))
 }
 
-fn parse(parameters: Parameters<'_>) -> ApiResult<Search> {
+pub(crate) fn parse(parameters: Parameters<'_>) -> ApiResult<Search> {
     if parameters.text("orderby")?.is_some_and(|orderby| orderby != "createdAt") {
         return Err(ApiError::invalid("orderby", "a search is always by createdAt"));
     }
@@ -81,6 +81,7 @@ fn parse(parameters: Parameters<'_>) -> ApiResult<Search> {
         filter: parameters.text("where")?,
         words: parameters.text("q")?.unwrap_or_default(),
         cursor: parameters.text("cursor")?,
+        lists_posts_once: false,
         output: match is_count {
             Some(true) => SearchOutput::Count,
             _ => SearchOutput::Items { limit, with_counts: include.is_some() },

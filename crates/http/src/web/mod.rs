@@ -5,6 +5,7 @@ mod dashboard;
 mod explorer;
 mod invitation;
 mod markup;
+mod media;
 mod site;
 mod web_app;
 

@@ -21,7 +21,7 @@ const ORDINARY_STEPS: usize = 1000;
 /// CIP-12 §8. A decision that needs more calls than this refuses.
 const MAX_CALLS: usize = 16;
 
-struct Ruling {
+pub(super) struct Ruling {
     verdict: Verdict,
     /// Whether it holds for the case's whole family.
     is_general: bool,
@@ -115,7 +115,7 @@ impl AccessView<'_> {
     }
 
     /// Evaluates a case whose stack is loaded, again after each `ConcrntCall` that it turns out to need.
-    async fn evaluate_with_calls(
+    pub(super) async fn evaluate_with_calls(
         &mut self,
         requester: &Requester,
         case: &Case<'_>,
@@ -149,17 +149,13 @@ impl AccessView<'_> {
 }
 
 /// Stops with `None` at a layer that is not loaded.
-fn add_layers<'a>(
+pub(super) fn add_layers<'a>(
     evaluation: &mut Evaluation<'a>,
     stacks: &'a Stacks,
     case: &Case<'a>,
     own: &'a Units,
 ) -> Option<()> {
-    let above =
-        stacks.above(case.uri).map(|(key, resolved)| (key, &resolved.layer.distributes[..], &resolved.units));
-    for (key, distributes, units) in
-        above.chain(case.own.map(|record| (case.uri, &record.distributes[..], own)))
-    {
+    for (key, distributes, units) in stacks.layers_of(case, own) {
         let mut virtual_units: Vec<&Unit> = Vec::new();
         for destination in distributes.iter().filter_map(|destination| stacks.destination(destination)) {
             virtual_units.extend(destination.units.as_ref()?);

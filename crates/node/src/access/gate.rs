@@ -5,7 +5,7 @@ use std::io::Write;
 
 use precast_policy::{Action, Verdict};
 use precast_protocol::{Uri, key};
-use precast_store::{Entry, Role, Status};
+use precast_store::{Child, Entry, Role, Status};
 
 use super::{
     case::{ActedOn, Case},
@@ -25,6 +25,13 @@ pub(crate) struct Readable {
     entry: Entry,
     /// A Reference's target, which the requester may read too.
     target: Option<Box<Readable>>,
+}
+
+/// A key that the requester may see in a listing by key.
+pub(crate) enum ListedKey {
+    /// It has only keys below it.
+    Bare(String),
+    Record(Box<Readable>),
 }
 
 impl Gate<'_, '_> {
@@ -111,6 +118,22 @@ impl Gate<'_, '_> {
 
     pub(crate) async fn admit_one(&mut self, entry: Entry) -> Result<Option<Readable>> {
         Ok(self.admit(vec![Some(entry)]).await?.pop().flatten())
+    }
+
+    /// Lets through what the requester may see of a listing by key.
+    pub(crate) async fn admit_children(&mut self, children: Vec<Child>) -> Result<Vec<ListedKey>> {
+        let split =
+            children.into_iter().map(|child| (child.entry.is_none().then_some(child.key), child.entry));
+        let (bare_keys, entries): (Vec<Option<String>>, Vec<Option<Entry>>) = split.unzip();
+        let mut rows = self.admit(entries).await?;
+        self.attach_targets(&mut rows).await?;
+        let named: Vec<&str> = bare_keys.iter().flatten().map(String::as_str).collect();
+        let mut admitted = self.admit_keys(&named).await?.into_iter();
+        let listed = bare_keys.into_iter().zip(rows).filter_map(|(bare_key, row)| match bare_key {
+            Some(key) => admitted.next()?.then_some(ListedKey::Bare(key)),
+            None => row.map(|row| ListedKey::Record(row.into())),
+        });
+        Ok(listed.collect())
     }
 
     /// Whether each key without a document may be named. Only its ancestors decide (CIP-5 §3.2.1).

@@ -7,6 +7,7 @@ use precast_policy::{Attachment, Unit};
 use precast_protocol::key;
 use precast_store::Entry;
 
+use super::case::Case;
 use crate::base::{Error, Result};
 
 /// The policies of one document, or `None` while one of them is still to be fetched.
@@ -57,6 +58,18 @@ impl Stacks {
     /// The records above `uri`, outermost first.
     pub(super) fn above<'a>(&'a self, uri: &'a str) -> impl Iterator<Item = (&'a str, &'a ResolvedLayer)> {
         self.levels[parent_of(uri)].of(uri).filter_map(|(_, key)| Some((key, self.current[key].as_ref()?)))
+    }
+
+    /// The key, the timelines and the policies of each record in a case's stack. `own` are those of the last.
+    pub(super) fn layers_of<'a>(
+        &'a self,
+        case: &Case<'a>,
+        own: &'a Units,
+    ) -> impl Iterator<Item = (&'a str, &'a [String], &'a Units)> + use<'a> {
+        let above = self
+            .above(case.uri)
+            .map(|(key, resolved)| (key, &resolved.layer.distributes[..], &resolved.units));
+        above.chain(case.own.map(|record| (case.uri, &record.distributes[..], own)))
     }
 
     pub(super) fn destination(&self, key: &str) -> Option<&ResolvedLayer> {

@@ -1,6 +1,7 @@
 //! One folder for each feature, with its state, tables, jobs and writes. No feature imports another.
 
 mod accounts;
+mod browse;
 mod changes;
 mod check;
 mod event_feed;
@@ -18,6 +19,7 @@ mod takeover;
 
 pub(crate) use accounts::ErasureWorker;
 pub use accounts::{Accounts, Invite, User, invite};
+pub use browse::{Browsing, KeyPage, KeyPageRequest};
 pub use changes::{Changes, ChangesPage, ChangesRequest, Waiter};
 pub use check::{CheckStage, Checker, Findings};
 pub(crate) use event_feed::EventFeedPublisher;

@@ -1,10 +1,10 @@
 //! What every listing shares: bounds, `limit + 1`, cursors, and the gate (CIP-5 §3.2 and §3.3).
 
 use precast_protocol::{Order, Time};
-use precast_store::{Entry, Filter, KeyListing, Listing, Position, Set};
+use precast_store::{Filter, KeyListing, Listing, Position, Set};
 
 use crate::{
-    access::{AccessRead, AccessView, Gate, Readable, Requester, write_member},
+    access::{AccessRead, AccessView, Gate, ListedKey, Readable, Requester, write_member},
     base::{Cursor, CursorCipher, Result},
 };
 
@@ -102,16 +102,10 @@ pub(super) async fn page_by_key(
     let prev = children.first().map(|child| child.key.clone());
     children.truncate(limit);
 
-    let split = children.into_iter().map(|child| (child.entry.is_none().then_some(child.key), child.entry));
-    let (bare_keys, entries): (Vec<Option<String>>, Vec<Option<Entry>>) = split.unzip();
-    let mut rows = gate.admit(entries).await?;
-    gate.attach_targets(&mut rows).await?;
-    let named: Vec<&str> = bare_keys.iter().flatten().map(String::as_str).collect();
-    let mut admitted = gate.admit_keys(&named).await?.into_iter();
-
-    let items = bare_keys.iter().zip(&rows).filter_map(|(bare_key, row)| match bare_key {
-        Some(key) => admitted.next()?.then_some(Item::Key(key)),
-        None => row.as_ref().map(Item::Document),
+    let listed = gate.admit_children(children).await?;
+    let items = listed.iter().map(|listed| match listed {
+        ListedKey::Bare(key) => Item::Key(key),
+        ListedKey::Record(row) => Item::Document(row),
     });
     Ok(envelope(&items.collect::<Vec<_>>(), prev, next))
 }

@@ -32,8 +32,6 @@ pub enum Selection {
     Children(String, Window<Time>),
     /// The keys one level below this URI, in byte order.
     Keys(String, Window<String>),
-    /// Beyond the CIP: each `cckv://<owner>` that has records, in byte order.
-    Owners(Window<String>),
 }
 
 impl Reader {
@@ -60,10 +58,6 @@ impl AccessRead for RunQuery<'_> {
             Selection::Children(parent, window) => (Set::Children(parent), window),
             Selection::Keys(parent, window) => {
                 return page_by_key(&mut Gate { view, requester }, parent, filter, window).await;
-            }
-            // The owners are what follows the scheme's second slash.
-            Selection::Owners(window) => {
-                return page_by_key(&mut Gate { view, requester }, "cckv:/", filter, window).await;
             }
         };
         ByTime { cursors, requester, set, filter, window }.run(view).await

@@ -33,6 +33,11 @@ pub(crate) fn url_of(public_url: &PublicUrl, file: &File) -> String {
     public_url.join(&format!("{PATH_PREFIX}{}/{}{extension}", file.owner, file.id))
 }
 
+/// The URL of a file on the server at `public_url`.
+pub fn file_url(public_url: &url::Url, file: &File) -> String {
+    url_of(&PublicUrl::new(public_url), file)
+}
+
 /// The extension that files of a common media type have, with its dot.
 pub fn usual_extension(mime: &str) -> Option<&'static str> {
     let essence = mime.split(';').next().unwrap_or_default().trim();

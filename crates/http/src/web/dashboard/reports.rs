@@ -2,18 +2,18 @@
 
 use maud::{Markup, html};
 use precast_node::{ReportDetails, ReportedDocument};
-use precast_protocol::{Ccid, Document};
+use precast_protocol::Ccid;
 use url::Url;
 
 use super::{
     visit::Visit,
     widgets::{audit_rows, button, form, main_button, next_page, note_field, nothing, time, user_link},
 };
-use crate::{api::storage::view, base::error::ApiResult};
+use crate::{api::storage::view, base::error::ApiResult, web::media::Media};
 
 const REPORTS_PER_PAGE: usize = 20;
 const HISTORY_SHOWN: usize = 5;
-const MAX_PICTURES: usize = 16;
+const PICTURE_WIDTH: u32 = 512;
 
 pub(super) async fn render(visit: &Visit) -> ApiResult<Markup> {
     let reports = visit.node().reports().page(&visit.parameter("after")?, REPORTS_PER_PAGE + 1).await?;
@@ -49,13 +49,13 @@ async fn card(
         Ok(ccid) => administration.user(&ccid, visit.role()).await?.name,
         Err(_) => None,
     };
-    let media = shown.map(|document| media_of(document)).unwrap_or_default();
+    let media = shown.map(|document| Media::all_of(document)).unwrap_or_default();
     let is_document = text("target").trim().trim_end_matches('/').matches('/').count() > 2;
-    let files = Vec::from_iter(media.iter().filter(|url| is_authors_file(visit, url, author.as_ref())));
+    let files = Vec::from_iter(media.iter().filter(|it| is_authors_file(visit, &it.url, author.as_ref())));
     let buttons = html! {
         (note_field())
-        @for url in &files {
-            label.choice { input type="checkbox" name="file" value=(url) checked; " Also take down the file " code { (file_name(url)) } }
+        @for file in &files {
+            label.choice { input type="checkbox" name="file" value=(file.url) checked; " Also take down the file " code { (file.file_name()) } }
         }
         div.bar {
             @if is_document && (!is_taken_down || !files.is_empty()) { (main_button("take-down", "Take down")) }
@@ -92,7 +92,7 @@ async fn card(
     })
 }
 
-fn content(visit: &Visit, document: &ReportedDocument, media: &[Url]) -> Markup {
+fn content(visit: &Visit, document: &ReportedDocument, media: &[Media]) -> Markup {
     let (document, is_current) = match document {
         ReportedDocument::Shown(document, is_current) => (document, is_current),
         ReportedDocument::Private => {
@@ -100,41 +100,17 @@ fn content(visit: &Visit, document: &ReportedDocument, media: &[Url]) -> Markup 
         }
         ReportedDocument::None => return html! { p.muted { "There is no document to show." } },
     };
-    let has_proxy = visit.node().pictures().is_some();
-    let pictures = media.iter().filter(|url| is_picture(document, url)).filter_map(|url| match has_proxy {
-        true => Some(format!("/api/v2/image/512x/{url}")),
-        false => visit
-            .dashboard
-            .public_url
-            .target_of(url.as_str())
-            .filter(|it| it.starts_with(view::PATH_PREFIX))
-            .map(str::to_owned),
-    });
+    let pictures =
+        media.iter().filter_map(|it| it.source(visit.node(), &visit.dashboard.public_url, PICTURE_WIDTH));
     html! {
         @if let Some(body) = document.value["body"].as_str() { p.words { bdi { (body) } } }
         div.pictures { @for source in pictures { img src=(source) alt="A picture of the reported post" loading="lazy"; } }
-        @for url in media.iter().filter(|url| !is_picture(document, url)) {
-            p { a href=(url) rel="noreferrer" { "Open " (file_name(url)) } }
+        @for file in media.iter().filter(|it| !it.is_picture) {
+            p { a href=(file.url) rel="noreferrer" { "Open " (file.file_name()) } }
         }
         @if !is_current { p.muted { "It has been edited or deleted since. This is what was reported." } }
         details open[document.value["body"].is_null()] { summary { "Its value" } pre { code { (format!("{:#}", document.value)) } } }
     }
-}
-
-/// A post's attachments, and a profile's avatar and banner.
-fn media_of(document: &Document) -> Vec<Url> {
-    let attached = document.value["medias"].as_array().into_iter().flatten().map(|media| &media["mediaURL"]);
-    let urls = attached
-        .chain([&document.value["avatar"], &document.value["banner"]])
-        .filter_map(|url| Url::parse(url.as_str()?).ok());
-    urls.filter(|url| matches!(url.scheme(), "http" | "https")).take(MAX_PICTURES).collect()
-}
-
-fn is_picture(document: &Document, url: &Url) -> bool {
-    let mut attached = document.value["medias"].as_array().into_iter().flatten();
-    let media = attached
-        .find(|media| media["mediaURL"].as_str().and_then(|it| Url::parse(it).ok()).as_ref() == Some(url));
-    media.and_then(|media| media["mediaType"].as_str()).is_none_or(|mime| mime.starts_with("image"))
 }
 
 /// A post can link to anybody's file.
@@ -146,8 +122,4 @@ fn is_authors_file(visit: &Visit, url: &Url, author: Option<&Ccid>) -> bool {
         .and_then(view::owner_and_id)
         .map(|(owner, _)| owner);
     owner.is_some() && owner == author.map(Ccid::as_str)
-}
-
-fn file_name(url: &Url) -> &str {
-    url.path().rsplit('/').next().unwrap_or_default()
 }

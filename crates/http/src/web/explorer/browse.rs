@@ -8,119 +8,213 @@ use axum::{
     response::{IntoResponse, Redirect},
 };
 use maud::{Markup, html};
-use precast_protocol::{Item, SignedDocument, key};
-use serde_json::Value;
+use precast_node::{Counts, KeyPageRequest, KeyRange, Search};
+use precast_protocol::{
+    Item, Time,
+    key::{self, SCHEME},
+};
 
 use super::{
+    card::Cards,
     form::Form,
-    layout::{self, document_url, key_url, shorten},
-    source::Explorer,
-    tree,
+    layout::{self, Frame},
+    paths::{document_url, key_url},
+    rows::Row,
+    selection::{Selection, parent_of, uri_of},
+    source::{Explorer, Match},
 };
 use crate::{
-    api::query,
+    api::{owners, query, search},
     base::{
         error::{ApiError, ApiResult},
-        parameters::Parameters,
+        parameters::{Parameters, query_string},
     },
 };
 
-const PREVIEW_CHARS: usize = 200;
-
-pub(super) async fn get(State(explorer): State<Arc<Explorer>>, target: http::Uri) -> ApiResult {
-    let form = match Form::read(Parameters::of(&target)) {
-        Ok(form) if form.uri.starts_with("ccfs://") => {
-            return Ok(Redirect::to(&document_url(form.uri.trim())).into_response());
-        }
-        Ok(form) => form,
-        Err(error) => {
-            return Ok(layout::page(&explorer, key::SCHEME, html! {}, Form::default().render(), Err(error)));
-        }
-    };
-    let tree = tree::render(&explorer, &form.uri).await?;
-    Ok(layout::page(&explorer, &form.uri, tree, form.render(), listing(&explorer, &form).await))
+#[derive(Default)]
+struct Listing {
+    /// For each row in order, its key if it has no document.
+    bare_keys: Vec<Option<String>>,
+    documents: Vec<Match>,
+    next: Option<String>,
+    /// The request that gives the same.
+    api_target: String,
 }
 
-async fn listing(explorer: &Explorer, form: &Form) -> ApiResult<Markup> {
-    let (page, next) = explorer.page(&form.query()?).await?;
-    let previous = previous_page(explorer, form).await?;
-    let next = next.map(|next| form.at(Some(next)));
-    let base = if form.is_prefix() {
-        key::parent(&form.uri).unwrap_or("cckv:/")
-    } else {
-        form.uri.trim_end_matches('/')
+pub(super) async fn get(State(explorer): State<Arc<Explorer>>, target: http::Uri) -> ApiResult {
+    let mut form = Form::default();
+    let uri = async {
+        form = Form::read(Parameters::of(&target))?;
+        uri_of(&explorer, &form).await
     };
-    let mut rows = Vec::new();
-    for item in &page.items {
-        let uri = item.cckv().unwrap_or_default();
-        let name = uri.strip_prefix(base).unwrap_or(uri).trim_start_matches('/');
-        rows.push(match item {
-            Item::Document(signed) => row(signed, name),
-            Item::Key { .. } => {
-                html! { li.folder { a.name href=(key_url(uri)) { (tree::label(explorer, uri, name).await) "/" } } }
-            }
-        });
-    }
+    let (place, content) = match uri.await {
+        Ok(uri) if uri.starts_with("ccfs://") => return Ok(Redirect::to(&document_url(&uri)).into_response()),
+        Ok(uri) => {
+            form.uri = uri;
+            (parent_of(&form.uri).to_owned(), render(&explorer, &mut form).await)
+        }
+        Err(error) => (SCHEME.to_owned(), Err(error)),
+    };
+    let title = if form.uri.is_empty() { "Newest" } else { "" };
+    Frame { explorer: &explorer, place: &place, title, form: &form }.around(content).await
+}
+
+async fn render(explorer: &Explorer, form: &mut Form) -> ApiResult<Markup> {
+    let (selection, note) = Selection::of(explorer, form).await?;
+    let Listing { bare_keys, documents, next, api_target } = match &selection {
+        Selection::ByKey(request) => by_key(explorer, request).await?,
+        Selection::ByTime(search) => by_time(explorer, search, form).await?,
+    };
+    let (parent, is_first_page) = (parent_of(&form.uri), form.cursor().is_empty());
+    let own = if is_first_page {
+        own_document(explorer, parent).await?
+    } else {
+        html! {}
+    };
+    let rows = Row::load(explorer, documents).await?;
+    let names = Vec::from_iter(bare_keys.iter().flatten().map(|key| last_segment(key)));
+    let people = Row::people(explorer, &rows, &names).await?;
+    let base = if parent == SCHEME { String::new() } else { format!("{parent}/") };
+    let (cards, mut rows) = (Cards { explorer, people: &people, base: &base }, rows.iter());
+    let is_filtered = [&form.words, &form.filter, &form.schema, &form.author, &form.since, &form.until]
+        .iter()
+        .any(|it| !it.is_empty());
     Ok(html! {
-        @if form.is_first_page() { (own_document(explorer, &form.uri).await?) }
-        @if rows.is_empty() {
-            p.notice { @if page.prev.is_some() { "A guest may read nothing on this page." } @else { "Nothing is listed here." } }
-        }
-        ul.rows #rows { @for row in rows { (row) } }
-        @if previous.is_some() || next.is_some() {
-            nav.pager aria-label="Pages" {
-                @if let Some(previous) = previous { a rel="prev" href=(previous.url()) { "← Previous" } }
-                @if let Some(next) = next { a rel="next" href=(next.url()) { "Next →" } }
+        @if let Some(note) = note { p.notice { (note) } }
+        (own)
+        @if bare_keys.is_empty() {
+            p.notice #empty {
+                @if next.is_some() { "Nothing public was found in this stretch of records. There are more to look through." }
+                @else if is_filtered { "Nothing public matches." }
+                @else { "Nothing public is listed here." }
             }
         }
-        @if !form.lists_owners() { (layout::curl(explorer, &format!("{}?{}", query::PATH, form.api_parameters()))) }
+        ul.rows #rows {
+            @for bare_key in &bare_keys {
+                @if let Some(key) = bare_key {
+                    li.folder { a.name href=(key_url(key)) { (people.label(last_segment(key))) "/" } }
+                } @else if let Some(row) = rows.next() {
+                    li { (cards.preview(row)) }
+                }
+            }
+        }
+        @if !is_first_page || next.is_some() {
+            nav.pager aria-label="Pages" {
+                @if let Some(previous) = form.previous_url() { a rel="prev" href=(previous) { "← Previous" } }
+                @else if !is_first_page { a href=(form.first_url()) { "← First page" } }
+                @if let Some(next) = next { a rel="next" href=(form.next_url(&next)) { "Next →" } }
+            }
+        }
+        (layout::curl(explorer, &api_target))
     })
 }
 
-/// Reads backwards from this page's first row. The row after a page of that is where the one before starts.
-async fn previous_page(explorer: &Explorer, form: &Form) -> ApiResult<Option<Form>> {
-    if form.is_first_page() || explorer.page(&form.reversed().one_row().query()?).await?.1.is_none() {
-        return Ok(None);
+async fn by_key(explorer: &Explorer, request: &KeyPageRequest) -> ApiResult<Listing> {
+    let KeyPageRequest { parent, schema, author, since, until, order, limit, cursor } = request;
+    let page = explorer.keys(request).await?;
+    let (mut since, mut until) = (since.as_deref(), until.as_deref());
+    if cursor.is_some() {
+        *(if *order == precast_protocol::Order::Asc { &mut since } else { &mut until }) =
+            page.items.first().and_then(Item::cckv);
     }
-    Ok(Some(form.at(explorer.page(&form.reversed().query()?).await?.1)))
+    let (order, limit) = (order.to_string(), limit.to_string());
+    let api_target = if parent == SCHEME {
+        target_of(owners::PATH, &[("limit", Some(&limit)), ("cursor", cursor.as_deref())])
+    } else {
+        let range = [
+            ("parent", Some(&**parent)),
+            ("orderby", Some("key")),
+            ("order", Some(&order)),
+            ("limit", Some(&limit)),
+        ];
+        let filters = [
+            ("schema", schema.as_deref()),
+            ("author", author.as_deref()),
+            ("since", since),
+            ("until", until),
+        ];
+        target_of(query::PATH, &[range, filters].concat())
+    };
+    let mut listing = Listing { next: page.next, api_target, ..Listing::default() };
+    for item in page.items {
+        listing.bare_keys.push(match item {
+            Item::Key { cckv } => Some(cckv),
+            Item::Document(signed) => {
+                listing.documents.push(Match { signed, counts: Counts::new() });
+                None
+            }
+        });
+    }
+    Ok(listing)
 }
 
-/// The document at the very key whose children are listed.
-async fn own_document(explorer: &Explorer, uri: &str) -> ApiResult<Markup> {
-    let Ok(parsed) = uri.trim_end_matches('/').parse() else { return Ok(html! {}) };
-    match explorer.resolve(&parsed).await {
-        Ok(signed) => Ok(html! { ul.rows.own { (row(&signed, "The document at this key")) } }),
-        Err(ApiError::Forbidden(_)) => Ok(html! { p.notice { "The document at this key is not public." } }),
-        Err(ApiError::NotFound(_)) => Ok(html! {}),
-        Err(error) => Err(error),
-    }
+async fn by_time(explorer: &Explorer, search: &Search, form: &Form) -> ApiResult<Listing> {
+    let found = explorer.search(search).await?;
+    let [since, until] = [search.since, search.until].map(|time| time.as_ref().map(Time::to_string));
+    let parameters = [
+        match &search.range {
+            KeyRange::Prefix(prefix) => ("prefix", Some(&**prefix)),
+            KeyRange::Children(parent) => ("parent", Some(&**parent)),
+        },
+        ("q", Some(&search.words)),
+        ("where", search.filter.as_deref()),
+        ("schema", search.schema.as_deref()),
+        ("author", search.author.as_deref()),
+        ("since", since.as_deref()),
+        ("until", until.as_deref()),
+        ("order", Some(&form.order)),
+        ("limit", Some(if form.limit.is_empty() { super::form::DEFAULT_LIMIT } else { &form.limit })),
+        ("cursor", search.cursor.as_deref()),
+    ];
+    let api_target = target_of(search::PATH, &parameters);
+    Ok(Listing {
+        bare_keys: vec![None; found.items.len()],
+        documents: found.items,
+        next: found.next,
+        api_target,
+    })
 }
 
-fn row(signed: &SignedDocument, name: &str) -> Markup {
-    let uri = signed.cckv.as_ref().or(signed.ccfs.as_ref()).map_or("", String::as_str);
-    let Ok(document) = signed.parse() else { return html! { li { (layout::link(uri)) } } };
-    let target = signed.references.values().next().and_then(|target| target.parse().ok());
-    let shown = target.as_ref().unwrap_or(&document);
-    let (owner, path) = name.split_once('/').unwrap_or((name, ""));
-    html! {
-        li {
-            a.name href=(document_url(uri)) { bdi { (shorten(owner)) @if !path.is_empty() { "/" (path) } } }
-            p.preview { bdi { (shown.href().map_or_else(|| preview(&shown.value), |href| format!("→ {href}"))) } }
-            p.facts {
-                time datetime=(shown.created_at) { (shown.created_at.to_string()[..19].replace('T', " ")) " UTC" }
-                a href=(key_url(&format!("cckv://{}", shown.author))) { (shorten(shown.author.as_str())) }
-                @if let Some(schema) = shown.schema.rsplit('/').next().filter(|name| !name.is_empty()) {
-                    bdi.tag title=(shown.schema) { (schema.trim_end_matches(".json")) }
-                }
-                @if target.is_some() { span.tag { "by reference" } }
-                @if document.policy.is_some() { span.tag { "has a policy" } }
+fn target_of(path: &str, parameters: &[(&str, Option<&str>)]) -> String {
+    format!(
+        "{path}?{}",
+        query_string(parameters.iter().map(|(name, value)| (*name, value.unwrap_or_default())))
+    )
+}
+
+/// The document at the very key whose children are listed. For a user, that is the profile.
+async fn own_document(explorer: &Explorer, parent: &str) -> ApiResult<Markup> {
+    let profile = key::owner(parent)
+        .parse()
+        .ok()
+        .filter(|_| key::parent(parent).is_none())
+        .map(|ccid| precast_client::world::Profile::of(&ccid));
+    let Ok(uri) = profile.as_ref().map_or(parent.to_owned(), |profile| profile.key()).parse() else {
+        return Ok(html! {});
+    };
+    let signed = match explorer.resolve(&uri).await {
+        Ok(signed) => signed,
+        Err(ApiError::Forbidden(_)) if profile.is_some() => {
+            return Ok(html! { p.notice { "This user's profile is not public." } });
+        }
+        Err(ApiError::Forbidden(_)) => {
+            return Ok(html! { p.notice { "The document at this key is not public." } });
+        }
+        Err(ApiError::NotFound(_)) => return Ok(html! {}),
+        Err(error) => return Err(error),
+    };
+    let rows = Row::load(explorer, vec![Match { signed, counts: Counts::new() }]).await?;
+    let cards = Cards { explorer, people: &Row::people(explorer, &rows, &[]).await?, base: &format!("{parent}/") };
+    Ok(html! {
+        ul.rows.own aria-label="The document at this key" {
+            li {
+                (cards.preview(&rows[0]))
+                @if let Some(profile) = profile { p { a href=(key_url(&profile.home_timeline())) { "Read their posts" } } }
             }
         }
-    }
+    })
 }
 
-/// A post's text if it has one, and else its JSON.
-fn preview(value: &Value) -> String {
-    let text = value["body"].as_str().or(value.as_str()).map_or_else(|| value.to_string(), str::to_owned);
-    text.char_indices().nth(PREVIEW_CHARS).map_or(text.clone(), |(end, _)| format!("{}…", &text[..end]))
+fn last_segment(key: &str) -> &str {
+    key.rsplit('/').next().unwrap_or_default()
 }

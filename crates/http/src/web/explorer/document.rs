@@ -4,13 +4,18 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use axum::{extract::State, http};
 use maud::{Markup, html};
-use precast_protocol::{Proof, SignedDocument, Uri, key::SCHEME};
+use precast_client::world::schema;
+use precast_protocol::{Document, Proof, SignedDocument, Uri, key::SCHEME};
 use serde_json::Value;
 
 use super::{
-    layout::{self, key_url, link},
-    source::Explorer,
-    tree,
+    card::Cards,
+    form::Form,
+    layout::{self, Frame, link},
+    paths::key_url,
+    responses,
+    rows::Row,
+    source::{Explorer, Match},
 };
 use crate::{
     api::{common::identifiers, resolve},
@@ -23,14 +28,44 @@ use crate::{
 pub(super) async fn get(State(explorer): State<Arc<Explorer>>, target: http::Uri) -> ApiResult {
     let uri = identifiers::uri(Parameters::of(&target));
     let mut place = uri.as_ref().map_or(SCHEME.into(), |uri| uri.without_hint().to_string());
+    let mut title = "";
     let content = async {
         let uri = uri?;
         let signed = explorer.resolve(&uri).await?;
         place = signed.cckv.clone().unwrap_or(format!("{SCHEME}{}", uri.owner));
+        title = if is_post(&signed.parse()?) { "Post" } else { "Document" };
         render(&explorer, &uri, &signed).await
     };
     let content = content.await;
-    Ok(layout::page(&explorer, &place, tree::render(&explorer, &place).await?, html! {}, content))
+    Frame { explorer: &explorer, place: &place, title, form: &Form::default() }.around(content).await
+}
+
+/// The document as people read it, below what it responds to, and its own responses.
+async fn as_post(explorer: &Explorer, signed: &SignedDocument, document: &Document) -> ApiResult<Markup> {
+    let mut rows =
+        Row::load(explorer, vec![Match { signed: signed.clone(), counts: Default::default() }]).await?;
+    let answered = rows[0].object.clone().filter(|object| object.key.is_some());
+    rows.extend(answered.map(Row::of));
+    let cards = Cards { explorer, people: &Row::people(explorer, &rows, &[]).await?, base: "" };
+    let elsewhere = match signed.ccfs {
+        Some(_) => None,
+        None => explorer.node.reader().address_elsewhere(&rows[0].uri()).await?,
+    };
+    Ok(html! {
+        @if let Some(answered) = rows.get(1) { ul.rows #answered aria-label="What it responds to" { li { (cards.preview(answered)) } } }
+        article.rows.own #post { div { (cards.whole(&rows[0])) } }
+        @if let Some(key) = &signed.cckv { (responses::render(explorer, key, is_post(document)).await?) }
+        @if signed.ccfs.is_none() {
+            p.notice #elsewhere {
+                "This is held on another server, and so are its likes and replies. "
+                @if let Some(url) = elsewhere { a href=(url) rel="nofollow noreferrer" { "Get it there" } }
+            }
+        }
+    })
+}
+
+fn is_post(document: &Document) -> bool {
+    document.schema.starts_with(schema::POST_PREFIX)
 }
 
 async fn render(explorer: &Explorer, uri: &Uri, signed: &SignedDocument) -> ApiResult<Markup> {
@@ -53,10 +88,11 @@ async fn render(explorer: &Explorer, uri: &Uri, signed: &SignedDocument) -> ApiR
         ("This version", vec![&ccfs]),
     ];
     Ok(html! {
+        (as_post(explorer, signed, &document).await?)
         (proof_status(explorer, signed).await?)
         section { h2 { "Value" } pre #value { code { (format!("{:#}", document.value)) } } }
         dl {
-            dt { "Kind" } dd { (document.kind) @if signed.cckv.is_none() && document.key.is_some() { ", an earlier version" } }
+            dt { "Kind" } dd { (document.kind) @if signed.ccfs.is_some() && signed.cckv.is_none() && document.key.is_some() { ", an earlier version" } }
             dt { "Created" } dd { time { (document.created_at) } }
             @for (name, uris) in links.iter().filter(|(_, uris)| !uris.is_empty()) {
                 dt { (name) } dd { @for uri in uris { div { (link(uri)) } } }
@@ -64,7 +100,7 @@ async fn render(explorer: &Explorer, uri: &Uri, signed: &SignedDocument) -> ApiR
         }
         @if let Some(key) = &signed.cckv { p { a href=(key_url(key)) { "List the keys below it" } } }
         details { summary { "Signed text and proof" } pre { code { (signed.document) } } pre { code { (format!("{:#}", serde_json::json!(signed.proof))) } } }
-        (layout::curl(explorer, &format!("{}?uri={}", resolve::PATH, encode(&uri.to_string()))))
+        @if signed.ccfs.is_some() { (layout::curl(explorer, &format!("{}?uri={}", resolve::PATH, encode(&uri.to_string())))) }
     })
 }
 

@@ -1,76 +1,76 @@
 //! The frame of every page, and the small pieces that pages share. maud escapes all that is put into them.
 
-use axum::response::Response;
 use maud::{Markup, html};
-use precast_protocol::{Resource, Uri, key::SCHEME};
+use precast_protocol::{Resource, Time, Uri, key::SCHEME};
 use url::Url;
 
 use super::{
-    paths::{BROWSE_PATH, DOCUMENT_PATH},
+    form::Form,
+    paths::{BROWSE_PATH, document_url, key_url},
     source::Explorer,
+    tree::{self, path_to},
 };
-pub(super) use crate::web::markup::shorten;
 use crate::{
-    base::{error::ApiResult, parameters::encode},
-    web::markup::{self, ICON_PATH},
+    base::error::ApiResult,
+    web::markup::{self, ICON_PATH, shorten},
 };
 
-/// A whole page about `uri`. If `content` failed, the page says why and has that status.
-pub(super) fn page(
-    explorer: &Explorer,
-    uri: &str,
-    tree: Markup,
-    top: Markup,
-    content: ApiResult<Markup>,
-) -> Response {
-    let (status, content) = markup::or_notice(content);
-    let domain = &explorer.node.settings().domain;
-    let title = uri.trim_end_matches('/').rsplit('/').next().filter(|_| uri != SCHEME).unwrap_or("Explore");
-    let body = html! {
-        header.site {
-            a.brand href=(BROWSE_PATH) { img src=(ICON_PATH) alt="" width="20" height="20"; (domain) }
-            span.muted { "as a guest sees it" }
-            nav { a href=(BROWSE_PATH) { "Newest" } a href=(key_url(SCHEME)) { "Namespaces" } a href="/api/v2/openapi.json" { "API" } }
-        }
-        div.columns {
-            main { (breadcrumbs(uri)) (top) (content) }
-            aside aria-label="Key tree" { h2 { "Keys" } (tree) }
-        }
-    };
-    markup::document(status, &format!("{title} · {domain}"), html! {}, body)
+pub(super) struct Frame<'a> {
+    pub(super) explorer: &'a Explorer,
+    /// The key in view.
+    pub(super) place: &'a str,
+    /// If it is empty, the key's last segment is the title.
+    pub(super) title: &'a str,
+    pub(super) form: &'a Form,
 }
 
-/// `uri` and every key above it, outermost first, each with its last segment.
-pub(super) fn path_to(uri: &str) -> Vec<(&str, &str)> {
-    let path = uri.strip_prefix(SCHEME).unwrap_or_default();
-    let mut end = SCHEME.len();
-    // No key is deeper than this, whatever was typed.
-    let segments = path.split('/').take_while(|name| !name.is_empty()).take(65);
-    let steps = segments.map(|name| {
-        end += name.len() + 1;
-        (&uri[..end - 1], name)
-    });
-    steps.collect()
-}
-
-fn breadcrumbs(uri: &str) -> Markup {
-    html! {
-        nav.breadcrumbs aria-label="Breadcrumbs" {
-            a href=(key_url(SCHEME)) { (SCHEME) }
-            @for (index, (key, name)) in path_to(uri).into_iter().enumerate() {
-                @if index > 0 { span.muted { "/" } }
-                a href=(key_url(key)) title=(name) { bdi { (shorten(name)) } }
+impl Frame<'_> {
+    /// If `content` failed, the page says why and has that status.
+    pub(super) async fn around(self, content: ApiResult<Markup>) -> ApiResult {
+        let (status, content) = markup::or_notice(content);
+        let (tree, people) = tree::render(self.explorer, self.place).await?;
+        let (domain, path) = (&self.explorer.node.settings().domain, path_to(self.place));
+        let title = match path.last() {
+            _ if !self.title.is_empty() => self.title.to_owned(),
+            Some((_, name)) => people.name_of(name).map_or_else(|| shorten(name), str::to_owned),
+            None => "Namespaces".to_owned(),
+        };
+        let body = html! {
+            header.site {
+                a.skip href="#content" { "Skip to the content" }
+                a.skip.wide href="#keys" { "Skip to the keys" }
+                a.brand href=(BROWSE_PATH) { img src=(ICON_PATH) alt="" width="20" height="20"; (domain) }
+                span.muted { "as a guest sees it" }
+                nav aria-label="Site" { a href=(BROWSE_PATH) { "Newest" } a href=(key_url(SCHEME)) { "Namespaces" } a href="/api/v2/openapi.json" { "API" } }
             }
-        }
+            div.columns {
+                main {
+                    // Without script, one element cannot be folded on a phone and open on a desktop.
+                    details.tree.folded { summary { "Keys" } (tree) }
+                    (self.form.render())
+                    div #content tabindex="-1" {
+                        h1 { bdi { (title) } }
+                        @if !path.is_empty() {
+                            nav.breadcrumbs aria-label="Breadcrumbs" {
+                                a href=(key_url(SCHEME)) { (SCHEME) }
+                                @for (index, (key, name)) in path.iter().enumerate() {
+                                    @if index > 0 { span.muted { "/" } }
+                                    a href=(key_url(key)) title=(name) { bdi { (shorten(name)) } }
+                                }
+                            }
+                        }
+                    }
+                    (content)
+                }
+                aside.tree.wide #keys tabindex="-1" aria-label="Key tree" { h2 { "Keys" } (tree) }
+            }
+        };
+        Ok(markup::document(status, &format!("{title} · {domain}"), html! {}, body))
     }
 }
 
-pub(super) fn key_url(uri: &str) -> String {
-    format!("{BROWSE_PATH}?uri={}", encode(uri))
-}
-
-pub(super) fn document_url(uri: &str) -> String {
-    format!("{}?uri={}", DOCUMENT_PATH, encode(uri))
+pub(super) fn time(time: Time) -> Markup {
+    html! { time datetime=(time) { (time.to_string()[..19].replace('T', " ")) " UTC" } }
 }
 
 /// Links a CCURI into the explorer and an http(s) URL to itself. Anything else stays text.

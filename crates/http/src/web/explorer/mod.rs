@@ -4,10 +4,17 @@
 //! whatever credentials the request has.
 
 mod browse;
+mod card;
 mod document;
 mod form;
 mod layout;
+mod names;
+mod pasted;
 mod paths;
+mod people;
+mod responses;
+mod rows;
+mod selection;
 mod source;
 mod tree;
 
@@ -15,6 +22,7 @@ use std::sync::Arc;
 
 use axum::{
     Router,
+    extract::State,
     http::header::{CACHE_CONTROL, CONTENT_TYPE},
     response::Redirect,
     routing::get,
@@ -22,9 +30,12 @@ use axum::{
 pub(super) use paths::BROWSE_PATH;
 use precast_node::Node;
 
-use self::{paths::DOCUMENT_PATH, source::Explorer};
+use self::{form::Form, layout::Frame, paths::DOCUMENT_PATH, source::Explorer};
 use super::markup::{ICON_PATH, STYLE_PATH};
-use crate::base::public_url::PublicUrl;
+use crate::base::{
+    error::{ApiError, ApiResult},
+    public_url::PublicUrl,
+};
 
 pub(super) fn router(node: Node, public_url: PublicUrl) -> Router {
     let asset = |content_type: &'static str, text: &'static str| {
@@ -34,7 +45,13 @@ pub(super) fn router(node: Node, public_url: PublicUrl) -> Router {
         .route(BROWSE_PATH, get(browse::get))
         .route("/explore/", get(async || Redirect::to(BROWSE_PATH)))
         .route(DOCUMENT_PATH, get(document::get))
+        .route("/explore/{*unknown}", get(not_found))
         .route(STYLE_PATH, asset("text/css", include_str!("style.css")))
         .route(ICON_PATH, asset("image/svg+xml", include_str!("icon.svg")))
         .with_state(Arc::new(Explorer { node, public_url }))
+}
+
+async fn not_found(State(explorer): State<Arc<Explorer>>) -> ApiResult {
+    let frame = Frame { explorer: &explorer, place: "", title: "No such page", form: &Form::default() };
+    frame.around(Err(ApiError::NotFound("the explorer has no page at this address".into()))).await
 }

@@ -1,74 +1,64 @@
 //! The key tree beside every page, opened along the path to the key in view.
 
+use std::collections::BTreeSet;
+
 use maud::{Markup, html};
-use precast_node::{Query, Selection, Window};
+use precast_node::KeyPageRequest;
 use precast_protocol::{Item, Order, key::SCHEME};
 
-use super::{
-    layout::{key_url, path_to, shorten},
-    source::Explorer,
-};
-use crate::base::error::{ApiError, ApiResult};
+use super::{paths::key_url, people::People, source::Explorer};
+use crate::base::error::ApiResult;
 
-const NAMES_PER_LEVEL: usize = 10;
+/// No key is deeper than this, whatever was typed.
+const MAX_DEPTH: usize = 65;
 
-pub(super) async fn render(explorer: &Explorer, uri: &str) -> ApiResult<Markup> {
-    let path = path_to(uri);
+/// `uri` and every key above it, outermost first, each with its last segment.
+pub(super) fn path_to(uri: &str) -> Vec<(&str, &str)> {
+    let path = uri.strip_prefix(SCHEME).unwrap_or_default();
+    let mut end = SCHEME.len();
+    let segments = path.split('/').take_while(|name| !name.is_empty()).take(MAX_DEPTH);
+    let steps = segments.map(|name| {
+        end += name.len() + 1;
+        (&uri[..end - 1], name)
+    });
+    steps.collect()
+}
+
+/// Also gives the people whom it names, among them the owner of `uri`.
+pub(super) async fn render(explorer: &Explorer, uri: &str) -> ApiResult<(Markup, People)> {
+    let path = Vec::from_iter(path_to(uri).into_iter().map(|(key, _)| key));
+    let mut levels = Vec::new();
+    for (depth, parent) in [SCHEME].into_iter().chain(path.iter().copied()).enumerate() {
+        let page = explorer.keys(&KeyPageRequest::first(parent, Order::Asc)).await?;
+        let keys = page.items.iter().filter_map(Item::cckv).chain(path.get(depth).copied());
+        levels.push((parent, BTreeSet::from_iter(keys.map(str::to_owned)), page.next.is_some()));
+    }
+    let people = People::load(explorer, levels[0].1.iter().map(|key| &key[SCHEME.len()..]).collect()).await?;
     let mut below = html! {};
     // Innermost first, so that each level can wrap the one below it.
-    for depth in (0..=path.len()).rev() {
-        let parent = depth.checked_sub(1).map(|above| path[above].0);
-        below = level(explorer, parent, path.get(depth).map(|(key, _)| *key), depth + 1 == path.len(), below)
-            .await?;
-    }
-    Ok(below)
-}
-
-/// The first names below `parent`, with `open` among them and `below` under that.
-async fn level(
-    explorer: &Explorer,
-    parent: Option<&str>,
-    open: Option<&str>,
-    is_last: bool,
-    below: Markup,
-) -> ApiResult<Markup> {
-    let window = Window { since: None, until: None, cursor: None, order: Order::Asc, limit: NAMES_PER_LEVEL };
-    let selection = match parent {
-        Some(parent) => Selection::Keys(parent.to_owned(), window),
-        None => Selection::Owners(window),
-    };
-    let (page, next) = explorer.page(&Query { selection, schema: None, author: None }).await?;
-    let mut keys: Vec<&str> = page.items.iter().filter_map(Item::cckv).chain(open).collect();
-    keys.sort_unstable();
-    keys.dedup();
-    Ok(html! {
-        @if !keys.is_empty() {
+    for (parent, keys, has_more) in
+        levels.iter().rev().filter(|(_, keys, has_more)| *has_more || !keys.is_empty())
+    {
+        below = html! {
             ul {
                 @for key in keys {
-                    @let is_open = open == Some(key);
                     li {
-                        a href=(key_url(key)) aria-current=[(is_open && is_last).then_some("page")] {
-                            (label(explorer, key, key.rsplit('/').next().unwrap_or_default()).await)
+                        a href=(key_url(key)) aria-current=[(path.last() == Some(&&**key)).then_some("page")] {
+                            (people.label(key.rsplit('/').next().unwrap_or_default()))
                         }
-                        @if is_open { (below) }
+                        @if path.contains(&&**key) { (below) }
                     }
                 }
-                @if next.is_some() { li { a.muted href=(key_url(parent.unwrap_or(SCHEME))) { "more…" } } }
+                @if *has_more { li { a.muted href={ (key_url(parent)) "&view=keys" } { "more…" } } }
             }
-        }
-    })
-}
-
-/// A key's name. An entity also gets the name in its public profile, which is only its own word.
-pub(super) async fn label(explorer: &Explorer, key: &str, name: &str) -> Markup {
-    let is_namespace = key.strip_prefix(SCHEME) == Some(name);
-    let username = if is_namespace { username(explorer, key).await } else { None };
-    html! { bdi { (shorten(name)) } @if let Some(username) = username { " " bdi.muted { (username) } } }
-}
-
-async fn username(explorer: &Explorer, namespace: &str) -> Option<String> {
-    let profile_uri = format!("{namespace}/concrnt.world/profiles/main").parse().ok()?;
-    let signed = explorer.resolve(&profile_uri).await.inspect_err(ApiError::log_if_server_failure).ok()?;
-    let profile = signed.parse().ok()?;
-    Some(profile.value["username"].as_str()?.chars().take(24).collect())
+        };
+    }
+    Ok((
+        if below.0.is_empty() {
+            html! { p.muted { "Nothing is public." } }
+        } else {
+            below
+        },
+        people,
+    ))
 }

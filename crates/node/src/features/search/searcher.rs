@@ -6,8 +6,8 @@ use std::{
     time::{Duration, Instant},
 };
 
-use precast_protocol::{Order, Time};
-use precast_store::{Filter, Listing, Position};
+use precast_protocol::{Order, Time, key};
+use precast_store::{Filter, Listing, Position, Reference};
 use tokio::sync::Semaphore;
 
 use super::{
@@ -56,6 +56,8 @@ pub struct Search {
     pub words: String,
     /// The `next` of the page before.
     pub cursor: Option<String>,
+    /// Leaves out the References that would only repeat a record, or whose post is here and cannot be read.
+    pub lists_posts_once: bool,
     /// What the answer has.
     pub output: SearchOutput,
 }
@@ -181,6 +183,9 @@ impl Scan<'_> {
                 gate.attach_targets(&mut rows).await?;
             }
             for row in rows.into_iter().flatten() {
+                if self.search.lists_posts_once && self.adds_nothing(gate.view, &row, &matches.items).await? {
+                    continue;
+                }
                 let is_spent = work.parsed_bytes > MAX_PARSED_BYTES
                     || work.costly_time > MAX_COSTLY_TIME
                     || (work.parsed_bytes > 0 && began.elapsed() > MAX_TIME);
@@ -196,6 +201,27 @@ impl Scan<'_> {
             time_slice.yield_if_spent().await;
         }
         Ok(matches)
+    }
+
+    async fn adds_nothing(
+        &self,
+        view: &mut AccessView<'_>,
+        row: &Readable,
+        earlier: &[Readable],
+    ) -> Result<bool> {
+        let Some(Reference { href, is_generated }) = row.entry().reference() else { return Ok(false) };
+        let KeyRange::Prefix(prefix) = &self.search.range else {
+            return Ok(*is_generated && row.target().is_none() && view.manages(key::owner(href)).await?);
+        };
+        // A like has no key, so it is not listed itself. Among everyone's records its rows would be most of a page.
+        let is_listed_itself =
+            |target: &Readable| prefix == key::SCHEME || target.entry().href().starts_with(prefix);
+        let is_repeat =
+            earlier.iter().any(|other| other.entry().reference().is_some_and(|it| it.href == *href));
+        Ok(match row.target() {
+            Some(target) => is_repeat || is_listed_itself(target),
+            None => *is_generated && (is_repeat || view.manages(key::owner(href)).await?),
+        })
     }
 
     fn first_listing(&self, view: &AccessView<'_>, limit: usize) -> Result<Listing<'_>> {

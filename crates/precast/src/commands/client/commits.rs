@@ -53,6 +53,22 @@ pub(super) async fn send(client: &Client, request: Request<Committed>) -> Result
     confirm(client, signed).await
 }
 
+/// Commits a document of any kind, and gives the answer as it is.
+pub(super) async fn send_any(client: &Client, signed: &SignedDocument) -> Result<SignedDocument> {
+    let Committed { mut signed, warnings, .. } = client.send(Request::commit_with_warnings(signed)).await?;
+    // The user has not named these, and a user who has never opened the app has none.
+    let (unreached, others): (Vec<_>, Vec<_>) =
+        warnings.into_iter().partition(|it| it.destination.ends_with("/notify-timeline"));
+    if !unreached.is_empty() {
+        terminal::note(
+            "They get no notification of it, since their notifications are not set up or are closed to you.",
+        );
+    }
+    Warnings::default().print(&others);
+    signed.references.clear();
+    Ok(signed)
+}
+
 /// A no-op is a success without addresses (CIP-3 §3.3). It is harmless only if it was a repeat.
 pub(super) async fn confirm(client: &Client, mut answer: SignedDocument) -> Result<SignedDocument> {
     answer.references.clear();

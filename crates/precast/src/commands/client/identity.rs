@@ -1,6 +1,7 @@
 use std::{
     io::{IsTerminal, stdin},
     path::Path,
+    time::Duration,
 };
 
 use anyhow::{Context, Result, bail};
@@ -11,7 +12,7 @@ use serde_json::{Value, json};
 use super::{connection::Connection, identity_file::IdentityFile};
 use crate::{
     files::text_file,
-    output::{print_object, terminal},
+    output::{print_line, print_object, terminal},
 };
 
 #[derive(Subcommand)]
@@ -30,6 +31,15 @@ pub(crate) enum Command {
     /// Print who the --identity file is, without its secret.
     #[command(after_help = "Example:\n  precast identity show --identity me.json")]
     Show,
+    /// Print a bearer token for the server, bare. Whoever has it reads as you until it expires.
+    #[command(
+        after_help = "Example:\n  curl -H \"Authorization: Bearer $(precast identity token)\" http://127.0.0.1:8000/api/v2/register"
+    )]
+    Token {
+        /// How long it is valid
+        #[arg(long, value_name = "DURATION", default_value = "1h", value_parser = humantime::parse_duration)]
+        expires: Duration,
+    },
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -47,6 +57,7 @@ impl Command {
             Self::New { language } => return new(connection, path, language),
             Self::Import => describe(&import(path, connection).await?)?,
             Self::Show => describe(&IdentityFile::read(path)?)?,
+            Self::Token { expires } => return print_line(&connection.client()?.bearer_token(expires).await?),
         };
         print_object(connection.format(), &description)
     }

@@ -1,7 +1,7 @@
 use anyhow::Result;
 use clap::Args;
 use precast_client::Query;
-use precast_protocol::Order;
+use precast_protocol::{Order, key::SCHEME};
 
 use super::{
     connection::{Connection, absolute_parent},
@@ -12,7 +12,7 @@ use super::{
 #[derive(Args, Debug)]
 #[command(after_help = "Examples:\n  precast ls\n  precast ls cckv://example.org/concrnt.world/communities")]
 pub(crate) struct Ls {
-    /// A cckv URI, or a key in your own namespace
+    /// A cckv URI, or a key in your own namespace. cckv:// lists the owners of what you may read
     #[arg(default_value = ".")]
     key: String,
 }
@@ -22,6 +22,9 @@ impl Ls {
         let client = connection.client()?;
         let parent = absolute_parent(&client, &self.key)?;
         let printer = Printer { connection, client: &client, base: &format!("{parent}/"), verifies: false };
+        if parent == SCHEME {
+            return Printer { base: "", ..printer }.print(client.owners()).await;
+        }
         printer.print_all(Query::keys(parent).order(Order::Asc)).await
     }
 }

@@ -1,13 +1,17 @@
 //! The commands of a user of any server.
 
 mod account;
+mod api;
 mod audience;
 mod backoff;
 mod batch;
 mod batch_file;
 mod changes;
+mod commit;
 mod commits;
 mod connection;
+mod documents;
+mod explain;
 mod files;
 mod get;
 mod identity;
@@ -26,6 +30,7 @@ mod rm;
 mod search;
 mod selection;
 mod share;
+mod social;
 mod stacks;
 mod subkey;
 mod tree;
@@ -40,13 +45,24 @@ use precast_client::Error;
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
-    /// Make, import or show an identity.
+    /// Make, import or show an identity, or print its token.
     #[command(subcommand, after_help = "Example:\n  precast identity new --identity me.json")]
     Identity(identity::Command),
     /// Let other keys sign for an identity, so that a bot never holds the master key.
     #[command(subcommand, after_help = "Example:\n  precast subkey new bot.json --identity me.json")]
     Subkey(subkey::Command),
     Register(register::Register),
+    Post(social::PostCommand),
+    Reply(social::Reply),
+    Like(social::Like),
+    Follow(social::Follow),
+    Timeline(social::Timeline),
+    Notifications(social::Notifications),
+    Commit(commit::Commit),
+    Api(api::Api),
+    /// Find out why a record may or may not be read or written.
+    #[command(subcommand, after_help = "Example:\n  precast policy explain diary/1 --as guest")]
+    Policy(explain::Command),
     Put(put::Put),
     Get(get::Get),
     Rm(rm::Rm),
@@ -78,6 +94,15 @@ impl Command {
             Self::Identity(command) => command.run(connection).await,
             Self::Subkey(command) => command.run(connection).await,
             Self::Register(command) => command.run(connection).await,
+            Self::Post(command) => command.run(connection).await,
+            Self::Reply(command) => command.run(connection).await,
+            Self::Like(command) => command.run(connection).await,
+            Self::Follow(command) => command.run(connection).await,
+            Self::Timeline(command) => command.run(connection).await,
+            Self::Notifications(command) => command.run(connection).await,
+            Self::Commit(command) => command.run(connection).await,
+            Self::Api(command) => command.run(connection).await,
+            Self::Policy(command) => command.run(connection).await,
             Self::Put(command) => command.run(connection).await,
             Self::Get(command) => command.run(connection).await,
             Self::Rm(command) => command.run(connection).await,

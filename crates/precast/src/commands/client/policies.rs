@@ -3,14 +3,13 @@
 use std::{collections::HashMap, sync::Arc};
 
 use anyhow::{Result, anyhow, bail};
-use precast_client::{Client, Error, Request};
+use precast_client::{Client, Error, Request, world};
 use precast_policy::{Attachment, Policy, Unit};
 use precast_protocol::parse_strict_json;
 use serde_json::{Value, json};
 
 pub(super) const PRIVATE: &str = "https://policy.concrnt.world/private.json";
 pub(super) const RESTRICT_READERS: &str = "https://policy.concrnt.world/t/restrict-readers.json";
-const WRITE_PUBLIC: &str = "https://policy.concrnt.world/t/write-public.json";
 
 /// What is known of the policy at a URL.
 pub(super) enum Fetched {
@@ -113,8 +112,8 @@ pub(super) fn parse(given: Value) -> Result<Option<Value>> {
         Some(url) if url.starts_with("https://") => with_url(url),
         Some(name) => match name.to_ascii_lowercase().as_str() {
             "none" => return Ok(None),
-            "private" => with_url(PRIVATE),
-            "write-public" => with_url(WRITE_PUBLIC),
+            "private" => world::Policy::new().private().into(),
+            "write-public" => world::Policy::new().write_public().into(),
             _ => bail!("give private, write-public, none, an https URL, or the JSON of a policy member"),
         },
         None => given,

@@ -94,6 +94,11 @@ impl Review {
         Ok(protection)
     }
 
+    /// After the writes so far.
+    pub(super) fn is_public(&self, key: &str) -> bool {
+        self.stacks.is_public(key)
+    }
+
     /// Says what there is to say, and fails if a write is refused. Gives the stacks as they will be.
     pub(super) async fn finish(mut self) -> Result<Stacks> {
         let pending = std::mem::take(&mut self.if_keys_below);

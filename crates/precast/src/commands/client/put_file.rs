@@ -1,7 +1,7 @@
 //! Sends the records of `put --from`, and reports on each line.
 
 use anyhow::{Context, Result};
-use precast_client::{Batch, Client, Error, Expected};
+use precast_client::{Batch, Client, Error, Expected, Request};
 use precast_protocol::{Draft, batch::MAX_PARTS};
 use serde_json::json;
 
@@ -24,7 +24,10 @@ pub(super) async fn put_all(
     for piece in drafts.chunks(MAX_PARTS) {
         let mut requests = Vec::with_capacity(piece.len());
         for (_, draft, expected) in piece {
-            requests.push(commits::request(client, draft, *expected).await?);
+            requests.push(match expected {
+                Some(_) => commits::request(client, draft, *expected).await?,
+                None => Request::commit_with_warnings(&client.sign_in_bulk(draft).await?),
+            });
             progress.inc(1);
         }
         let stored_before = stored;

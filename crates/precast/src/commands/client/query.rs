@@ -1,10 +1,16 @@
+use std::{
+    cell::Cell,
+    task::{Poll, ready},
+};
+
 use anyhow::{Context, Result};
 use clap::{Args, ValueEnum};
-use futures_util::TryStreamExt;
-use precast_client::{Client, Listing, Request};
-use precast_protocol::{Item, Order};
+use futures_util::{StreamExt, TryStreamExt, stream};
+use precast_client::{Client, Error, Listing, Request};
+use precast_protocol::{Item, Order, Proof, SignedDocument};
+use tokio::signal::unix::{SignalKind, signal};
 
-use super::{connection::Connection, selection::Selection};
+use super::{connection::Connection, documents::fetch_all, selection::Selection};
 use crate::output::{Rows, terminal};
 
 /// List records (CIP-5).
@@ -22,7 +28,10 @@ pub(crate) struct QueryCommand {
     /// Go on to the last page
     #[arg(long)]
     all: bool,
-    /// Fail at the first document whose proof does not hold
+    /// With --all, go on where an interrupted run of the same query has stopped
+    #[arg(long, requires = "all")]
+    cursor: Option<String>,
+    /// Fail at the first document whose proof does not hold. A row whose post you cannot read is left out
     #[arg(long)]
     verify: bool,
 }
@@ -40,10 +49,10 @@ impl QueryCommand {
         let (listing, base) = self.listing(&client)?;
         let printer = Printer { connection, client: &client, base: &base, verifies: self.verify };
         if self.all {
-            return printer.print_all(listing).await;
+            return printer.print_resumably(listing, self.cursor).await;
         }
         let page = client.send(Request::page(listing)).await?;
-        printer.print(futures_util::stream::iter(page.items.into_iter().map(Ok))).await?;
+        printer.print(stream::iter(page.items.into_iter().map(Ok))).await?;
         if let Some(next) = page.next {
             let bound = if self.selection.order == Some(Order::Asc) { "since" } else { "until" };
             terminal::note(format_args!("There is more: add --all, or --{bound} {next}"));
@@ -73,6 +82,50 @@ impl Printer<'_> {
         self.print(self.client.list(listing)).await
     }
 
+    /// An interruption takes effect between two pages, and then the cursor of the next is printed.
+    async fn print_resumably(&self, listing: Listing, start: Option<String>) -> Result<()> {
+        let (mut interrupt, mut terminate) =
+            (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+        let (mut pages, cursor) = (self.client.pages(listing, start.as_deref()), Cell::new(None));
+        let (mut rest, mut next) = (Vec::new().into_iter(), None);
+        let items = stream::poll_fn(|context| {
+            loop {
+                if let Some(item) = rest.next() {
+                    return Poll::Ready(Some(Ok(item)));
+                }
+                cursor.set(next.clone());
+                let is_stopped =
+                    interrupt.poll_recv(context).is_ready() || terminate.poll_recv(context).is_ready();
+                match pages.poll_next_unpin(context) {
+                    Poll::Ready(None) => return Poll::Ready(None),
+                    _ if is_stopped => return Poll::Ready(Some(Err(Error::Invalid("interrupted".into())))),
+                    page => match ready!(page).transpose()? {
+                        Some(page) => (rest, next) = (page.items.into_iter(), page.cursor),
+                        None => return Poll::Ready(None),
+                    },
+                }
+            }
+        });
+        let outcome = self.print(items).await;
+        let is_pipe_closed = outcome.as_ref().is_err_and(|error| error.is::<std::io::Error>());
+        if let Some(cursor) = cursor.take().filter(|_| outcome.is_err() && !is_pipe_closed) {
+            terminal::note(format_args!("To go on from there, add --cursor {cursor}"));
+        }
+        outcome
+    }
+
+    /// `false` for a timeline's row whose post is locked or gone. It has no signature of its own.
+    async fn verify(&self, signed: &SignedDocument) -> Result<bool> {
+        let Err(error) = self.client.verify(signed).await else { return Ok(true) };
+        if let Proof::Reference { href } = &signed.proof
+            && !signed.references.contains_key(href)
+            && fetch_all(self.client, [href.clone()]).await?.is_empty()
+        {
+            return Ok(false);
+        }
+        Err(error).with_context(|| signed.cckv.clone().unwrap_or_default())
+    }
+
     /// What came before a failure is printed all the same.
     pub(super) async fn print(
         &self,
@@ -80,13 +133,14 @@ impl Printer<'_> {
     ) -> Result<()> {
         let mut rows = Rows::of_items(self.connection.format());
         let progress = self.connection.progress_beside_rows("items", None);
+        let mut left_out = 0;
         let outcome: Result<()> = async {
             while let Some(item) = items.try_next().await? {
-                if let (true, Item::Document(signed)) = (self.verifies, &item) {
-                    self.client
-                        .verify(signed)
-                        .await
-                        .with_context(|| item.cckv().unwrap_or_default().to_owned())?;
+                if let (true, Item::Document(signed)) = (self.verifies, &item)
+                    && !self.verify(signed).await?
+                {
+                    left_out += 1;
+                    continue;
                 }
                 rows.add_item(&item, self.base)?;
                 progress.inc(1);
@@ -97,6 +151,11 @@ impl Printer<'_> {
         progress.finish_and_clear();
         if outcome.is_ok() || progress.position() > 0 {
             rows.finish()?;
+        }
+        if left_out > 0 {
+            terminal::warn(format_args!(
+                "rows left out, since their posts cannot be read and so not verified: {left_out}"
+            ));
         }
         outcome
     }

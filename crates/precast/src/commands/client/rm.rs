@@ -33,19 +33,7 @@ impl Rm {
     pub(super) async fn run(self, connection: &Connection) -> Result<()> {
         let (client, _) = connection.signing_client()?;
         let uri = absolute(&client, &self.uri)?;
-        let mut has_keys_below = false;
-        if let Some(key) = emptied_key(&client, &uri).await? {
-            let mut stacks = Stacks::new(&client).await?;
-            has_keys_below = stacks.have_keys_below(&[key.as_str()]).await?[0];
-            if has_keys_below {
-                self.check_nothing_is_published(&mut stacks, key.as_str()).await?;
-            }
-        }
-        if let Some(key) =
-            uri.strip_suffix('*').filter(|key| !key.ends_with('/')).and_then(|key| key.parse::<Key>().ok())
-        {
-            self.warn_if_lock_goes(&client, key.as_str()).await?;
-        }
+        let has_keys_below = self.check(&client, &uri).await?;
         let request = commits::request(&client, &Draft::delete(&uri), self.if_match).await?;
         let answer = match client.send(request).await {
             Err(Error::Status { status, .. }) if status == 404 && has_keys_below => {
@@ -63,6 +51,29 @@ impl Rm {
             ensure!(is_held, "this server holds nothing of {uri}; give its own server as --server");
         }
         print_object(connection.format(), &json!({ "deleted": uri }))
+    }
+
+    /// Makes this command's checks for a delete that is sent another way.
+    pub(super) async fn check_delete(client: &Client, uri: &str, force: bool) -> Result<()> {
+        Self { uri: uri.into(), if_match: None, force }.check(client, uri).await.map(drop)
+    }
+
+    /// Fails if it would publish anything. Says whether keys stay below the deleted one.
+    async fn check(&self, client: &Client, uri: &str) -> Result<bool> {
+        let mut has_keys_below = false;
+        if let Some(key) = emptied_key(client, uri).await? {
+            let mut stacks = Stacks::new(client).await?;
+            has_keys_below = stacks.have_keys_below(&[key.as_str()]).await?[0];
+            if has_keys_below {
+                self.check_nothing_is_published(&mut stacks, key.as_str()).await?;
+            }
+        }
+        if let Some(key) =
+            uri.strip_suffix('*').filter(|key| !key.ends_with('/')).and_then(|key| key.parse::<Key>().ok())
+        {
+            self.warn_if_lock_goes(client, key.as_str()).await?;
+        }
+        Ok(has_keys_below)
     }
 
     /// Whoever empties a private folder may go on writing into it.

@@ -18,6 +18,8 @@ use super::{
     policies::{self, Policies},
 };
 
+const MIN_KEYS_TO_SKIP: usize = 64;
+
 /// The members of a record that have a say in who reads it.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct Protection {
@@ -85,6 +87,7 @@ impl Stacks {
     /// Reads the stacks of `keys`.
     pub(super) async fn load(&mut self, keys: &[&str]) -> Result<()> {
         let levels: BTreeSet<&str> = keys.iter().flat_map(|&key| key::ancestors(key).chain([key])).collect();
+        self.skip_empty_folders(&levels).await?;
         self.read(levels.iter().copied()).await?;
         let sent_to: Vec<String> = levels.iter().flat_map(|key| self.protection(key).distributes).collect();
         self.read(sent_to.iter().map(String::as_str)).await?;
@@ -99,6 +102,21 @@ impl Stacks {
             if !is_shown {
                 self.hidden_by_timeline.insert(key.to_string(), self.protection(key).distributes);
             }
+        }
+        Ok(())
+    }
+
+    /// One request shows that thousands of keys are new, if there is nothing below their parent.
+    async fn skip_empty_folders(&mut self, keys: &BTreeSet<&str>) -> Result<()> {
+        let mut by_parent: HashMap<&str, Vec<&str>> = HashMap::new();
+        for key in keys.iter().filter(|key| !self.held.contains_key(**key)) {
+            by_parent.entry(key::parent(key).unwrap_or_default()).or_default().push(key);
+        }
+        by_parent.retain(|parent, children| children.len() >= MIN_KEYS_TO_SKIP && !parent.is_empty());
+        let parents = Vec::from_iter(by_parent.keys().copied());
+        for (parent, is_used) in parents.iter().zip(self.have_keys_below(&parents).await?) {
+            let unused = by_parent[parent].iter().filter(|_| !is_used);
+            self.held.extend(unused.map(|key| (key.to_string(), Held::Nothing)));
         }
         Ok(())
     }

@@ -2,6 +2,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use anyhow::{Context, Result};
 use clap::Args;
+use futures_util::TryStreamExt;
 use precast_client::{Client, Listing, Query, Request};
 use precast_protocol::{Item, Order, Uri, key};
 
@@ -12,7 +13,7 @@ use crate::output::{print_json, print_line, summary, terminal};
 #[derive(Args, Debug)]
 #[command(after_help = "Examples:\n  precast tree\n  precast tree cckv://example.org --depth 3")]
 pub(crate) struct Tree {
-    /// A cckv URI, or a key in your own namespace
+    /// A cckv URI, or a key in your own namespace. cckv:// shows all that you may read
     #[arg(default_value = ".")]
     key: String,
     /// How many levels to show
@@ -26,7 +27,10 @@ type Children = HashMap<String, BTreeMap<String, Item>>;
 impl Tree {
     pub(super) async fn run(self, connection: &Connection) -> Result<()> {
         let client = connection.client()?;
-        let root = absolute_parent(&client, &self.key)?.parse::<Uri>()?.without_hint().to_string();
+        let root = match absolute_parent(&client, &self.key)? {
+            all if all == key::SCHEME => all,
+            uri => uri.parse::<Uri>()?.without_hint().to_string(),
+        };
         let children = walk(&client, &root, self.depth).await?;
         if !connection.wants_json() {
             print_line(&root)?;
@@ -40,6 +44,14 @@ async fn walk(client: &Client, root: &str, depth: u16) -> Result<Children> {
     let progress = terminal::progress("keys", None);
     let mut children = Children::new();
     let mut pending = vec![(root.to_owned(), 1, first_page(root))];
+    if root == key::SCHEME {
+        let owners: Vec<Item> = client.owners().try_collect().await?;
+        let owners =
+            BTreeMap::from_iter(owners.into_iter().filter_map(|item| Some((item.cckv()?.to_owned(), item))));
+        pending =
+            owners.keys().filter(|_| depth > 1).map(|owner| (owner.clone(), 2, first_page(owner))).collect();
+        children.insert(root.to_owned(), owners);
+    }
     while !pending.is_empty() {
         let pages =
             client.run_all(pending.iter().map(|(_, _, listing)| Request::page(listing.clone()))).await;
@@ -71,7 +83,7 @@ fn print(connection: &Connection, children: &Children, parent: &str, indent: &st
     for (index, (uri, item)) in items.iter().enumerate() {
         let (branch, below) =
             if index + 1 == items.len() { ("└── ", "    ") } else { ("├── ", "│   ") };
-        let name = &uri[parent.len() + 1..];
+        let name = uri.rsplit('/').next().unwrap_or_default();
         match item {
             _ if connection.wants_json() => print_json(item)?,
             Item::Key { .. } => print_line(&format!("{indent}{branch}{name}/"))?,

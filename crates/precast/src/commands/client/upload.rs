@@ -30,10 +30,19 @@ impl Upload {
 }
 
 pub(super) async fn upload(client: &Client, path: &Path, content_type: Option<&str>) -> Result<File> {
+    check_file(path)?;
     let bytes = fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
     ensure!(!bytes.is_empty(), "{} is empty", path.display());
-    ensure!(!output_file::is_key_file(path), "{} is a key file, and an upload is public", path.display());
     ensure!(content_type.is_none_or(|it| it.contains('/')), "--type takes a media type, such as image/jpeg");
     let guessed = mime_guess::from_path(path).first_or_octet_stream();
     Ok(client.upload(content_type.unwrap_or(guessed.as_ref()), bytes.into()).await?)
+}
+
+/// What can be found out without reading it, which for a pipe works only once.
+pub(super) fn check_file(path: &Path) -> Result<()> {
+    let metadata = fs::metadata(path).with_context(|| format!("cannot read {}", path.display()))?;
+    ensure!(!metadata.is_dir(), "{} is a folder", path.display());
+    ensure!(!metadata.is_file() || metadata.len() > 0, "{} is empty", path.display());
+    ensure!(!output_file::is_key_file(path), "{} is a key file, and an upload is public", path.display());
+    Ok(())
 }

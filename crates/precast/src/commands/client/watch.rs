@@ -10,17 +10,21 @@ use anyhow::{Context, Result};
 use clap::Args;
 use futures_util::{StreamExt, TryStreamExt};
 use precast_client::{Client, Error, Log, Request};
-use precast_protocol::{Event, EventKind, Item, Kind, Order, SignedDocument, Time, Uri, endpoint};
+use precast_protocol::{
+    Event, EventKind, Item, Kind, Order, SignedDocument, Time, Uri, endpoint, key::SCHEME,
+};
 
 use super::{
     backoff::Backoff,
     connection::{Connection, absolute},
+    documents::fetch_all,
     when,
 };
 use crate::output::{print_json, print_line, summary, terminal};
 
 /// CIP-16 §3.3: on other servers a commit can become visible after a later one.
 const OVERLAP: Duration = Duration::from_secs(3);
+const POLL_INTERVAL: Duration = Duration::from_secs(1);
 const REMEMBERED: usize = 65_536;
 const MAX_AWAITED: usize = 4096;
 
@@ -28,7 +32,7 @@ const MAX_AWAITED: usize = 4096;
 #[derive(Args, Debug)]
 #[command(after_help = "Example:\n  precast watch cckv://example.org/concrnt.world/communities/ --since 1h")]
 pub(crate) struct Watch {
-    /// The start of a URI, with its whole owner. Without a scheme, it is in your own namespace
+    /// The start of a URI, with its whole owner, or cckv:// for the whole server. Without a scheme, it is in your own namespace
     prefix: String,
     /// Begin with what the server has received since then: a time, a day in UTC, or an age such as 2h
     #[arg(long, value_name = "WHEN")]
@@ -39,12 +43,16 @@ impl Watch {
     pub(super) async fn run(self, connection: &Connection) -> Result<()> {
         let client = connection.client()?;
         let prefix = absolute(&client, &self.prefix)?;
-        let owner = prefix.parse::<Uri>().context("a prefix needs an owner")?.owner.to_string();
+        let log = match prefix.as_str() {
+            SCHEME => Log::all(),
+            _ => Log::of(&prefix.parse::<Uri>().context("a prefix needs an owner")?.owner.to_string()),
+        };
         let since =
             self.since.as_deref().map(when::parse).transpose().context("--since")?.map(|(first, _)| first);
-        let has_log =
-            since.is_some() || client.discovery().await?.endpoints.contains_key(endpoint::REPLICATION);
-        let log = has_log.then(|| Log::of(&owner));
+        let has_log = since.is_some()
+            || prefix == SCHEME
+            || client.discovery().await?.endpoints.contains_key(endpoint::REPLICATION);
+        let log = has_log.then_some(log);
         let mut watcher = Watcher {
             connection,
             client,
@@ -58,7 +66,8 @@ impl Watch {
             backoff: Backoff::default(),
         };
         loop {
-            let Err(error) = watcher.follow().await;
+            let Err(error) =
+                if watcher.prefix == SCHEME { watcher.poll().await } else { watcher.follow().await };
             watcher.backoff.wait_after(error).await?;
         }
     }
@@ -83,10 +92,22 @@ struct Watcher<'a> {
 }
 
 impl Watcher<'_> {
+    /// A socket has to ignore a prefix without an owner.
+    async fn poll(&mut self) -> Result<std::convert::Infallible> {
+        self.read_log(true).await?;
+        self.backoff.reset();
+        terminal::note(format_args!("Watching {}", self.prefix));
+        loop {
+            tokio::time::sleep(POLL_INTERVAL).await;
+            self.read_log(true).await?;
+        }
+    }
+
     /// Subscribing comes first, so that nothing falls between the log and the socket.
     async fn follow(&mut self) -> Result<std::convert::Infallible> {
         let mut bursts = self.client.subscribe(&[&self.prefix]).await?.ready_chunks(1024);
-        std::mem::take(&mut self.awaited).iter().try_for_each(|event| self.print(event))?;
+        let awaited = std::mem::take(&mut self.awaited);
+        self.print(awaited.into()).await?;
         self.read_log(true).await?;
         self.backoff.reset();
         terminal::note(format_args!("Watching {}", self.prefix));
@@ -97,7 +118,7 @@ impl Watcher<'_> {
                 self.awaited.retain(|logged| !tells_of(&event, logged));
                 // The log leaves out a record that the caller may not read, or that is gone again.
                 if !(event.kind == EventKind::Created && self.printed.ids.contains(&event.uri)) {
-                    self.print(&event)?;
+                    self.print(vec![event]).await?;
                 }
             }
         }
@@ -116,18 +137,23 @@ impl Watcher<'_> {
         let Some(head) = head else { return Ok(()) };
 
         let since = start.max(if is_after_gap { self.cursor - OVERLAP } else { self.cursor });
-        let mut items = self.client.list(log.since(since).until(head));
-        while let Some(item) = items.try_next().await? {
-            if let Item::Document(signed) = item
-                && let Some((id, event)) = self.event_for(signed)
-                && self.seen.insert(id)
-            {
+        let mut pages = self.client.pages(log.since(since).until(head), None);
+        while let Some(page) = pages.try_next().await? {
+            let documents = page
+                .items
+                .into_iter()
+                .filter_map(|item| if let Item::Document(signed) = item { Some(signed) } else { None });
+            let new = documents
+                .filter_map(|signed| self.event_for(signed))
+                .filter(|(id, _)| !self.seen.ids.contains(id));
+            let (ids, events): (Vec<String>, Vec<Event>) = new.unzip();
+            let is_due = |event: &Event| is_after_gap || event.kind == EventKind::Created;
+            self.print(events.iter().filter(|event| is_due(event)).cloned().collect()).await?;
+            for (id, event) in ids.into_iter().zip(events) {
+                self.seen.insert(id);
                 if event.kind == EventKind::Created {
-                    self.printed.insert(event.uri.clone());
-                }
-                if is_after_gap || event.kind == EventKind::Created {
-                    self.print(&event)?;
-                } else {
+                    self.printed.insert(event.uri);
+                } else if !is_after_gap {
                     self.awaited.truncate(MAX_AWAITED);
                     self.awaited.push_back(event);
                 }
@@ -155,15 +181,31 @@ impl Watcher<'_> {
         (uri.starts_with(&self.prefix) || covers_prefix).then(|| (document.ccfs(), event))
     }
 
-    fn print(&self, event: &Event) -> Result<()> {
-        if self.connection.wants_json() {
-            return print_json(event);
+    /// A timeline's row gets its post, which the log does not have beside it.
+    async fn print(&self, mut events: Vec<Event>) -> Result<()> {
+        let href_of = |signed: &SignedDocument| Some(signed.parse().ok()?.href()?.to_owned());
+        let rows =
+            events.iter().flat_map(|event| event.documents.values()).filter(|row| row.references.is_empty());
+        let targets = fetch_all(&self.client, rows.filter_map(href_of)).await?;
+        for row in events.iter_mut().flat_map(|event| event.documents.values_mut()) {
+            row.references
+                .extend(href_of(row).and_then(|href| Some((href.clone(), targets.get(&href)?.clone()))));
         }
-        let value =
-            event.documents.values().next().map(|signed| summary(signed)[2].clone()).unwrap_or_default();
-        let kind = format!("{:?}", event.kind).to_lowercase();
-        print_line(&format!("{:.19}  {kind:<12}  {}  {value}", event.timestamp, event.uri))
+        events.iter().try_for_each(|event| {
+            if self.connection.wants_json() { print_json(event) } else { print_line(&line_of(event)) }
+        })
     }
+}
+
+fn line_of(event: &Event) -> String {
+    let shown = event
+        .documents
+        .values()
+        .take(1)
+        .flat_map(|signed| [signed].into_iter().chain(signed.references.values().take(1)));
+    let value = Vec::from_iter(shown.map(|signed| summary(signed)[2].clone())).join("  ");
+    let kind = format!("{:?}", event.kind).to_lowercase();
+    format!("{:.19}  {kind:<12}  {}  {value}", event.timestamp, event.uri)
 }
 
 fn tells_of(live: &Event, logged: &Event) -> bool {
@@ -181,12 +223,11 @@ struct Seen {
 }
 
 impl Seen {
-    fn insert(&mut self, id: String) -> bool {
+    fn insert(&mut self, id: String) {
         if self.order.len() > REMEMBERED {
             self.order.pop_front().map(|oldest| self.ids.remove(&oldest));
         }
         let is_new = self.ids.insert(id.clone());
         self.order.extend(is_new.then_some(id));
-        is_new
     }
 }

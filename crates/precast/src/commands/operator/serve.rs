@@ -77,7 +77,11 @@ impl Serve {
         }
         let node = Node::start(node_settings, key, store, Clock::system(), settings.outbound()).await;
         let node = node.with_context(|| format!("cannot start on {storage}"))?;
-        let tour = if settings.is_demo() { demo::fill(&node, &url).await? } else { String::new() };
+        let tour = if settings.is_demo() {
+            demo::fill(&node, &url, &options.public_url).await?
+        } else {
+            String::new()
+        };
         node.stored_settings().set(PUBLIC_URL, options.public_url.to_string()).await?;
         let welcome = if is_first_start { first_sign_in(&node).await? } else { String::new() };
         check_files(&node).await?;

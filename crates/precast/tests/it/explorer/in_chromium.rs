@@ -3,41 +3,42 @@ use serde_json::json;
 
 use crate::harness::*;
 
+fn demo() -> (Process, tempfile::TempDir) {
+    let folder = tempfile::tempdir().unwrap();
+    (
+        Process::start(
+            precast(folder.path(), "serve --demo --listen 127.0.0.1:0").env("TMPDIR", folder.path()),
+        ),
+        folder,
+    )
+}
+
+const SCREENS: [(u32, &str); 4] = [(1200, "light"), (1200, "dark"), (375, "light"), (375, "dark")];
+
 #[tokio::test]
 #[ignore = "needs Chromium and ChromeDriver"]
-async fn a_record_can_be_found_without_javascript_on_any_screen() {
-    let folder = tempfile::tempdir().unwrap();
-    let process = Process::start(
-        precast(folder.path(), "serve --demo --listen 127.0.0.1:0").env("TMPDIR", folder.path()),
-    );
-    let browser = Browser::start().await;
-    let mut backgrounds = Vec::new();
-    for (width, scheme) in [(1200, "light"), (1200, "dark"), (375, "light"), (375, "dark")] {
+async fn a_post_and_its_responses_can_be_found_without_javascript_on_any_screen() {
+    let ((process, _folder), browser) = (demo(), Browser::start().await);
+    for (width, scheme) in [SCREENS[0], SCREENS[3]] {
         browser.emulate(width, scheme).await;
-        let look = async |name: &str| {
-            browser.screenshot(&format!("explorer-{name}-{width}-{scheme}")).await;
-            assert_eq!(
-                browser.evaluate("document.documentElement.scrollWidth").await,
-                width,
-                "{name} scrolls sideways"
-            );
-        };
         browser.open(&process.url).await;
-        look("newest").await;
-        for name in ["alice", "concrnt.world", "profiles", "main", "posts"] {
-            browser.follow(&format!("//aside//a[contains(., '{name}')]")).await;
+        for name in ["alice", "concrnt.world", "profiles", "main", "home-timeline"] {
+            if width < 500 {
+                browser.click("//details[contains(@class, 'folded')]/summary").await;
+            }
+            let tree = if width < 500 { "details" } else { "aside" };
+            browser.follow(&format!("//{tree}//a[contains(., '{name}')]")).await;
         }
         assert_eq!(
             browser.texts(".breadcrumbs a").await[2..],
-            ["concrnt.world", "profiles", "main", "posts"]
+            ["concrnt.world", "profiles", "main", "home-timeline"]
         );
+        assert!(browser.texts("#rows .words").await[0].starts_with("Sunrise"));
 
-        browser.click("//summary").await;
-        browser.fill("schema", "https://schema.concrnt.world/m/plaintext.json").await;
+        browser.click("//form//summary").await;
+        browser.fill("schema", " plaintext ").await;
         browser.fill("limit", "5").await;
-        browser.click("//option[@value='children']").await;
         browser.follow("//button").await;
-        look("listing").await;
         assert_eq!(browser.texts("#rows .tag").await, ["plaintext"; 5]);
         let first = browser.texts("#rows .name").await;
         browser.follow("//a[@rel='next']").await;
@@ -45,15 +46,68 @@ async fn a_record_can_be_found_without_javascript_on_any_screen() {
         browser.follow("//a[@rel='prev']").await;
         assert_eq!(browser.texts("#rows .name").await, first);
 
-        browser.follow("//ul[@id='rows']//a").await;
-        look("document").await;
+        browser.follow("//ul[@id='rows']//a[@class='when']").await;
         assert!(browser.texts("#proof").await[0].starts_with("Verified."));
-        browser.follow("//dd//a[contains(., 'home-timeline')]").await;
-        assert_eq!(browser.texts("#value").await, ["{}"]);
+        browser.fill("q", "ＳＵＮＲＩＳＥ ridge").await;
+        browser.follow("//button").await;
+        assert_eq!(browser.texts("#rows > li").await.len(), 1);
+        browser.follow("//a[.='4 likes']").await;
+        assert_eq!(browser.texts("#responses h2").await, ["4 likes", "1 reaction", "1 reroute", "2 replies"]);
+        assert_eq!(browser.texts("#likes .username").await, ["bob", "daichi", "emi", "greta"]);
+        eventually(async || {
+            browser.evaluate("document.querySelector('#post .pictures img').naturalWidth").await == 480
+        })
+        .await;
+    }
+    assert_eq!(browser.console().await, json!([]));
+}
+
+#[tokio::test]
+#[ignore = "needs Chromium, ChromeDriver and axe-core"]
+async fn every_page_fits_every_screen_and_passes_axe() {
+    let ((process, _folder), browser) = (demo(), Browser::with_scripts(true).await);
+    let link = async |xpath: &str| {
+        let found =
+            format!("document.evaluate({xpath:?}, document, null, 9).singleNodeValue.href.split('#')[0]");
+        browser.evaluate(&found).await.as_str().unwrap().to_owned()
+    };
+    let at = |target: &str| format!("{}/explore{target}", process.url);
+    browser.open(&process.url).await;
+    let (post, reply) = (link("//a[.='4 likes']").await, link("//a[@class='when']").await);
+    browser.open(&post).await;
+    let pages = [
+        ("newest", at("")),
+        ("timeline", at(link("//dd//a[contains(., 'lobby')]").await.split_once("/document").unwrap().1)),
+        ("post", post),
+        ("reply", reply),
+        ("namespaces", at("?uri=cckv://")),
+        ("user", at("?uri=alice")),
+        ("search", at("?q=river&author=bob&since=2020-01-01&view=keys&uri=cckv://")),
+        ("empty", at("?q=nowhere")),
+        ("missing", at("/nope")),
+    ];
+    let mut backgrounds = Vec::new();
+    for (width, scheme) in SCREENS {
+        browser.emulate(width, scheme).await;
+        for (name, url) in &pages {
+            browser.open(url).await;
+            assert_eq!(browser.accessibility_violations().await, json!([]), "{name} at {width}, {scheme}");
+            assert_eq!(
+                browser.evaluate("document.documentElement.scrollWidth").await,
+                width,
+                "{name} scrolls sideways"
+            );
+            browser.screenshot(&format!("explorer-{name}-{width}-{scheme}")).await;
+        }
         backgrounds.push(browser.evaluate("getComputedStyle(document.body).backgroundColor").await);
     }
     assert!(backgrounds[0] != backgrounds[1] && backgrounds[..2] == backgrounds[2..]);
-    assert_eq!(browser.console().await, json!([]));
+    browser
+        .evaluate(
+            "document.querySelector('h1').insertAdjacentHTML('afterend', '<img src=/explore/icon.svg>')",
+        )
+        .await;
+    assert_eq!(browser.accessibility_violations().await[0][0], "image-alt", "axe-core can fail");
 }
 
 #[tokio::test]

@@ -1,7 +1,10 @@
 //! The explorer's pages as HTML. `in_chromium` has them as a person sees them.
 
+mod filters;
 mod in_chromium;
+mod posts;
 
+use precast_client::world::{self, Post, Profile};
 use precast_protocol::Draft;
 use serde_json::json;
 
@@ -13,6 +16,54 @@ fn href(page: &str, relation: &str) -> Option<String> {
 
 fn rows(page: &str) -> &str {
     page.split_once("id=\"rows\"").unwrap().1.split_once("</ul>").unwrap().0
+}
+
+/// The texts of the posts in a page, or in a part of one.
+fn words(page: &str) -> Vec<&str> {
+    page.split("<p class=\"words\"><bdi>").skip(1).map(|rest| rest.split_once("</bdi>").unwrap().0).collect()
+}
+
+async fn explore(server: &Server, parameters: &str) -> String {
+    server.guest().get(&format!("/explore{parameters}")).await.expect(200).text()
+}
+
+/// A user with a name and three timelines.
+async fn member(server: &Server, name: &str) -> (User, Profile) {
+    let user = server.user().await;
+    let profile = Profile::of(user.signer.ccid());
+    user.write(Draft::record(profile.key(), json!({"username": name})).schema(world::schema::PROFILE)).await;
+    user.write_all(profile.timelines().map(|(_, timeline)| timeline)).await;
+    (user, profile)
+}
+
+/// Gives its key.
+async fn publish(user: &User, post: Post) -> String {
+    let (key, draft) = post.draft(&Profile::of(user.signer.ccid()), user.server.tick());
+    user.write(draft).await;
+    key
+}
+
+#[tokio::test]
+async fn pages_and_the_tree_skip_what_is_private() {
+    let server = Server::start().await;
+    let (alice, recluse) = (server.user().await, server.user().await);
+    alice.write(Draft::record(alice.key("notes/z"), "readable")).await;
+    alice
+        .write_all((0..700).map(|number| record(&alice.key(&format!("notes/{number}"))).policy(private())))
+        .await;
+    recluse.write(record(&recluse.key("diary")).policy(private())).await;
+    for parameters in [String::new(), format!("?uri={}", alice.key("notes"))] {
+        let page = explore(&server, &parameters).await;
+        assert_eq!((words(rows(&page)), href(&page, "next")), (vec!["readable"], None));
+        assert!(!page.contains(recluse.ccid()));
+    }
+    let page = explore(&server, &format!("?uri={}", alice.key("notes"))).await;
+    assert!(page.split_once("<aside").unwrap().1.contains("<bdi>z</bdi>"));
+    assert!(
+        explore(&server, &format!("?uri={}", recluse.root()))
+            .await
+            .contains("Nothing public is listed here.")
+    );
 }
 
 #[tokio::test]
@@ -38,6 +89,7 @@ async fn it_shows_only_what_a_guest_may_see_whoever_asks() {
         ("/document".into(), 400),
         ("?since=yesterday".into(), 400),
         ("?uri=%FF".into(), 400),
+        ("/nope".into(), 404),
     ] {
         let page = alice.get(&format!("/explore{target}")).await.expect(status);
         assert!(page.header("content-security-policy").unwrap().starts_with("default-src 'none'"));

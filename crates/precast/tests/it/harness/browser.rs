@@ -21,6 +21,11 @@ pub(crate) struct Browser {
 impl Browser {
     /// Pages' own scripts are switched off.
     pub(crate) async fn start() -> Self {
+        Self::with_scripts(false).await
+    }
+
+    /// axe-core needs timers, which do not run while scripts are off.
+    pub(crate) async fn with_scripts(are_on: bool) -> Self {
         let driver =
             Command::new("chromedriver").arg("--port=0").stdout(Stdio::piped()).process_group(0).spawn();
         let mut driver = driver.expect("chromedriver is on PATH");
@@ -40,8 +45,7 @@ impl Browser {
         flags.push(format!("--user-data-dir={}", profile.path().display()));
         // Chromium does not start as root with its sandbox on.
         flags.extend((profile.path().metadata().unwrap().uid() == 0).then(|| "--no-sandbox".into()));
-        let options =
-            json!({"args": flags, "prefs": {"profile.managed_default_content_settings.javascript": 2}});
+        let options = json!({"args": flags, "prefs": {"profile.managed_default_content_settings.javascript": if are_on { 1 } else { 2 }}});
         let capabilities = json!({"goog:chromeOptions": options, "goog:loggingPrefs": {"browser": "ALL"}});
 
         let mut browser =
@@ -128,6 +132,18 @@ impl Browser {
         let encoded = self.devtools("Page.captureScreenshot", json!({})).await;
         let png = data_encoding::BASE64.decode(encoded["data"].as_str().unwrap().as_bytes()).unwrap();
         std::fs::write(Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("{name}.png")), png).unwrap();
+    }
+
+    /// What axe-core finds wrong with the page, by all its rules.
+    pub(crate) async fn accessibility_violations(&self) -> Value {
+        let path =
+            Path::new(env!("CARGO_MANIFEST_DIR")).join("../../target/axe/node_modules/axe-core/axe.min.js");
+        let axe = std::fs::read_to_string(path).expect("`npm install --prefix target/axe axe-core` has run");
+        let summary = "it => [it.id, ...it.nodes.slice(0, 3).map(node => node.html + node.failureSummary)]";
+        let script = format!("{axe}; return axe.run().then(results => results.violations.map({summary}))");
+        let body = json!({"script": script, "args": []}).to_string();
+        let response = http().post(format!("{}/execute/sync", self.session)).body(body).send().await.unwrap();
+        serde_json::from_slice::<Value>(&response.bytes().await.unwrap()).unwrap()["value"].take()
     }
 
     /// What the console has said since the last call, such as a violation of the Content-Security-Policy.

@@ -6,6 +6,7 @@ pub(crate) mod cluster;
 mod faulty_store;
 mod mirror;
 mod mock;
+mod name_server;
 mod network;
 mod openapi;
 mod operator;
@@ -46,6 +47,7 @@ pub(crate) use self::{
     faulty_store::FaultyStore,
     mirror::Mirror,
     mock::{Mock, listen},
+    name_server::name_server,
     network::*,
     process::*,
     redis::Redis,

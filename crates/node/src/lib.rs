@@ -75,6 +75,7 @@ struct Parts {
     reader: Reader,
     realtime: Realtime,
     searcher: Searcher,
+    browsing: Browsing,
     tasks: Tasks,
     _remote_storage: Arc<dyn RemoteStorage>,
     _stop_tasks: DropGuard,
@@ -180,6 +181,7 @@ impl Node {
             changes: Changes::start(access.clone(), change_feed.clone(), &tasks),
             reader,
             searcher: Searcher::new(access.clone()),
+            browsing: Browsing::new(access.clone()),
             _remote_storage: remote_storage,
             _stop_tasks: tasks.stop_on_drop(),
             access,
@@ -286,6 +288,10 @@ impl Node {
         &self.0.authenticator
     }
 
+    pub fn browsing(&self) -> &Browsing {
+        &self.0.browsing
+    }
+
     pub fn change_feed(&self) -> &ChangeFeed {
         &self.0.change_feed
     }
@@ -328,10 +334,6 @@ impl Node {
 
     pub fn accounts(&self) -> Accounts {
         Accounts::new(self.access())
-    }
-
-    pub fn browsing(&self) -> Browsing {
-        Browsing::new(self.0.access.clone())
     }
 
     pub fn checker(&self) -> Checker {

@@ -44,6 +44,7 @@ impl FromStr for Address {
 
     fn from_str(text: &str) -> Result<Self, Error> {
         let invalid = || Error::new(format!("{} is not a Bech32 address; check it for typos", quote(text)));
+        require!(!text.contains('…'), "{} is shortened; give all of it", quote(text));
         let checked = CheckedHrpstring::new::<Bech32>(text).map_err(|_| {
             Error::new(format!(
                 "{} is not a Bech32 address: its checksum fails; check it for typos",

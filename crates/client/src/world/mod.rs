@@ -11,12 +11,14 @@
 //! # Ok(()) }
 //! ```
 
+mod links;
 mod policy;
 mod post;
 mod profile;
 mod responses;
 pub mod schema;
 
+pub use links::uri_in;
 pub use policy::Policy;
 pub use post::Post;
 pub use profile::Profile;

@@ -7,6 +7,9 @@ use precast_policy::{Attachment, Context, Evaluation, Step, Subject, Verdict};
 use super::{case::Case, evaluation::add_layers, requester::Requester, stacks::Units, view::AccessView};
 use crate::base::{Error, Result};
 
+/// A post to 1,024 timelines of two policies each has fewer.
+const MAX_POLICIES: usize = 2500;
+
 /// It has everything, whoever may read it.
 pub(crate) struct Explanation {
     pub(crate) verdict: Verdict,
@@ -35,6 +38,18 @@ impl AccessView<'_> {
             return Err(not_loaded());
         }
         let own = case.own.map_or(Ok(Some(Vec::new())), |own| self.units(own))?;
+        let count = |units: &Units| units.as_ref().map_or(0, Vec::len);
+        let in_layer = |(_, timelines, units): (&str, &[String], &Units)| {
+            count(units)
+                + timelines
+                    .iter()
+                    .filter_map(|it| self.stacks.destination(it))
+                    .map(|it| count(&it.units))
+                    .sum::<usize>()
+        };
+        if self.stacks.layers_of(&case, &own).map(in_layer).sum::<usize>() > MAX_POLICIES {
+            return Err(Error::invalid("uri", format!("its stack has more than {MAX_POLICIES} policies")));
+        }
         let (parse, (key, author)) = (|| case.parse(), case.known());
         let subject = Subject::new(key, author, &parse);
         let context =

@@ -14,6 +14,10 @@ use crate::{
     engine::Home,
 };
 
+/// One timeline's policy can be in a stack many times. Past this, parameters and statements are `null`.
+const MAX_QUOTED_BYTES: usize = 128 << 10;
+const MAX_HELD_STATEMENTS: usize = 8;
+
 /// What is to be decided.
 #[derive(Debug)]
 pub struct Question {
@@ -79,16 +83,7 @@ impl AccessRead for Explain<'_> {
         let is_partial = is_record_hidden || shown.len() < policies.len();
         // Anyone can try as themselves or as a guest. Another's verdict would tell who is on a hidden list.
         let is_unknown = other.is_some() && (is_partial || policies.iter().any(|it| it.step.reads_tags));
-        let describe = |step: &Step| if is_unknown { json!({}) } else { describe_step(step) };
-        let mut stack = vec![describe(&global)];
-        for policy in shown {
-            let mut layer = describe(&policy.step);
-            (layer["key"], layer["via"]) = (json!(policy.key), json!(policy.via));
-            (layer["url"], layer["params"]) =
-                (json!(policy.attachment.url()), policy.attachment.params().clone());
-            layer["isUsable"] = policy.is_usable.into();
-            stack.push(layer);
-        }
+        let stack = describe_stack(&global, &shown, is_unknown);
         let verdict = match verdict {
             _ if is_unknown => "unknown",
             Verdict::Permitted => "permitted",
@@ -130,7 +125,27 @@ impl Explain<'_> {
     }
 }
 
-fn describe_step(step: &Step) -> Value {
-    let statement = |(number, text): &(usize, std::sync::Arc<str>)| json!({ "number": number, "statement": serde_json::from_str::<Value>(text).unwrap_or_default() });
-    json!({ "conclusion": step.conclusion, "held": Vec::from_iter(step.statements.iter().map(statement)), "decides": step.decides })
+fn describe_stack(global: &Step, policies: &[&TracedPolicy], hides_outcomes: bool) -> Vec<Value> {
+    let mut bytes_left = MAX_QUOTED_BYTES;
+    let mut quote = |text: &dyn Fn() -> String| {
+        let text = (bytes_left > 0).then(text).unwrap_or_default();
+        bytes_left = bytes_left.saturating_sub(text.len());
+        serde_json::from_str::<Value>(&text).unwrap_or_default()
+    };
+    let mut stack = Vec::new();
+    for (step, policy) in [(global, None)].into_iter().chain(policies.iter().map(|it| (&it.step, Some(it)))) {
+        let mut layer = policy.map_or(json!({}), |TracedPolicy { key, via, attachment, is_usable, .. }| {
+            let params = quote(&|| attachment.params().to_string());
+            json!({ "key": key, "via": via, "url": attachment.url(), "params": params, "isUsable": is_usable })
+        });
+        if !hides_outcomes {
+            let held = step.statements.iter().take(MAX_HELD_STATEMENTS);
+            layer["held"] = held
+                .map(|(number, text)| json!({ "number": number, "statement": quote(&|| text.to_string()) }))
+                .collect();
+            (layer["conclusion"], layer["decides"]) = (json!(step.conclusion), step.decides.into());
+        }
+        stack.push(layer);
+    }
+    stack
 }

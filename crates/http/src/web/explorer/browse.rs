@@ -71,6 +71,9 @@ async fn render(explorer: &Explorer, form: &mut Form) -> ApiResult<Markup> {
     } else {
         html! {}
     };
+    let is_elsewhere =
+        bare_keys.is_empty() && explorer.node.reader().address_elsewhere(parent).await?.is_some();
+    let is_short = next.is_some() && bare_keys.len() < selection.limit();
     let rows = Row::load(explorer, documents).await?;
     let names = Vec::from_iter(bare_keys.iter().flatten().map(|key| last_segment(key)));
     let people = Row::people(explorer, &rows, &names).await?;
@@ -85,7 +88,8 @@ async fn render(explorer: &Explorer, form: &mut Form) -> ApiResult<Markup> {
         @if bare_keys.is_empty() {
             p.notice #empty {
                 @if next.is_some() { "Nothing public was found in this stretch of records. There are more to look through." }
-                @else if is_filtered { "Nothing public matches." }
+                @else if is_elsewhere { "This is held on another server, which alone can list it." }
+                @else if is_filtered { "Nothing public matches. Words and Where do not look into posts that are held on other servers." }
                 @else { "Nothing public is listed here." }
             }
         }
@@ -98,6 +102,7 @@ async fn render(explorer: &Explorer, form: &mut Form) -> ApiResult<Markup> {
                 }
             }
         }
+        @if is_short && !bare_keys.is_empty() { p.muted { "This page is short, since the search has stopped after many records. Next goes on." } }
         @if !is_first_page || next.is_some() {
             nav.pager aria-label="Pages" {
                 @if let Some(previous) = form.previous_url() { a rel="prev" href=(previous) { "← Previous" } }
@@ -110,7 +115,7 @@ async fn render(explorer: &Explorer, form: &mut Form) -> ApiResult<Markup> {
 }
 
 async fn by_key(explorer: &Explorer, request: &KeyPageRequest) -> ApiResult<Listing> {
-    let KeyPageRequest { parent, schema, author, since, until, order, limit, cursor } = request;
+    let KeyPageRequest { parent, schema, author, since, until, order, limit, cursor, .. } = request;
     let page = explorer.keys(request).await?;
     let (mut since, mut until) = (since.as_deref(), until.as_deref());
     if cursor.is_some() {
@@ -204,7 +209,8 @@ async fn own_document(explorer: &Explorer, parent: &str) -> ApiResult<Markup> {
         Err(error) => return Err(error),
     };
     let rows = Row::load(explorer, vec![Match { signed, counts: Counts::new() }]).await?;
-    let cards = Cards { explorer, people: &Row::people(explorer, &rows, &[]).await?, base: &format!("{parent}/") };
+    let cards =
+        Cards { explorer, people: &Row::people(explorer, &rows, &[]).await?, base: &format!("{parent}/") };
     Ok(html! {
         ul.rows.own aria-label="The document at this key" {
             li {

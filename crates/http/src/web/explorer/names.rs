@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use precast_client::world::{Profile, schema};
+use precast_client::world::{Profile, schema, uri_in};
 use precast_node::{KeyPageRequest, KeyRange, Search};
 use precast_protocol::{Ccid, Item, Order, Uri, key::SCHEME};
 
@@ -24,7 +24,7 @@ pub(super) async fn user(
     typed: &str,
     range: &KeyRange,
 ) -> ApiResult<String> {
-    let typed = pasted::without_url(typed);
+    let typed = uri_in(typed);
     let typed = typed.strip_prefix(SCHEME).map_or(&*typed, |rest| rest.split('/').next().unwrap_or_default());
     let lower = typed.to_lowercase();
     if let Some(word) = lower.split_whitespace().find(|word| is_meant_as_ccid(word)) {
@@ -80,9 +80,14 @@ pub(super) async fn schema(explorer: &Explorer, typed: &str, range: &KeyRange) -
         short_schema(&schema) == name
             || format!("/{}", schema.trim_end_matches(".json")).ends_with(&format!("/{name}"))
     };
+    // These may be further back than a search looks.
+    let usual = [schema::MARKDOWN, schema::PLAINTEXT, schema::MEDIA, schema::COMMUNITY, schema::PROFILE];
     let recent = newest(range.clone(), MAX_CANDIDATES);
     let mut rows = sample(explorer, recent.clone()).await?;
     if !rows.iter().any(|row| is_meant(&&*row.document.schema)) {
+        if let Some(schema) = usual.into_iter().find(is_meant) {
+            return Ok(schema.into());
+        }
         let pattern: String = name
             .chars()
             .map(|it| if it.is_alphanumeric() { format!("[{it}{}]", it.to_uppercase()) } else { ".".into() })
@@ -96,6 +101,21 @@ pub(super) async fn schema(explorer: &Explorer, typed: &str, range: &KeyRange) -
         "schema",
         rows.iter().map(|row| &*row.document.schema).filter(is_meant).collect(),
     )
+}
+
+/// The key of the one community here that has this name, or whose key ends so.
+pub(super) async fn community(explorer: &Explorer, typed: &str) -> ApiResult<Option<String>> {
+    let ours = KeyRange::Prefix(format!("{SCHEME}{}/", explorer.node.settings().domain));
+    let search = Search { schema: Some(schema::COMMUNITY.into()), ..newest(ours, MAX_CANDIDATES) };
+    let (rows, name) = (sample(explorer, search).await?, typed.to_lowercase());
+    let is_meant = |row: &&Row| {
+        row.uri().ends_with(&format!("/{typed}"))
+            || row.document.value["name"].as_str().is_some_and(|it| it.to_lowercase() == name)
+    };
+    let keys = Vec::from_iter(rows.iter().filter(is_meant).map(Row::uri));
+    (!keys.is_empty())
+        .then(|| the_only("In", typed, "community", keys.iter().map(String::as_str).collect()))
+        .transpose()
 }
 
 async fn sample(explorer: &Explorer, search: Search) -> ApiResult<Vec<Row>> {

@@ -1,24 +1,8 @@
-//! Reads what people copy from these pages, or from the official app, back into the values that the API takes.
+//! Reads what people copy from these pages back into the values that the API takes.
 
-use precast_protocol::{Time, key::SCHEME};
-use url::Url;
+use precast_protocol::Time;
 
-use crate::base::{
-    error::{ApiError, ApiResult},
-    parameters::decode,
-};
-
-/// The URI or the CCID inside the URL of a page or a request, or else the text itself.
-pub(super) fn without_url(text: &str) -> String {
-    let Some(url) = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https")) else {
-        return text.into();
-    };
-    let parameter = url.query_pairs().find(|(name, _)| ["uri", "parent", "prefix"].contains(&&**name));
-    let segments = url.path().split('/').filter_map(|segment| decode("uri", segment).ok());
-    let mut named =
-        segments.filter(|it| [SCHEME, "ccfs://", "con1"].iter().any(|start| it.starts_with(start)));
-    parameter.map(|(_, uri)| uri.into_owned()).or_else(|| named.next()).unwrap_or(text.into())
-}
+use crate::base::error::{ApiError, ApiResult};
 
 /// The first and the last instant of a day, a minute or a second. Without an offset it is in UTC, as the pages' are.
 pub(super) fn time_span(name: &str, text: &str) -> ApiResult<(Time, Time)> {
@@ -65,16 +49,5 @@ mod tests {
         assert!(span("2026-08-01 12:00").unwrap().ends_with("12:00:59.999999999Z"));
         assert!(span("2026-08-01T21:00:05+09:00").unwrap().ends_with(" 2026-08-01T12:00:05Z"));
         assert_eq!([span("yesterday"), span("01/08/2026")], [None, None]);
-    }
-
-    #[test]
-    fn a_url_gives_what_it_is_about() {
-        for url in [
-            "https://a.test/explore?uri=cckv%3A%2F%2Fa.test%2Fk&limit=2",
-            "https://a.test/post/cckv%3A%2F%2Fa.test%2Fk",
-            "cckv://a.test/k",
-        ] {
-            assert_eq!(without_url(url), "cckv://a.test/k");
-        }
     }
 }

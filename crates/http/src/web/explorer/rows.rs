@@ -46,7 +46,9 @@ impl Row {
         for ((index, _), target) in unbundled.iter().zip(targets) {
             target.into_iter().for_each(|target| rows[*index].point_at(target));
         }
-        let objects = explorer.documents(&Vec::from_iter(rows.iter().map(|row| row.object_uri().unwrap_or_default()))).await?;
+        let objects = explorer
+            .documents(&Vec::from_iter(rows.iter().map(|row| row.object_uri().unwrap_or_default())))
+            .await?;
         rows.iter_mut().zip(objects).for_each(|(row, object)| row.object = object);
         Ok(rows)
     }
@@ -61,7 +63,10 @@ impl Row {
     /// What it likes, replies to, reroutes or follows.
     pub(super) fn object_uri(&self) -> Option<&str> {
         let is_response = [schema::REPLY, schema::REROUTE].contains(&&*self.document.schema);
-        self.document.associate.as_deref().or(self.document.value["targetURI"].as_str().filter(|_| is_response))
+        self.document
+            .associate
+            .as_deref()
+            .or(self.document.value["targetURI"].as_str().filter(|_| is_response))
     }
 
     /// Its key, or its ccfs URI if it has none.
@@ -71,7 +76,8 @@ impl Row {
 
     /// All whom these rows name.
     pub(super) async fn people(explorer: &Explorer, rows: &[Self], others: &[&str]) -> ApiResult<People> {
-        let documents = rows.iter().flat_map(|row| row.reference.iter().chain(&row.object).chain([&row.document]));
+        let documents =
+            rows.iter().flat_map(|row| row.reference.iter().chain(&row.object).chain([&row.document]));
         let authors = documents.map(|document| document.author.as_str());
         People::load(explorer, BTreeSet::from_iter(authors.chain(others.iter().copied()))).await
     }

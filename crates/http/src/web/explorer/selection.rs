@@ -29,12 +29,15 @@ pub(super) async fn uri_of(explorer: &Explorer, form: &Form) -> ApiResult<String
     {
         return Ok(form.uri.clone());
     }
-    let typed = pasted::without_url(form.uri.trim());
+    let typed = precast_client::world::uri_in(form.uri.trim());
     let (scheme, rest) = typed.split_once("://").unwrap_or(("cckv", &typed));
     let (scheme, (owner, path)) =
         (scheme.to_lowercase(), rest.split_at(rest.find('/').unwrap_or(rest.len())));
     if !["cckv", "ccfs"].contains(&&*scheme) {
-        return Err(ApiError::invalid("uri", "give a name, a CCID, or a cckv or ccfs URI"));
+        return Err(ApiError::invalid(
+            "In",
+            "give the name of a user or a community, a CCID, or a cckv or ccfs URI",
+        ));
     }
     // A prefix may end inside an owner.
     if rest.is_empty()
@@ -46,12 +49,24 @@ pub(super) async fn uri_of(explorer: &Explorer, form: &Form) -> ApiResult<String
         Ok(known @ (Owner::Entity(_) | Owner::Server(_))) => known.to_string(),
         Ok(Owner::Domain(host)) if host == explorer.node.settings().domain => host.to_string(),
         Ok(Owner::Domain(host)) if typed.contains("://") && host.as_str().contains('.') => host.to_string(),
-        _ => names::user(explorer, "uri", owner, &KeyRange::Prefix(SCHEME.into())).await?,
+        _ => match names::user(explorer, "In", owner, &KeyRange::Prefix(SCHEME.into())).await {
+            Ok(ccid) => ccid,
+            Err(no_user) => return names::community(explorer, &typed).await?.ok_or(no_user),
+        },
     };
     Ok(format!("{scheme}://{owner}{path}"))
 }
 
 impl Selection {
+    /// The size of a full page.
+    pub(super) fn limit(&self) -> usize {
+        match self {
+            Self::ByKey(KeyPageRequest { limit, .. })
+            | Self::ByTime(Search { output: SearchOutput::Items { limit, .. }, .. }) => *limit,
+            Self::ByTime(_) => 0,
+        }
+    }
+
     /// Writes the full schema and author into the form, for the next page. The text explains a change of view.
     pub(super) async fn of(explorer: &Explorer, form: &mut Form) -> ApiResult<(Self, Option<&'static str>)> {
         if !VIEWS.iter().any(|(view, _)| *view == form.view) {
@@ -84,7 +99,17 @@ impl Selection {
             let bound = |text: &str| given(text).and_then(|text| parse_key_bound(&text).ok());
             let (since, until, order) = (bound(&form.since), bound(&form.until), order.unwrap_or(Order::Asc));
             return Ok((
-                Self::ByKey(KeyPageRequest { parent, schema, author, since, until, order, limit, cursor }),
+                Self::ByKey(KeyPageRequest {
+                    max_rows: KeyPageRequest::MAX_ROWS,
+                    parent,
+                    schema,
+                    author,
+                    since,
+                    until,
+                    order,
+                    limit,
+                    cursor,
+                }),
                 None,
             ));
         };

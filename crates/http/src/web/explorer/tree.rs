@@ -11,6 +11,9 @@ use crate::base::error::ApiResult;
 
 /// No key is deeper than this, whatever was typed.
 const MAX_DEPTH: usize = 65;
+const MIN_ROWS_PER_LEVEL: usize = 10;
+/// Every page has this level, so one user with only private records must not make them all slow.
+const MAX_ROWS_FOR_OWNERS: usize = 5000;
 
 /// `uri` and every key above it, outermost first, each with its last segment.
 pub(super) fn path_to(uri: &str) -> Vec<(&str, &str)> {
@@ -27,11 +30,16 @@ pub(super) fn path_to(uri: &str) -> Vec<(&str, &str)> {
 /// Also gives the people whom it names, among them the owner of `uri`.
 pub(super) async fn render(explorer: &Explorer, uri: &str) -> ApiResult<(Markup, People)> {
     let path = Vec::from_iter(path_to(uri).into_iter().map(|(key, _)| key));
-    let mut levels = Vec::new();
-    for (depth, parent) in [SCHEME].into_iter().chain(path.iter().copied()).enumerate() {
-        let page = explorer.keys(&KeyPageRequest::first(parent, Order::Asc)).await?;
+    let (mut levels, mut rows_left) = (Vec::new(), KeyPageRequest::MAX_ROWS);
+    // The levels share one budget, and the one in view has the first use of it.
+    for depth in (0..=path.len()).rev() {
+        let parent = depth.checked_sub(1).map_or(SCHEME, |above| path[above]);
+        let max_rows = if parent == SCHEME { MAX_ROWS_FOR_OWNERS } else { rows_left.max(MIN_ROWS_PER_LEVEL) };
+        let page =
+            explorer.keys(&KeyPageRequest { max_rows, ..KeyPageRequest::first(parent, Order::Asc) }).await?;
+        rows_left = rows_left.saturating_sub(page.rows_read);
         let keys = page.items.iter().filter_map(Item::cckv).chain(path.get(depth).copied());
-        levels.push((parent, BTreeSet::from_iter(keys.map(str::to_owned)), page.next.is_some()));
+        levels.insert(0, (parent, BTreeSet::from_iter(keys.map(str::to_owned)), page.next.is_some()));
     }
     let people = People::load(explorer, levels[0].1.iter().map(|key| &key[SCHEME.len()..]).collect()).await?;
     let mut below = html! {};

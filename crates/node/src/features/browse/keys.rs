@@ -11,8 +11,7 @@ use crate::{
     base::{Error, Result, TimeSlice},
 };
 
-/// The budget of one request, as for a search.
-const MAX_ROWS: usize = 25_000;
+/// For costly policies and slow disks.
 const MAX_TIME: Duration = Duration::from_secs(5);
 const MAX_ROWS_PER_READ: usize = 512;
 
@@ -35,9 +34,14 @@ pub struct KeyPageRequest {
     pub limit: usize,
     /// The `next` of the page before.
     pub cursor: Option<String>,
+    /// It stops soon after it has looked at this many keys and records.
+    pub max_rows: usize,
 }
 
 impl KeyPageRequest {
+    /// The budget of one request, as for a search.
+    pub const MAX_ROWS: usize = 25_000;
+
     /// The first ten, unfiltered.
     pub fn first(parent: &str, order: Order) -> Self {
         Self {
@@ -48,6 +52,7 @@ impl KeyPageRequest {
             until: None,
             order,
             limit: 10,
+            max_rows: Self::MAX_ROWS,
             cursor: None,
         }
     }
@@ -60,6 +65,9 @@ pub struct KeyPage {
     pub items: Vec<Item>,
     /// It tells nothing about a hidden key.
     pub next: Option<String>,
+    /// What it has spent of its budget.
+    #[serde(skip)]
+    pub rows_read: usize,
 }
 
 /// The first key that has not been dealt with, and for an owner the first such record.
@@ -77,6 +85,7 @@ enum Probe {
 
 struct Budget {
     rows: usize,
+    max_rows: usize,
     began: Instant,
     time_slice: TimeSlice,
 }
@@ -88,7 +97,7 @@ impl Budget {
     }
 
     fn is_spent(&self) -> bool {
-        self.rows >= MAX_ROWS || (self.rows > 2 * MAX_ROWS_PER_READ && self.began.elapsed() > MAX_TIME)
+        self.rows >= self.max_rows || (self.rows > 2 * MAX_ROWS_PER_READ && self.began.elapsed() > MAX_TIME)
     }
 }
 
@@ -108,10 +117,16 @@ impl AccessRead for FillPage<'_> {
             .cursor
             .as_ref()
             .map(|text| view.server.sealer.open(&purpose, text).ok_or_else(problem));
-        let mut items = Vec::new();
-        let next =
-            self.fill(&mut Gate { view, requester: self.requester }, start.transpose()?, &mut items).await?;
-        Ok(KeyPage { items, next: next.map(|next| view.server.sealer.seal(&purpose, &next)) })
+        let (mut items, max_rows) = (Vec::new(), self.request.max_rows);
+        let mut budget = Budget { rows: 0, max_rows, began: Instant::now(), time_slice: TimeSlice::start() };
+        let next = self
+            .fill(&mut Gate { view, requester: self.requester }, start.transpose()?, &mut items, &mut budget)
+            .await?;
+        Ok(KeyPage {
+            items,
+            rows_read: budget.rows,
+            next: next.map(|next| view.server.sealer.seal(&purpose, &next)),
+        })
     }
 }
 
@@ -122,8 +137,8 @@ impl FillPage<'_> {
         gate: &mut Gate<'_, '_>,
         mut start: Option<Start>,
         items: &mut Vec<Item>,
+        budget: &mut Budget,
     ) -> Result<Option<Start>> {
-        let mut budget = Budget { rows: 0, began: Instant::now(), time_slice: TimeSlice::start() };
         let mut count = self.request.limit + 1;
         loop {
             let mut children = gate.view.snapshot.list_keys(&self.listing(start.as_ref(), count + 1)).await?;
@@ -133,7 +148,7 @@ impl FillPage<'_> {
                 let key = item.cckv().unwrap_or_default().to_owned();
                 if self.request.parent == SCHEME {
                     let from = start.as_ref().filter(|start| start.key == key).and_then(|start| start.record);
-                    match self.probe(gate, &key, from, &mut budget).await? {
+                    match self.probe(gate, &key, from, budget).await? {
                         Probe::Readable => {}
                         Probe::Hidden => continue,
                         Probe::StoppedAt(record) => return Ok(Some(Start { key, record: Some(record) })),

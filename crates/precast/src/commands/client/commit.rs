@@ -4,19 +4,23 @@ use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use precast_client::Client;
 use precast_protocol::{Document, Kind, SignedDocument, parse_strict_json};
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use super::{
     commits,
     connection::{Connection, absolute},
+    policies,
     privacy::{Review, Wish},
     rm::Rm,
     stacks::{Protection, Stacks},
 };
 use crate::{
     files::text_file,
-    output::{print_document, terminal},
+    output::{print_document, print_json, print_object, terminal},
 };
+
+const MEMBERS: &str =
+    "kind key schema value author createdAt onUpdate distributes associate associationVariant policy nonce";
 
 /// Sign and send any document.
 #[derive(Args, Debug)]
@@ -39,7 +43,7 @@ impl Commit {
     pub(super) async fn run(self, connection: &Connection) -> Result<()> {
         let text = text_file::read(&self.file)?;
         let Value::Object(members) =
-            parse_strict_json(&text).context("it takes one document; see `put --from` for many")?
+            parse_strict_json(&text).context("the input is not one JSON document")?
         else {
             bail!("a document is a JSON object");
         };
@@ -47,12 +51,13 @@ impl Commit {
             (connection.client()?, serde_json::from_value::<SignedDocument>(members.into())?)
         } else {
             text_file::check_numbers(&text)?;
+            self.check_member_names(&members)?;
             let (client, _) = connection.signing_client()?;
             let signed = client.sign_json(completed(&client, members)?).await?;
             (client, signed)
         };
         if self.dry_run {
-            return crate::output::print_json(&signed);
+            return print_json(&signed);
         }
         let document = signed.parse()?;
         let server = server_for(client, &document).await?;
@@ -61,10 +66,26 @@ impl Commit {
             Kind::Record => commits::store(&server, &signed).await?,
             _ => commits::send_any(&server, &signed).await?,
         };
-        if answer.ccfs.is_none() && document.kind != Kind::Delete {
+        if document.kind == Kind::Delete {
+            return print_object(connection.format(), &json!({ "deleted": document.value }));
+        }
+        if answer.ccfs.is_none() {
             terminal::warn("it has changed nothing: the server has it already, or a newer one");
         }
         print_document(connection.format(), &answer)
+    }
+
+    /// A server passes over a member that it does not know.
+    fn check_member_names(&self, members: &Map<String, Value>) -> Result<()> {
+        for name in members.keys().filter(|name| !MEMBERS.split(' ').any(|known| known == *name)) {
+            let may_be_policy = name.to_lowercase().starts_with("pol") && !members.contains_key("policy");
+            ensure!(
+                self.force || !may_be_policy,
+                "{name:?} is not `policy`, and would protect nothing; --force sends it all the same"
+            );
+            terminal::warn(format_args!("{name:?} is no member of a document, so it has no effect"));
+        }
+        Ok(())
     }
 
     /// The checks of `put` and `rm`. The document is never changed for them.
@@ -75,11 +96,13 @@ impl Commit {
                 let Protection { policy, distributes } = Protection::of(document);
                 let wish = Wish { key: key.to_string(), policy: Some(policy), distributes };
                 let mut review = Review::begin(Stacks::new(server).await?, &[&wish], self.force).await?;
-                let was_public = review.is_public(&wish.key);
+                let before = review.publicity(&wish.key);
                 review.add(&wish).await?;
+                let after = review.publicity(&wish.key);
                 ensure!(
-                    self.force || was_public || !review.is_public(&wish.key),
-                    "{key} is not public, and this document would make it so; give it a `policy`, or add --force"
+                    self.force
+                        || before.iter().zip(after).all(|(was_public, is_public)| *was_public || !is_public),
+                    "{key} or what is below it is not public, and this document would make it so; give it a `policy`, or add --force"
                 );
                 review.finish().await.map(drop)
             }
@@ -91,6 +114,10 @@ impl Commit {
 /// Keys are short for URIs in the signer's namespace, as in every command.
 fn completed(client: &Client, mut members: Map<String, Value>) -> Result<Map<String, Value>> {
     let is_delete = members.entry("kind").or_insert("record".into()) == "delete";
+    if let Some(name) = members.get("policy").filter(|policy| policy.is_string()).cloned() {
+        members.remove("policy");
+        members.extend(policies::parse(name).context("policy")?.map(|policy| ("policy".into(), policy)));
+    }
     for (name, member) in &mut members {
         let uris = match (name.as_str(), member) {
             ("distributes", Value::Array(timelines)) => &mut timelines[..],

@@ -9,7 +9,7 @@ use precast_protocol::{SignedDocument, Uri};
 
 use crate::output::terminal;
 
-/// By URI. What is private or deleted is left out, and so, with a warning, is what another server fails to give.
+/// By URI. What is private or deleted is left out, and so, with a warning, is what a server fails to give.
 pub(super) async fn fetch_all(
     client: &Client,
     uris: impl IntoIterator<Item = String>,
@@ -23,6 +23,10 @@ pub(super) async fn fetch_all(
                 missing.entry(uri.parse::<Uri>()?.owner.to_string()).or_default().push(uri.clone())
             }
             Err(error) if is_status(&error, 403) => {}
+            // Anyone can name any URI in what they send to a timeline.
+            Err(error @ (Error::Status { .. } | Error::Malformed(_) | Error::Invalid(_))) => {
+                terminal::warn(format_args!("{uri} is left out: {error}"))
+            }
             Err(error) => return Err(error.into()),
         }
     }

@@ -94,9 +94,9 @@ impl Review {
         Ok(protection)
     }
 
-    /// After the writes so far.
-    pub(super) fn is_public(&self, key: &str) -> bool {
-        self.stacks.is_public(key)
+    /// Whether a record is public after the writes so far, and whether those below it are.
+    pub(super) fn publicity(&self, key: &str) -> [bool; 2] {
+        [self.stacks.is_public(key), self.stacks.is_public_below(key)]
     }
 
     /// Says what there is to say, and fails if a write is refused. Gives the stacks as they will be.

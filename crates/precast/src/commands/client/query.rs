@@ -1,17 +1,23 @@
 use std::{
-    cell::Cell,
+    pin::pin,
     task::{Poll, ready},
+    time::Duration,
 };
 
 use anyhow::{Context, Result};
 use clap::{Args, ValueEnum};
-use futures_util::{StreamExt, TryStreamExt, stream};
+use futures_util::{FutureExt, StreamExt, TryStreamExt, stream};
 use precast_client::{Client, Error, Listing, Request};
 use precast_protocol::{Item, Order, Proof, SignedDocument};
-use tokio::signal::unix::{SignalKind, signal};
+use tokio::{
+    signal::unix::{SignalKind, signal},
+    sync::{oneshot, watch},
+};
 
 use super::{connection::Connection, documents::fetch_all, selection::Selection};
 use crate::output::{Rows, terminal};
+
+const TIME_TO_FINISH_A_PAGE: Duration = Duration::from_secs(3);
 
 /// List records (CIP-5).
 #[derive(Args, Debug)]
@@ -84,18 +90,17 @@ impl Printer<'_> {
 
     /// An interruption takes effect between two pages, and then the cursor of the next is printed.
     async fn print_resumably(&self, listing: Listing, start: Option<String>) -> Result<()> {
-        let (mut interrupt, mut terminate) =
-            (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-        let (mut pages, cursor) = (self.client.pages(listing, start.as_deref()), Cell::new(None));
+        let (mut pages, (cursor, shown_cursor)) =
+            (self.client.pages(listing, start.as_deref()), watch::channel(None));
+        let mut stop = pin!(stop_signal(shown_cursor)?);
         let (mut rest, mut next) = (Vec::new().into_iter(), None);
         let items = stream::poll_fn(|context| {
             loop {
                 if let Some(item) = rest.next() {
                     return Poll::Ready(Some(Ok(item)));
                 }
-                cursor.set(next.clone());
-                let is_stopped =
-                    interrupt.poll_recv(context).is_ready() || terminate.poll_recv(context).is_ready();
+                cursor.send_replace(next.clone());
+                let is_stopped = stop.as_mut().poll(context).is_ready();
                 match pages.poll_next_unpin(context) {
                     Poll::Ready(None) => return Poll::Ready(None),
                     _ if is_stopped => return Poll::Ready(Some(Err(Error::Invalid("interrupted".into())))),
@@ -108,8 +113,8 @@ impl Printer<'_> {
         });
         let outcome = self.print(items).await;
         let is_pipe_closed = outcome.as_ref().is_err_and(|error| error.is::<std::io::Error>());
-        if let Some(cursor) = cursor.take().filter(|_| outcome.is_err() && !is_pipe_closed) {
-            terminal::note(format_args!("To go on from there, add --cursor {cursor}"));
+        if outcome.is_err() && !is_pipe_closed {
+            print_cursor(cursor.borrow().as_deref());
         }
         outcome
     }
@@ -159,4 +164,26 @@ impl Printer<'_> {
         }
         outcome
     }
+}
+
+/// Resolves on SIGINT or SIGTERM. If the command has not ended soon after, its output is blocked, and the process is ended.
+fn stop_signal(cursor: watch::Receiver<Option<String>>) -> Result<impl Future<Output = ()>> {
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let (sender, receiver) = oneshot::channel();
+    tokio::spawn(async move {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+        _ = sender.send(());
+        tokio::time::sleep(TIME_TO_FINISH_A_PAGE).await;
+        print_cursor(cursor.borrow().as_deref());
+        terminal::note("precast: interrupted inside a page, whose first items would be printed again");
+        std::process::exit(1);
+    });
+    Ok(receiver.map(drop))
+}
+
+fn print_cursor(cursor: Option<&str>) {
+    cursor.inspect(|cursor| terminal::note(format_args!("To go on from there, add --cursor {cursor}")));
 }

@@ -12,6 +12,13 @@ pub(super) fn parse(typed: &str) -> Result<(Time, Time)> {
     if let Ok(day) = Time::parse_day(text) {
         return Ok(day);
     }
+    // As `timeline` and the explorer print it.
+    if let Some(bare) = text.to_uppercase().strip_suffix("UTC").map(str::trim_end) {
+        let at = |rest: &str| Time::parse_bound(&format!("{bare}{rest}Z")).ok();
+        if let Some(span) = at("").zip(at(".999999999")).or(at(":00").zip(at(":59.999999999"))) {
+            return Ok(span);
+        }
+    }
     let age = if text.eq_ignore_ascii_case("now") { "0s" } else { text.trim_end_matches("ago").trim() };
     // `M` is months and `m` minutes, so case is given up only where it means nothing.
     if let Ok(age) =

@@ -47,7 +47,10 @@ fn each_writes_what_the_app_does_and_can_be_undone() {
     says(&mut session.as_user("bob", &format!("like {key}")), "already");
     succeeds(&mut session.as_user("bob", &format!("follow {me} --watch")));
     assert_eq!(entries(&mut session.run("notifications")), ["follow -", "like -", "reply Hi"]);
-    assert_eq!(entries(&mut session.guest(&format!("timeline {}", profile(&me, "notify-timeline")))), [""; 0]);
+    assert_eq!(
+        succeeds(&mut session.guest(&format!("query --parent {}", profile(&me, "notify-timeline")))),
+        ""
+    );
     assert_eq!(json_lines(&mut session.run("notifications"))[2]["uri"], reply);
     assert_eq!(entries(&mut session.as_user("bob", "timeline")), ["reply Hi", "post Hello\nthere"]);
     assert_eq!(entries(&mut session.guest(&format!("timeline {bob}"))), ["reply Hi"]);
@@ -78,7 +81,9 @@ fn a_post_for_a_closed_community_and_its_replies_stay_there() {
     }
     assert_eq!(entries(&mut session.run("timeline")), ["post secret"]);
 
+    fails(&mut session.run(&format!("post x --to {key}")), "is no timeline");
     succeeds(&mut session.as_user("bob", "put open {}"));
+    fails(&mut session.run(&format!("post x --to {bob}/open")), "does not let you post");
     says(&mut session.as_user("bob", &format!("reply {key} aloud --to open")), "your reply is");
 }
 
@@ -115,6 +120,14 @@ fn they_reach_users_of_another_server() {
         entries(&mut run("a", "notifications")) == ["reply Hi", "like -", "follow -"]
     }));
     assert_eq!(json_lines(&mut run("a", "notifications"))[0]["author"], bob);
+    let club = format!("{alice}/club");
+    succeeds(&mut run("a", "put club {} --policy write-public"));
+    succeeds(&mut run("a", &format!("share club --with {bob}")));
+    fails(&mut run("b", &format!("post secret --to {club}")), "would show the post to everyone");
+    fails(
+        &mut run("b", &format!("post x --to {alice}/concrnt.world/profiles/main/home-timeline")),
+        "does not let you",
+    );
     succeeds(&mut run("b", &format!("reply {key} Hi --undo")));
     succeeds(&mut run("b", &format!("like {key} --undo")));
     assert_eq!(entries(&mut run("a", "notifications")), ["follow -"]);
@@ -124,7 +137,7 @@ fn they_reach_users_of_another_server() {
 fn a_long_timeline_is_read_past_the_servers_page_and_past_locked_posts() {
     let session = Session::start();
     let line = |number: usize| {
-        let policy = if number % 3 == 0 { "private" } else { "none" };
+        let policy = if number.is_multiple_of(3) { "private" } else { "none" };
         format!(
             "{}\n",
             json!({"key": format!("posts/{number}"), "value": {"body": number.to_string()}, "policy": policy})
@@ -143,4 +156,48 @@ fn a_long_timeline_is_read_past_the_servers_page_and_past_locked_posts() {
     let verify = format!("query --parent {}/t --all --verify", session.root);
     assert_eq!(json_lines(&mut session.guest(&verify)).len(), 100);
     says(&mut session.guest(&verify), "not verified: 50");
+}
+
+#[test]
+fn what_a_stranger_writes_steers_no_command() {
+    let session = Session::start();
+    session.join("bob");
+    let (root, key) = (&session.root, key_of(&mut session.run("post -5°C")));
+    session.quietly(&["put announcements {}"]);
+    let commit = |document: Value| {
+        json_lines(feeding(&mut session.as_user("bob", "commit"), &document.to_string())).remove(0)
+    };
+    let notify = format!("{root}/concrnt.world/profiles/main/notify-timeline");
+    let (schema, value) =
+        ("https://schema.concrnt.world/a/reply.json", json!({"targetURI": "cckv://localhost"}));
+    commit(
+        json!({"kind": "association", "associate": key, "schema": schema, "value": value, "distributes": [notify]}),
+    );
+    assert_eq!(entries(&mut session.run("notifications")), ["reply -"]);
+
+    let bait = commit(json!({"key": "bait", "value": {}, "distributes": [format!("{root}/announcements")]}));
+    succeeds(&mut session.run(&format!("reply {} Hi", bait["cckv"].as_str().unwrap())));
+    assert_eq!(session.paths("ls announcements"), [""; 0]);
+}
+
+#[test]
+fn undo_deletes_only_what_the_same_command_has_written() {
+    let session = Session::start();
+    fs::write(session.folder.path().join("a.png"), "not looked at").unwrap();
+    let key = key_of(&mut session.run("post first"));
+    let reply = key_of(&mut session.run(&format!("reply {key} second")));
+    for command in [
+        format!("reply {reply} --attach a.png"),
+        format!("reply {reply} third --attach a.png"),
+        "post fourth".into(),
+    ] {
+        succeeds(&mut session.run(&command));
+        succeeds(&mut session.run(&format!("{command} --undo")));
+    }
+    assert_eq!(entries(&mut session.run("timeline")), ["reply second", "post first"]);
+    succeeds(&mut session.run(&format!("post {key}")));
+    fails(&mut session.run(&format!("post {key} --undo")), "also the text of");
+    fails(&mut session.run("post --tol"), "no flag");
+    fails(&mut session.run("timeline nowhere"), "no timeline");
+    fails(&mut session.run(&format!("follow --undo {}", session.join("bob"))), "do not follow");
 }

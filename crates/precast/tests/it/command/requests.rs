@@ -42,7 +42,14 @@ fn commit_signs_any_document_and_keeps_the_checks_of_put_and_rm() {
     fails(&mut commit("", json!({"key": "diary", "value": 1})), "would make it so");
     fails(&mut commit("", json!({"kind": "delete", "value": "diary"})), "protects the records below");
     fails(&mut commit("", json!({"key": "a", "value": 1, "author": "someone"})), "the signer is");
-    assert!(!session.is_public("diary/1"));
+    fails(&mut commit("", json!({"key": "b", "value": 1, "polciy": "private"})), "is not `policy`");
+    succeeds(&mut commit("", json!({"key": "b", "value": 1, "policy": "private"})));
+    succeeds(&mut commit(
+        "",
+        json!({"key": "club", "value": 1, "policy": published("t/restrict-readers", json!({"entities": []}))}),
+    ));
+    fails(&mut commit("", json!({"key": "club", "value": 2})), "would make it so");
+    assert!(!session.is_public("diary/1") && !session.is_public("b"));
 }
 
 #[tokio::test]
@@ -85,7 +92,7 @@ fn ls_tree_and_watch_take_the_whole_server() {
     let keys = |mut command: Command| {
         Vec::from_iter(json_lines(&mut command).iter().map(|item| item["cckv"].clone()))
     };
-    assert_eq!(keys(session.guest("ls cckv://")), [session.root.clone()]);
+    assert_eq!(keys(session.guest("ls cckv://")), [json!(session.root)]);
     assert!(keys(session.as_user("bob", "ls cckv://")).contains(&json!(format!("cckv://{bob}"))));
     assert_eq!(keys(session.guest("tree cckv://")), [session.root.clone(), format!("{}/t", session.root)]);
 

@@ -33,6 +33,10 @@ async fn names_schemas_times_and_urls_are_taken_as_they_are_shown() {
             "{parameters}"
         );
     }
+    let club = format!("cckv://{DOMAIN}/concrnt.world/communities/1");
+    alice.write(Draft::record(&club, json!({"name": "Chess"})).schema(world::schema::COMMUNITY)).await;
+    publish(&alice, Post::new("e4").to(&club)).await;
+    assert_eq!(words(rows(&explore(&server, "?uri=chess").await)), ["e4"]);
     assert!(explore(&server, &format!("/document?uri={key}")).await.contains(r#"name="where""#));
 }
 

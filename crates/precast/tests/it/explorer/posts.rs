@@ -103,6 +103,8 @@ async fn another_servers_post_is_shown_if_it_is_public_there_and_not_hidden_here
             && page.contains("Verified.")
     );
 
+    assert!(explore(&b, &format!("?uri={community}")).await.contains("held on another server"));
+
     a.as_operator(Action::TakeDown(key.clone())).await;
     a.guest().get(&format!("/explore/document?uri={key}")).await.expect(404);
     assert!(!explore(&a, &format!("?uri={timeline}")).await.contains("from afar"));

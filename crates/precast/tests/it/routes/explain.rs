@@ -71,3 +71,14 @@ async fn it_tells_nothing_of_a_record_that_the_caller_may_not_read() {
         .await
         .expect_error(400, "key of a record");
 }
+
+#[tokio::test]
+async fn a_policy_that_is_in_a_stack_many_times_is_not_quoted_without_end() {
+    let alice = Server::start().await.user().await;
+    let policy = published("t/allow-writers", json!({"entities": ["x".repeat(20_000)]}));
+    alice.write(record(&alice.key("t")).policy(policy)).await;
+    let keys = Vec::from_iter((1..40).map(|depth| alice.key(&vec!["k"; depth].join("/"))));
+    alice.write_all(keys.iter().map(|key| record(key).distribute(alice.key("t")))).await;
+    let explanation = explain(&alice, &keys[38], "").await;
+    assert!(explanation["stack"].as_array().unwrap().len() == 40 && explanation.to_string().len() < 200_000);
+}

@@ -7,7 +7,7 @@ use precast_client::{
     Client,
     world::{Profile, schema},
 };
-use precast_protocol::{Document, SignedDocument};
+use precast_protocol::{Document, SignedDocument, key};
 use serde::Serialize;
 
 use crate::{
@@ -59,8 +59,12 @@ impl<'a> Entry<'a> {
             |document: Option<&Document>, name: &str| Some(document?.value[name].as_str()?.to_owned());
         let named = document.value["targetURI"].as_str();
         // Anyone can attach anything, so the post that an association names counts only if it is by the same author.
-        let own_post = named.filter(|_| document.associate.is_some()).and_then(|uri| related.get(uri));
-        let post = own_post.filter(|post| post.author == document.author).unwrap_or(document);
+        let own_key =
+            named.filter(|uri| document.associate.is_some() && key::owner(uri) == document.author.as_str());
+        let post = own_key
+            .and_then(|uri| related.get(uri))
+            .filter(|post| post.author == document.author)
+            .unwrap_or(document);
         let target = document.associate.as_deref().or(named);
         let r#type = match document.schema.as_str() {
             schema::MARKDOWN | schema::PLAINTEXT | schema::MEDIA => "post",
@@ -69,7 +73,10 @@ impl<'a> Entry<'a> {
         let medias = document.value["medias"].as_array().into_iter().flatten();
         Self {
             r#type: if r#type.is_empty() { "record" } else { r#type },
-            uri: post.key.as_ref().map_or_else(|| post.ccfs(), ToString::to_string),
+            uri: own_key
+                .map(Into::into)
+                .or(document.key.as_ref().map(ToString::to_string))
+                .unwrap_or_else(|| document.ccfs()),
             author: document.author.as_str(),
             username: member(related.get(&Profile::of(&document.author).key()), "username"),
             created_at: document.created_at.to_created_at(),

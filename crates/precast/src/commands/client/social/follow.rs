@@ -1,7 +1,14 @@
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::Args;
-use precast_client::world::{self, Profile};
-use precast_protocol::{Owner, Resource, Uri, key::SCHEME};
+use futures_util::TryStreamExt;
+use precast_client::{
+    Acks,
+    world::{self, Profile},
+};
+use precast_protocol::{
+    Item, Owner, Resource, Uri,
+    key::{self, SCHEME},
+};
 use serde_json::json;
 
 use super::{
@@ -32,7 +39,7 @@ pub(crate) struct Follow {
 
 impl Follow {
     pub(in crate::commands::client) async fn run(self, connection: &Connection) -> Result<()> {
-        let typed = self.user.trim().trim_end_matches('/').to_lowercase();
+        let typed = world::uri_in(self.user.trim()).trim_end_matches('/').to_lowercase();
         let typed = typed.strip_prefix(SCHEME).unwrap_or(&typed);
         if !typed.starts_with('@') {
             typed.split(['@', '/']).next().unwrap_or_default().parse::<precast_protocol::Ccid>()?;
@@ -52,6 +59,14 @@ impl Follow {
         };
         ensure!(user != member.profile, "that is you");
 
+        if self.undo && !self.watch {
+            let mut follows =
+                member.client.list(Acks::by(member.profile.ccid().as_str()).schema(world::schema::FOLLOW));
+            let is_theirs = |item: &Item| matches!(item, Item::Document(ack) if ack.parse().is_ok_and(|it| it.associate.is_some_and(|it| key::owner(&it) == user.ccid().as_str())));
+            while !is_theirs(
+                &follows.try_next().await?.with_context(|| format!("you do not follow {}", user.ccid()))?,
+            ) {}
+        }
         let draft = if self.undo { world::unfollow(&user) } else { world::follow(&member.profile, &user) };
         commits::send_any(&member.client, &member.client.sign(&draft).await?).await?;
         match (self.watch, self.undo) {

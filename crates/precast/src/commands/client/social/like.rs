@@ -1,12 +1,13 @@
 use anyhow::{Context, Result};
 use clap::Args;
 use precast_client::world::{self, schema};
+use precast_protocol::SignedDocument;
 use serde_json::json;
 
 use super::member::Member;
 use crate::{
     commands::client::connection::Connection,
-    output::{print_document, print_object, terminal},
+    output::{print_json, print_object, terminal},
 };
 
 /// Like a post, on any server.
@@ -37,9 +38,17 @@ impl Like {
         }
         if let Some(like) = likes.first() {
             terminal::note("You have liked it already.");
-            return print_document(connection.format(), like);
+            return print(connection, &target.key, like);
         }
         let like = target.attach(&world::like(&member.profile, &target.key, &target.author())).await?;
-        print_document(connection.format(), &like)
+        print(connection, &target.key, &like)
+    }
+}
+
+fn print(connection: &Connection, post: &str, like: &SignedDocument) -> Result<()> {
+    if connection.wants_json() {
+        print_json(like)
+    } else {
+        print_object(connection.format(), &json!({ "liked": post }))
     }
 }

@@ -2,7 +2,10 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use futures_util::TryStreamExt;
-use precast_client::{Associations, Client, Error, world::Profile};
+use precast_client::{
+    Associations, Client, Error,
+    world::{Profile, schema, uri_in},
+};
 use precast_protocol::{Document, Draft, Item, SignedDocument};
 
 use crate::commands::client::{
@@ -34,11 +37,13 @@ impl Member {
 
     /// A timeline's row leads to its post.
     pub(super) async fn target(&self, typed: &str) -> Result<Target> {
-        let mut uri = absolute(&self.client, typed.trim())?;
+        let mut uri = absolute(&self.client, &uri_in(typed.trim()))?;
         for _ in 0..2 {
             let home = self.client.home_of(&uri).await.map_err(|error| with_hint_advice(error, &uri))?;
             let document =
                 home.resolve_itself(&uri).await.with_context(|| format!("cannot read {uri}"))?.parse()?;
+            let is_timeline = [schema::COMMUNITY, schema::USER_TIMELINE].contains(&&*document.schema);
+            ensure!(!is_timeline, "{uri} is a timeline and no post; `precast post --to` writes to it");
             match (document.href(), &document.key) {
                 (Some(href), _) => uri = href.to_owned(),
                 (None, Some(key)) if key.as_str().matches('/').count() > 2 => {

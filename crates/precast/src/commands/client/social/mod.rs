@@ -5,6 +5,7 @@ mod follow;
 mod like;
 mod member;
 mod post;
+mod publish;
 mod reply;
 mod timeline;
 mod watching;

@@ -1,6 +1,4 @@
-use std::path::PathBuf;
-
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use precast_client::world::{self, Post, schema};
 use precast_protocol::{Document, Draft, key};
@@ -8,14 +6,15 @@ use serde_json::json;
 
 use super::{
     member::{Member, Target},
-    post::{publish, read_text, withdraw},
+    post::withdraw,
+    publish::{Publishing, is_closed_to_user},
 };
 use crate::{
     commands::client::connection::Connection,
     output::{print_document, print_object, terminal},
 };
 
-/// Reply to a post. The reply goes to your home timeline, and to the post's communities.
+/// Reply to a post. The reply goes to your home timeline, and to the post's communities unless --to names others.
 #[derive(Args, Debug)]
 #[command(
     after_help = "Examples:\n  precast reply cckv://con1…/posts/… 'Count me in'\n  precast reply --undo cckv://con1…/posts/…"
@@ -24,33 +23,38 @@ pub(crate) struct Reply {
     /// The post. With --undo, your reply or the post that it is to
     uri: String,
     /// Markdown, or - for standard input
-    #[arg(required_unless_present_any = ["undo", "attach"])]
+    #[arg(required_unless_present_any = ["undo", "attach"], allow_hyphen_values = true)]
     text: Option<String>,
-    /// Send it to this timeline in place of the post's communities. May be repeated
-    #[arg(long, value_name = "TIMELINE")]
-    to: Vec<String>,
-    /// Upload a picture or another file with it. May be repeated
-    #[arg(long, value_name = "FILE")]
-    attach: Vec<PathBuf>,
+    #[command(flatten)]
+    publishing: Publishing,
     /// Delete the reply
     #[arg(long)]
     undo: bool,
 }
 
 impl Reply {
-    pub(in crate::commands::client) async fn run(self, connection: &Connection) -> Result<()> {
-        let text = self.text.as_deref().map(|text| read_text(text, !self.attach.is_empty())).transpose()?;
+    pub(in crate::commands::client) async fn run(mut self, connection: &Connection) -> Result<()> {
+        let has_files = !self.publishing.attach.is_empty();
+        let text = self
+            .text
+            .as_deref()
+            .or(has_files.then_some(""))
+            .map(|text| self.publishing.text(text))
+            .transpose()?;
         let member = Member::sign_in(connection).await?;
-        let target = member.target(&self.uri).await?;
         if self.undo {
+            let target =
+                member.target(&self.uri).await.context("give the URI of your reply if its post is gone")?;
             let key = withdraw(&member, &find_reply(&member, target, text.as_deref()).await?).await?;
             return print_object(connection.format(), &json!({ "deleted": key }));
         }
-        let mut post = Post::reply(&text.unwrap_or_default(), &target.key, &target.document.author);
-        if self.to.is_empty() {
-            post = communities_of(&target.document).fold(post, Post::to);
+        let target = member.target(&self.uri).await?;
+        let is_target_public = target.home.as_guest().resolve_itself(&target.key).await.is_ok();
+        if self.publishing.to.is_empty() {
+            self.publishing.to = communities_of(&member, &target, is_target_public).await?;
         }
-        let (signed, is_public) = publish(&member, post, &self.to, &self.attach).await?;
+        let post = Post::reply(&text.unwrap_or_default(), &target.key, &target.document.author);
+        let (signed, is_public) = self.publishing.send(&member, post).await?;
         let key = signed.cckv.as_deref().context("the server gave no key")?;
         if let Err(error) =
             target.attach(&world::replied(&member.profile, &target.key, &target.author(), key)).await
@@ -61,7 +65,7 @@ impl Reply {
                 if deleted.is_ok() { "has been deleted again".into() } else { format!("stays at {key}") };
             return Err(error.context(format!("the post's server did not take the reply, which {fate}")));
         }
-        if is_public && target.home.as_guest().resolve_itself(&target.key).await.is_err() {
+        if is_public && !is_target_public {
             terminal::warn(format_args!(
                 "the post is not public, but your reply is; `precast reply --undo {key}` deletes it"
             ));
@@ -71,13 +75,34 @@ impl Reply {
 }
 
 /// As in the app. A closed community then keeps the reply private too.
-fn communities_of(post: &Document) -> impl Iterator<Item = String> {
-    let is_personal = |key: &&precast_protocol::Key| {
-        key::parent(key.as_str())
-            .and_then(key::parent)
-            .is_some_and(|above| above.ends_with("/concrnt.world/profiles"))
-    };
-    post.distributes.iter().filter(move |key| !is_personal(key)).map(ToString::to_string)
+///
+/// A post can name any timeline, also one that only its readers may write to. So only those count that have taken it.
+async fn communities_of(member: &Member, target: &Target, is_public: bool) -> Result<Vec<String>> {
+    let mut communities = Vec::new();
+    for timeline in target.document.distributes.iter().filter(|key| !is_personal(key.as_str())) {
+        let row = timeline.reference_key(&target.key)?;
+        let has_taken_both = async {
+            let home = member.client.home_of(row.as_str()).await?;
+            home.resolve_itself(row.as_str()).await?;
+            precast_client::Result::Ok(!is_closed_to_user(&home, timeline).await)
+        };
+        if has_taken_both.await.unwrap_or(false) {
+            communities.push(timeline.to_string());
+        } else {
+            ensure!(
+                is_public,
+                "the post is not public, and the reply cannot go into its timeline {timeline}; name one with --to"
+            );
+        }
+    }
+    Ok(communities)
+}
+
+/// One of a profile's own three.
+fn is_personal(timeline: &str) -> bool {
+    key::parent(timeline)
+        .and_then(key::parent)
+        .is_some_and(|above| above.ends_with("/concrnt.world/profiles"))
 }
 
 /// The target itself if it is the user's reply and no text is given, or else the user's one reply to it.
@@ -96,7 +121,7 @@ async fn find_reply(member: &Member, target: Target, text: Option<&str>) -> Resu
             found => replies.push((key, found?.parse()?)),
         }
     }
-    replies.retain(|(_, reply)| text.is_none_or(|text| reply.value["body"] == text));
+    replies.retain(|(_, reply)| text.is_none_or(|text| without_files(reply) == text));
     match replies.len() {
         0 => bail!("you have no such reply to {}", target.key),
         1 => Ok(replies.remove(0).1),
@@ -105,4 +130,11 @@ async fn find_reply(member: &Member, target: Target, text: Option<&str>) -> Resu
             Vec::from_iter(replies.into_iter().map(|(key, _)| key)).join(", ")
         ),
     }
+}
+
+/// The text that was typed for a reply, before the links to its files were added.
+fn without_files(reply: &Document) -> &str {
+    let body = reply.value["body"].as_str().unwrap_or_default();
+    let first_link = ["\n![](", "\n[file]("].iter().filter_map(|mark| body.find(mark)).min();
+    &body[..first_link.unwrap_or(body.len())]
 }

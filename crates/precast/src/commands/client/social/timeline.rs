@@ -1,8 +1,11 @@
 use std::{collections::HashSet, time::Duration};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::Args;
-use precast_client::{Client, Request, world::Profile};
+use precast_client::{
+    Client, Query, Request,
+    world::{Profile, schema, uri_in},
+};
 use precast_protocol::{Owner, Resource, SignedDocument, Time, Uri};
 
 use super::{
@@ -72,8 +75,9 @@ impl Timeline {
             client = member.client;
         }
         for typed in &self.timelines {
-            timelines.push(timeline_at(&client, typed).await?);
+            timelines.extend(timeline_at(&client, &uri_in(typed.trim())).await?);
         }
+        ensure!(!timelines.is_empty(), "there is no timeline to read");
         self.span.print(connection, &client, &timelines).await
     }
 }
@@ -86,7 +90,7 @@ impl Notifications {
 }
 
 /// Warns of one that is mistyped or closed, since it would only look empty.
-async fn timeline_at(client: &Client, typed: &str) -> Result<String> {
+async fn timeline_at(client: &Client, typed: &str) -> Result<Option<String>> {
     let is_user = typed.trim().starts_with('@') || typed.trim().starts_with("con1");
     let text = if is_user { format!("cckv://{}", typed.trim()) } else { typed.trim().into() };
     let uri: Uri = absolute_parent(client, &text)?.parse()?;
@@ -100,14 +104,20 @@ async fn timeline_at(client: &Client, typed: &str) -> Result<String> {
             _ => Profile::of(&user).home_timeline(),
         };
     }
-    match home.resolve_itself(&timeline).await {
-        Err(error) if is_status(&error, 404) => {
-            terminal::warn(format_args!("there is no timeline at {timeline}"))
+    let problem = match home.resolve_itself(&timeline).await {
+        Err(error) if is_status(&error, 404) => "there is no timeline at",
+        Err(error) if is_status(&error, 403) => "you may not read",
+        found if found.clone()?.parse()?.schema.starts_with(schema::POST_PREFIX) => {
+            "there is a post and no timeline at"
         }
-        Err(error) if is_status(&error, 403) => terminal::warn(format_args!("you may not read {timeline}")),
-        other => _ = other?,
+        _ => return Ok(Some(timeline)),
+    };
+    // A timeline can have rows that are readable while its own record is not.
+    if home.send(Request::page(Query::parent(&timeline))).await?.items.is_empty() {
+        terminal::warn(format_args!("{problem} {timeline}"));
+        return Ok(None);
     }
-    Ok(timeline)
+    Ok(Some(timeline))
 }
 
 impl Span {

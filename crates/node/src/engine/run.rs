@@ -23,6 +23,7 @@ const MAX_TIME_OF_ATOMIC_RUN: Duration = Duration::from_secs(5);
 
 /// Each takes a decision of every later mutation, so a run whose lookups keep failing must not do it each time.
 const MAX_LOOK_AHEADS: usize = 8;
+const MIN_LOOKED_AHEAD: usize = 32;
 
 pub(super) struct Run<M: Mutation> {
     mutations: Vec<M>,
@@ -123,7 +124,12 @@ impl<M: Mutation> Run<M> {
         self.look_aheads += 1;
         let (needed, checks) = (self.lookups.missing(), std::mem::take(&mut self.checks));
         let (mut index, mut decided) = (self.outcomes.len() + 1, Ok(()));
-        while decided.is_ok() && index < self.mutations.len() && Instant::now() < open.deadline {
+        // On PostgreSQL a transaction's time is enough for only a few.
+        let least = index + MIN_LOOKED_AHEAD;
+        while decided.is_ok()
+            && index < self.mutations.len()
+            && (index < least || Instant::now() < open.deadline)
+        {
             decided = self.decide(index, open).await.map(drop);
             index += 1;
         }

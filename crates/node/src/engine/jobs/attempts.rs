@@ -70,7 +70,11 @@ impl<W: Serialize + DeserializeOwned + Clone + Send + Sync + 'static> Mutation f
 
 impl<W: Serialize + DeserializeOwned + Clone> RecordAttempts<W> {
     fn update_state(&self, state: &mut QueueState, Attempt { outcome, ended_at, .. }: &Attempt<W>) {
+        // In one batch, a part can succeed after an earlier one has paused the queue.
+        let is_paused = state.paused_until_nanos > ended_at.unix_nanos();
         match outcome {
+            JobOutcome::Done if is_paused => state.succeeded_at_nanos = Some(ended_at.unix_nanos()),
+            JobOutcome::Retry(..) if is_paused => {}
             JobOutcome::Done => {
                 (state.failures, state.error) = (0, None);
                 state.succeeded_at_nanos = Some(ended_at.unix_nanos());

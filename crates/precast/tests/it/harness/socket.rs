@@ -35,7 +35,12 @@ impl Socket {
     }
 
     pub(crate) async fn next(&mut self) -> Value {
-        serde_json::from_str(self.stream.next().await.unwrap().unwrap().to_text().unwrap()).unwrap()
+        loop {
+            // A slow test gets the server's pings too.
+            if let Message::Text(text) = self.stream.next().await.unwrap().unwrap() {
+                return serde_json::from_str(&text).unwrap();
+            }
+        }
     }
 
     /// The events of everything that has been committed so far.

@@ -24,7 +24,7 @@ use self::{
     gateway::Gateway,
     limits::{memory::MemoryLimiter, rate::RateLimiter},
     middleware::pipeline::RequestPipeline,
-    routing::{routes::Routes, state::HandlerState},
+    routing::{answer_cache::AnswerCache, routes::Routes, state::HandlerState},
     web::Admin,
 };
 pub use self::{
@@ -102,7 +102,8 @@ impl Services {
             gateway.clone(),
             certificate_expiry,
         );
-        let routes = Arc::new(Routes::new(endpoints, state, batch, pages, gateway));
+        let routes =
+            Arc::new(Routes::new(endpoints, state, AnswerCache::new(node.clone()), batch, pages, gateway));
 
         let admin = Admin {
             node: node.clone(),

@@ -24,14 +24,16 @@ mod admin;
 
 use std::{sync::Arc, time::Duration};
 
-pub use access::{Authenticator, BLOCKED, FILE_QUOTA, RECORD_QUOTA, Requester, Subject, system_token};
+pub use access::{
+    Authenticator, BLOCKED, Basis, BasisSlot, FILE_QUOTA, RECORD_QUOTA, Requester, Subject, system_token,
+};
 pub use admin::*;
 pub use base::{
     Captcha, Clock, Cursor, Error, FileLocation, FileSettings, MediaSettings, PEER_UNAVAILABLE, PeerLimits,
     Quotas, Rate, RateLimiter, RedisAddress, Registration, Result, ServiceSettings, Settings, Tasks,
 };
 pub use commit::{CommitRequest, Committer, ExpectedVersion, Precondition};
-pub use engine::{Change, ChangeFeed, ChangeSet};
+pub use engine::{Change, ChangeFeed, ChangeSet, Revision};
 pub use fanout::{Realtime, Subscription};
 pub use features::*;
 pub use precast_policy::Action as RecordAction;

@@ -66,6 +66,15 @@ impl Uri {
     pub fn without_hint(&self) -> Self {
         Self::new(self.owner.clone(), self.resource.clone())
     }
+
+    /// The text of [`Self::without_hint`].
+    pub fn to_string_without_hint(&self) -> String {
+        match (&self.owner, &self.resource) {
+            // Most requests name one such key, and a page of a timeline a hundred.
+            (Owner::Entity(ccid), Resource::Record(key)) => ["cckv://", ccid.as_str(), "/", key].concat(),
+            _ => self.without_hint().to_string(),
+        }
+    }
 }
 
 impl FromStr for Uri {

@@ -1,6 +1,6 @@
 use precast_protocol::{Cdid, Time};
 
-use crate::{Entry, Status};
+use crate::{Entry, Error, Result, Status};
 
 /// One step of a change. The store keeps every index in line with it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -32,6 +32,12 @@ pub enum Effect {
     DropStrings(UnusedStrings),
 }
 
+/// The key of the row that [`Effect::AppendChange`] adds after the last one.
+pub(crate) fn key_of_next_change(last: Option<String>) -> Result<String> {
+    let last = last.map_or(Ok(0), |key| key.parse::<u64>());
+    Ok(format!("{:019}", last.map_err(|_| Error::Damaged("the last change has no number"))? + 1))
+}
+
 /// The number of a table of text rows. Such tables hold all that is no document, such as accounts and jobs.
 ///
 /// The numbers are part of the stored format. Whoever uses a table declares it; these are the few that the store itself
@@ -42,19 +48,8 @@ pub struct TableId(pub u8);
 impl TableId {
     /// The server's own values, such as its domain.
     pub const SETTINGS: Self = Self(0);
-    /// The operator's tags. A change raises the generation.
-    pub const TAGS: Self = Self(11);
     /// The feed of committed changes. Its rows are not counted.
     pub const CHANGES: Self = Self(13);
-    /// Removals that are carried out in steps. A change raises the generation.
-    pub const PENDING_REMOVALS: Self = Self(17);
-
-    /// What moderators have hidden. A change raises the generation.
-    pub const HIDDEN: Self = Self(29);
-
-    pub(crate) fn raises_generation(self) -> bool {
-        [Self::TAGS, Self::PENDING_REMOVALS, Self::HIDDEN].contains(&self)
-    }
 }
 
 /// Interned strings that no entry used at some moment.

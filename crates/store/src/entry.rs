@@ -3,7 +3,7 @@
 //! These types are the LMDB format as well: postcard writes fields and variants by position. Add a variant
 //! only at the end, and change nothing else without a new format version.
 
-use precast_protocol::{Cdid, Time, key, schema};
+use precast_protocol::{Cdid, Time, key};
 use serde::{Deserialize, Serialize};
 
 use crate::Position;
@@ -232,15 +232,6 @@ impl Entry {
             Role::Ack(ack) => {
                 Name::Ack { side: ack.side, from: &self.author, to: &ack.to, schema: &self.schema }
             }
-        }
-    }
-
-    /// Whether it has a say in who a requester is, or in what others may do.
-    pub fn governs(&self) -> bool {
-        match &self.role {
-            Role::Entity(_) => true,
-            Role::Record(record) => record.policy.is_some() || self.schema == schema::SUBKEY,
-            _ => false,
         }
     }
 

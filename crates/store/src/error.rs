@@ -37,6 +37,9 @@ pub enum Error {
     /// The database cannot be reached just now. A transaction that was being committed may have been.
     #[error("PostgreSQL is away: {0}")]
     Away(String),
+    /// Read again with [`Pace::Slow`](crate::Pace::Slow).
+    #[error("too many slow reads are under way")]
+    TooManySlowReads,
     /// The store's file cannot be read.
     #[error("{0}")]
     Io(#[from] std::io::Error),

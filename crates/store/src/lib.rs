@@ -10,6 +10,7 @@ mod error;
 mod listing;
 mod lmdb;
 mod postgres;
+mod scope;
 
 use std::{io, path::Path};
 
@@ -21,15 +22,24 @@ pub use entry::{Ack, Association, Entity, Entry, Name, Record, Reference, Role, 
 pub use error::{Error, Result};
 use futures_util::{future::LocalBoxFuture, stream::BoxStream};
 pub use listing::{Child, Count, Filter, KeyListing, Listing, Position, Reach, Set};
-pub use lmdb::Lmdb;
+pub use lmdb::{ChecksumReport, Lmdb};
 pub use postgres::{Address as PostgresAddress, Postgres};
 use precast_protocol::{Cdid, Time};
+pub use scope::Scope;
 
 /// A database of logged documents and their indexes.
 #[async_trait]
 pub trait Store: Send + Sync {
     /// The state as of now. Snapshots are a limited resource: never hold one while waiting on a peer.
     async fn snapshot(&self) -> Result<Box<dyn Snapshot + '_>>;
+
+    /// As [`Self::snapshot`], for a read that can start again. It is first tried as [`Pace::Quick`].
+    async fn paced_snapshot(&self, _pace: Pace) -> Result<Box<dyn Snapshot + '_>> {
+        self.snapshot().await
+    }
+
+    /// The [revision](Snapshot::revision) that a snapshot would have now, at less cost.
+    async fn revision(&self) -> Result<Option<u64>>;
 
     /// Starts the one transaction that may write, once every other process has finished its own.
     ///
@@ -49,8 +59,14 @@ pub trait Store: Send + Sync {
     fn rebuild<'a>(&'a self, report: &'a mut dyn FnMut(u64)) -> LocalBoxFuture<'a, Result<()>>;
 
     /// Copies the store's file into a folder as it is at one moment, with any damage. Only LMDB has such a file.
-    async fn copy_file_to(&self, _folder: &Path) -> Result<()> {
+    async fn copy_file_to(&self, _folder: &Path, _pages: Pages) -> Result<()> {
         Err(io::Error::from(io::ErrorKind::Unsupported).into())
+    }
+
+    /// Reads every table, and compares it with the checksum that its writers have kept. `None` if there are none: only
+    /// LMDB has them, from format 3 on.
+    async fn verify_checksums(&self) -> Result<Option<ChecksumReport>> {
+        Ok(None)
     }
 
     /// The interned strings that no entry uses any more, in groups that are each quick to drop. It reads the whole
@@ -80,17 +96,40 @@ pub trait Store: Send + Sync {
     }
 }
 
+/// How long a read is expected to hold its snapshot. PostgreSQL has few connections, and keeps most for quick reads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pace {
+    /// If it turns out slow while other slow reads have their share, it fails with [`Error::TooManySlowReads`].
+    Quick,
+    /// It waits for its turn among the slow reads.
+    Slow,
+}
+
+/// Which pages of a store's file are copied.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pages {
+    /// Those that hold data, and so nothing that has been erased.
+    InUse,
+    /// All, which works whatever they hold.
+    All,
+}
+
 /// The future of [`Store::begin`].
 pub type Begun<'a> = LocalBoxFuture<'a, Result<Box<dyn Transaction + 'a>>>;
 
 /// One unchanging view of the store.
 #[async_trait]
 pub trait Snapshot: Send {
-    /// A number that rises with every change to an entry that [governs](Entry::governs), to some [tables](TableId) and to a
-    /// record that has keys below it, and whenever a key gets its first one or loses its last. Ordinary posts leave it
-    /// alone, so what has been read of those few can be kept while it stays the same. A transaction has none, since it
-    /// may be undone.
-    async fn generation(&mut self) -> Result<Option<u64>>;
+    /// A number that rises with every transaction that changes anything. A transaction's own snapshot has none, since it
+    /// may be undone, and nor has a database that is still to be upgraded.
+    fn revision(&self) -> Option<u64> {
+        None
+    }
+
+    /// What has changed between an earlier revision and this one. `None` if that is not known, or is everything.
+    async fn changed_since(&mut self, _revision: u64) -> Result<Option<Vec<Scope>>> {
+        Ok(None)
+    }
 
     /// What each name stands for, in the same order.
     async fn entries(&mut self, names: &[Name<'_>]) -> Result<Vec<Option<Entry>>>;
@@ -143,6 +182,21 @@ pub trait Snapshot: Send {
 pub trait Transaction {
     /// The state with everything that this transaction has applied so far.
     fn snapshot(&mut self) -> Result<Box<dyn Snapshot + '_>>;
+
+    /// Whether a read costs a round trip, so that [`Self::preview`] is worth its work.
+    fn has_prefetch(&self) -> bool {
+        false
+    }
+
+    /// As [`Self::snapshot`], but what is not in memory yet reads as absent, and is noted for [`Self::prefetch`].
+    fn preview(&mut self) -> Result<Box<dyn Snapshot + '_>> {
+        self.snapshot()
+    }
+
+    /// Brings all that previews have missed into memory, in one round trip. False if they have missed nothing.
+    async fn prefetch(&mut self) -> Result<bool> {
+        Ok(false)
+    }
 
     /// Applies effects in order. Entries are logged as received at `now`, or just after the latest entry.
     ///

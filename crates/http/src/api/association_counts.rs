@@ -23,15 +23,18 @@ pub(super) fn endpoint() -> Endpoint {
         .parameter("schema", "Count this schema by variant.")
         .answers(counts())
         .fails_with(&[400]);
-    Endpoint::new(PATH).advertised_as(endpoint::ASSOCIATION_COUNTS, "{?uri,schema}").get(get, operation)
+    Endpoint::new(PATH)
+        .advertised_as(endpoint::ASSOCIATION_COUNTS, "{?uri,schema}")
+        .shares_answers()
+        .get(get, operation)
 }
 
 async fn get(
     State(node): State<Arc<Node>>,
-    Caller { requester, .. }: Caller,
+    Caller { requester, basis, .. }: Caller,
     target: http::Uri,
 ) -> ApiResult<Json<Counts>> {
     let parameters = Parameters::of(&target);
     let (uri, schema) = (plain_uri(parameters)?, parameters.text("schema")?);
-    Ok(Json(node.reader().association_counts(&requester, &uri, schema.as_deref()).await?))
+    Ok(Json(node.reader().association_counts(&requester, &uri, schema.as_deref(), &basis).await?))
 }

@@ -27,12 +27,13 @@ pub(super) fn endpoint() -> Endpoint {
         .fails_with(&[400]);
     Endpoint::new(PATH)
         .advertised_as(endpoint::ASSOCIATIONS, "{?uri,schema,variant,author,since,until,limit,order}")
+        .shares_answers()
         .get(get, operation)
 }
 
 async fn get(
     State(node): State<Arc<Node>>,
-    Caller { requester, .. }: Caller,
+    Caller { requester, basis, .. }: Caller,
     target: http::Uri,
 ) -> ApiResult {
     let parameters = Parameters::of(&target);
@@ -44,6 +45,6 @@ async fn get(
         author: parameters.parse_with("author", parse_ccid)?,
     };
     let window = paging::window(parameters, parse_time)?;
-    let page = node.reader().associations(&requester, &which, &window).await?;
+    let page = node.reader().associations(&requester, &which, &window, &basis).await?;
     paging::respond(page, PATH, parameters, &["uri", "schema", "variant", "author"], window.order)
 }

@@ -120,6 +120,6 @@ async fn wait(
         }
         request.token = Some(page.token);
         // A subkey that has been revoked meanwhile must not be shown what was written after that.
-        requester = bearer::authenticate(node, headers).await?;
+        requester = bearer::authenticate(node, headers).await?.0;
     }
 }

@@ -33,12 +33,13 @@ pub(super) fn endpoint() -> Endpoint {
         .fails_with(&[400]);
     Endpoint::new(PATH)
         .advertised_as(endpoint::QUERY, "{?prefix,schema,since,until,limit,order,parent,author,orderby}")
+        .shares_answers()
         .get(get, operation)
 }
 
 async fn get(
     State(node): State<Arc<Node>>,
-    Caller { requester, .. }: Caller,
+    Caller { requester, basis, .. }: Caller,
     target: http::Uri,
 ) -> ApiResult {
     let parameters = Parameters::of(&target);
@@ -47,7 +48,7 @@ async fn get(
         Selection::Prefix(_, window) | Selection::Children(_, window) => window.order,
         Selection::Keys(_, window) => window.order,
     };
-    let page = node.reader().query(&requester, &query).await?;
+    let page = node.reader().query(&requester, &query, &basis).await?;
     paging::respond(page, PATH, parameters, &["prefix", "parent", "schema", "author", "orderby"], order)
 }
 

@@ -55,20 +55,20 @@ pub(super) fn endpoint() -> Endpoint {
             as_json(json!({ "oneOf": [named("SignedDocument"), { "type": "null" }] })),
         )
         .fails_with(&[400, 404]);
-    Endpoint::new(PATH).advertised_as(endpoint::RESOLVE, "?uri={uri}").get(get, operation)
+    Endpoint::new(PATH).advertised_as(endpoint::RESOLVE, "?uri={uri}").shares_answers().get(get, operation)
 }
 
 async fn get(
     State(node): State<Arc<Node>>,
     State(public_url): State<PublicUrl>,
     State(gateway): State<Arc<Gateway>>,
-    Caller { requester, .. }: Caller,
+    Caller { requester, basis, .. }: Caller,
     target: http::Uri,
     headers: HeaderMap,
 ) -> ApiResult {
     let uri = identifiers::uri(Parameters::of(&target))?;
     if manifest::is_wanted(&headers) && matches!(uri.resource, Resource::Record(_)) {
-        return Box::pin(manifest::answer(&node, &uri.without_hint().to_string())).await;
+        return Box::pin(manifest::answer(&node, &uri.to_string_without_hint())).await;
     }
     if let Resource::Blob(sha256) = &uri.resource {
         let location = match Box::pin(blob::find(&node, &gateway, &uri, sha256)).await? {
@@ -77,7 +77,7 @@ async fn get(
         };
         return Ok((StatusCode::FOUND, [(LOCATION, location)], body::json(b"null".into())).into_response());
     }
-    Ok(match node.reader().resolve(&requester, &uri).await? {
+    Ok(match node.reader().resolve(&requester, &uri, &basis).await? {
         Resolved::Document { json, version } => {
             // A commit's `If-Match` compares this. It is weak, since the compressed answer has the same tag.
             let tag = version.map(|cdid| [(ETAG, format!("W/\"{cdid}\""))]);

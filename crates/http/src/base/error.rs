@@ -164,6 +164,7 @@ impl From<precast_node::Error> for ApiError {
             Error::StoreFull(cause) => Self::StoreFull(cause.to_string()),
             Error::Unavailable(message) => Self::PeerUnavailable(message),
             Error::Limited(message, wait) => Self::RateLimited(message, wait),
+            Error::TooManySlowReads => Self::Internal("a slow read was not started again".into()),
             Error::Internal(cause) => Self::Internal(cause.to_string()),
         }
     }

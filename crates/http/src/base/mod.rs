@@ -7,6 +7,7 @@ pub(crate) mod certificate_expiry;
 pub(crate) mod client_address;
 pub(crate) mod cookies;
 pub(crate) mod dashboard_path;
+pub(crate) mod encoding;
 pub(crate) mod error;
 pub(crate) mod logging;
 pub(crate) mod metrics;

@@ -82,7 +82,7 @@ impl Mount {
     }
 
     fn admit(&self, client: ClientAddress) -> ApiResult<Permit> {
-        let mut permit = self.add_on.usage.acquire(client, 0);
+        let mut permit = self.add_on.usage.acquire(Some(client), 0);
         let usage = permit.resize(1);
         if usage.total > MAX_OPEN || usage.own > MAX_OPEN_PER_ADDRESS {
             let problem = format!("too many requests are open at {}", self.add_on.settings.name);

@@ -69,6 +69,6 @@ impl ConnectionLimiter {
             tracing::debug!(client = %client.0, own = usage.own, total = usage.total, "too many connections");
             return None;
         }
-        Some(self.connections.acquire(client, 1))
+        Some(self.connections.acquire(Some(client), 1))
     }
 }

@@ -14,6 +14,7 @@ use hyper::body::{Frame, SizeHint};
 use super::usage::{Permit, Usage, UsageTracker};
 use crate::base::{
     client_address::ClientAddress,
+    encoding::STREAM_COMPRESSOR_BYTES,
     error::{ApiError, ApiResult},
 };
 
@@ -25,9 +26,12 @@ const HIGH_USAGE_BYTES: usize = 192 << 20;
 const MAX_BYTES: usize = 320 << 20;
 const ORDINARY_BYTES: usize = 2 << 20;
 
-/// What the head of an answer takes, and what gzip does.
+/// Until this much is in use, answers that are in one piece count only towards the total. So an ordinary request takes no
+/// lock, and an address can hold at most this much more than its ceiling.
+const UNATTRIBUTED_BYTES: usize = 8 << 20;
+
+/// What the head of an answer takes.
 const ANSWER_BYTES: usize = 4 << 10;
-const COMPRESSOR_BYTES: usize = 320 << 10;
 
 /// Clones share their counts.
 #[derive(Clone, Default)]
@@ -39,20 +43,24 @@ impl MemoryLimiter {
     }
 
     pub(crate) fn check_room(&self, client: ClientAddress) -> ApiResult<()> {
-        check(self.0.usage(client))
+        if self.0.total() <= MAX_BYTES_PER_ADDRESS { Ok(()) } else { check(self.0.usage(client)) }
     }
 
     pub(crate) fn empty_permit(&self, client: ClientAddress) -> Permit {
-        self.0.acquire(client, 0)
+        self.0.acquire(Some(client), 0)
     }
 
     pub(crate) fn grow(&self, permit: &mut Permit, bytes: usize) -> ApiResult<()> {
         check(permit.resize(bytes))
     }
 
-    pub(crate) fn track_answer(&self, client: ClientAddress, body: Body, may_be_compressed: bool) -> Body {
-        let overhead = ANSWER_BYTES + if may_be_compressed { COMPRESSOR_BYTES } else { 0 };
-        let permit = self.0.acquire(client, overhead + body.size_hint().lower() as usize);
+    pub(crate) fn track_answer(&self, client: ClientAddress, body: Body, is_compressed: bool) -> Body {
+        let size = body.size_hint();
+        let is_stream = size.exact().is_none();
+        let compressor = if is_stream && is_compressed { STREAM_COMPRESSOR_BYTES } else { 0 };
+        let bytes = ANSWER_BYTES + compressor + size.lower() as usize;
+        let is_attributed = is_stream || self.0.total() + bytes > UNATTRIBUTED_BYTES;
+        let permit = self.0.acquire(is_attributed.then_some(client), bytes);
         Body::new(TrackedBody { body, permit })
     }
 }

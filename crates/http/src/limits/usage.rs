@@ -3,7 +3,10 @@
 use std::{
     collections::HashMap,
     net::IpAddr,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{
+        Arc, Mutex, MutexGuard, PoisonError,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
 };
 
 use axum::body::Bytes;
@@ -11,13 +14,15 @@ use axum::body::Bytes;
 use crate::base::client_address::ClientAddress;
 
 #[derive(Clone, Default)]
-pub(crate) struct UsageTracker(Arc<Mutex<Totals>>);
+pub(crate) struct UsageTracker(Arc<Totals>);
 
 #[derive(Default)]
 struct Totals {
-    total: usize,
-    by_address: HashMap<IpAddr, usize, foldhash::quality::RandomState>,
+    total: AtomicUsize,
+    by_address: Mutex<ByAddress>,
 }
+
+type ByAddress = HashMap<IpAddr, usize, foldhash::quality::RandomState>;
 
 /// How much is in use: by all addresses, and by one.
 #[derive(Clone, Copy)]
@@ -29,21 +34,22 @@ pub(crate) struct Usage {
 /// An amount in use by one address. It is released when this is dropped.
 pub(crate) struct Permit {
     tracker: UsageTracker,
-    client: ClientAddress,
+    /// `None` if it counts only towards the total.
+    client: Option<ClientAddress>,
     amount: usize,
 }
 
 impl UsageTracker {
     pub(crate) fn total(&self) -> usize {
-        self.lock().total
+        self.0.total.load(Relaxed)
     }
 
     pub(crate) fn usage(&self, client: ClientAddress) -> Usage {
-        let totals = self.lock();
-        Usage { total: totals.total, own: totals.by_address.get(&client.subscriber()).copied().unwrap_or(0) }
+        Usage { total: self.total(), own: self.lock().get(&client.subscriber()).copied().unwrap_or(0) }
     }
 
-    pub(crate) fn acquire(&self, client: ClientAddress, amount: usize) -> Permit {
+    /// With no `client` it takes no lock.
+    pub(crate) fn acquire(&self, client: Option<ClientAddress>, amount: usize) -> Permit {
         let mut permit = Permit { tracker: self.clone(), client, amount: 0 };
         if amount > 0 {
             permit.resize(amount);
@@ -51,23 +57,23 @@ impl UsageTracker {
         permit
     }
 
-    fn lock(&self) -> MutexGuard<'_, Totals> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    fn lock(&self) -> MutexGuard<'_, ByAddress> {
+        self.0.by_address.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 impl Permit {
     /// Changes the amount, and returns the usage after that.
     pub(crate) fn resize(&mut self, amount: usize) -> Usage {
-        let (mut totals, address) = (self.tracker.lock(), self.client.subscriber());
-        let own = totals.by_address.entry(address).or_default();
-        *own = *own + amount - self.amount;
-        let usage = Usage { own: *own, total: totals.total + amount - self.amount };
-        if usage.own == 0 {
-            totals.by_address.remove(&address);
-        }
-        (totals.total, self.amount) = (usage.total, amount);
-        usage
+        let change = amount.wrapping_sub(std::mem::replace(&mut self.amount, amount));
+        let total = self.tracker.0.total.fetch_add(change, Relaxed).wrapping_add(change);
+        let Some(address) = self.client.map(ClientAddress::subscriber) else {
+            return Usage { total, own: 0 };
+        };
+        let mut by_address = self.tracker.lock();
+        let own = by_address.remove(&address).unwrap_or(0).wrapping_add(change);
+        by_address.extend((own > 0).then_some((address, own)));
+        Usage { total, own }
     }
 
     /// A further permit of the same address.
@@ -106,18 +112,18 @@ mod tests {
     #[test]
     fn usage_is_counted_by_address_and_released_on_drop() {
         let tracker = UsageTracker::default();
-        let (mut first, second) = (tracker.acquire(client(1), 3), tracker.acquire(client(2), 4));
+        let (mut first, second) = (tracker.acquire(Some(client(1)), 3), tracker.acquire(Some(client(2)), 4));
         let usage = first.resize(10);
         assert_eq!((usage.own, usage.total), (10, 14));
         drop((first, second));
         assert_eq!(tracker.total(), 0);
-        assert!(tracker.lock().by_address.is_empty());
+        assert!(tracker.lock().is_empty());
     }
 
     #[test]
     fn a_permit_lasts_as_long_as_any_slice_of_its_bytes() {
         let tracker = UsageTracker::default();
-        let slice = tracker.acquire(client(1), 5).hold(vec![0; 5]).slice(1..2);
+        let slice = tracker.acquire(Some(client(1)), 5).hold(vec![0; 5]).slice(1..2);
         assert_eq!(tracker.usage(client(1)).own, 5);
         drop(slice);
         assert_eq!(tracker.total(), 0);

@@ -9,16 +9,19 @@ use axum::{
     },
     response::Response,
 };
-use precast_node::{Node, Requester};
+use precast_node::{Node, Requester, Revision};
 
 /// Proxies have small buffers for headers.
 const MAX_DESCRIPTION_CHARS: usize = 400;
 
-pub(crate) async fn authenticate(node: &Node, headers: &HeaderMap) -> precast_node::Result<Requester> {
-    match token(headers) {
-        Some(token) => node.authenticator().authenticate(&token).await,
-        None => Ok(Requester::guest()),
-    }
+/// Also gives the store's revision, if that had to be read.
+pub(crate) async fn authenticate(
+    node: &Node,
+    headers: &HeaderMap,
+) -> precast_node::Result<(Requester, Option<Revision>)> {
+    let Some(token) = token(headers) else { return Ok((Requester::guest(), None)) };
+    let revision = node.reader().revision().await?;
+    Ok((node.authenticator().authenticate(&token, revision).await?, revision))
 }
 
 /// An empty or garbled one is a token too, so that its sender is told.

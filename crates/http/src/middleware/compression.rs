@@ -1,45 +1,56 @@
-//! Compresses answers, and never fails a request over that.
-//!
-//! If `Accept-Encoding` rules everything out, tower-http sends the plain answer with the status 406. By then the
-//! request has been carried out, so a commit that was applied would look refused. RFC 9110 §12.1 lets a server
-//! disregard the header instead, so the real status is put back.
+//! Compresses the answers that gain from it.
 
 use axum::{
-    body::{Body, Bytes, HttpBody},
-    http::{Extensions, HeaderMap, Response, StatusCode},
+    body::HttpBody,
+    http::{
+        HeaderValue,
+        header::{CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_RANGE, CONTENT_TYPE, VARY},
+    },
+    response::{IntoResponse, Response},
 };
-use tower_http::{
-    CompressionLevel,
-    compression::{CompressionLayer, DefaultPredicate, Predicate},
+use memchr::memmem;
+
+use crate::base::{
+    body,
+    encoding::{Encoding, MIN_COMPRESSED_BYTES},
+    untrusted::UntrustedContent,
 };
 
-use crate::base::untrusted::UntrustedContent;
+/// A larger body is compressed as it is sent, so that other requests get a turn.
+const MAX_WHOLE_BYTES: u64 = 512 << 10;
 
-#[derive(Clone, Copy)]
-struct RealStatus(StatusCode);
-
-pub(super) fn layer() -> CompressionLayer<impl Predicate> {
-    // A user's file has a strong tag and ranges, and is mostly compressed already.
-    let is_no_file =
-        |_, _, _: &HeaderMap, extensions: &Extensions| extensions.get::<UntrustedContent>().is_none();
-    CompressionLayer::new()
-        .quality(CompressionLevel::Fastest)
-        .compress_when(DefaultPredicate::new().and(is_no_file))
-}
-
-/// For an answer on its way into [`layer`].
-pub(super) fn note_status(response: &mut Response<Body>) {
-    let status = RealStatus(response.status());
-    response.extensions_mut().insert(status);
-}
-
-/// For an answer that has come out of it.
-pub(super) fn restore_status<B>(mut response: Response<B>) -> Response<Body>
-where
-    B: HttpBody<Data = Bytes, Error: Into<axum::BoxError>> + Send + 'static,
-{
-    if let Some(&RealStatus(status)) = response.extensions().get() {
-        *response.status_mut() = status;
+/// `encoding` is what the request accepts.
+pub(super) async fn compress(mut response: Response, encoding: Option<Encoding>) -> Response {
+    if !is_compressible(&response) {
+        return response;
     }
-    response.map(Body::new)
+    let names_encoding = |value: &HeaderValue| memmem::find(value.as_bytes(), b"accept-encoding").is_some();
+    if !response.headers().get_all(VARY).iter().any(names_encoding) {
+        response.headers_mut().append(VARY, HeaderValue::from_static("accept-encoding"));
+    }
+    let Some(encoding) = encoding else { return response };
+    let plain = std::mem::take(response.body_mut());
+    *response.body_mut() = match plain.size_hint().exact() {
+        Some(..=MAX_WHOLE_BYTES) => match body::read(plain, usize::MAX).await {
+            Ok(bytes) => encoding.compress(&bytes).into(),
+            Err(error) => return error.into_response(),
+        },
+        _ => encoding.compress_stream(plain),
+    };
+    encoding.mark(response.headers_mut());
+    response
+}
+
+fn is_compressible(response: &Response) -> bool {
+    let header = |name| response.headers().get(name).map(HeaderValue::as_bytes);
+    let announced = || str::from_utf8(header(CONTENT_LENGTH)?).ok()?.parse().ok();
+    let is_tiny = |bytes: u64| bytes < MIN_COMPRESSED_BYTES as u64;
+    let is_picture =
+        |media_type: &[u8]| media_type.starts_with(b"image/") && !media_type.starts_with(b"image/svg");
+    !response.body().size_hint().exact().or_else(announced).is_some_and(is_tiny)
+        && header(CONTENT_ENCODING).is_none()
+        && header(CONTENT_RANGE).is_none()
+        && !header(CONTENT_TYPE).is_some_and(is_picture)
+        // A user's file has a strong tag and ranges, and is mostly compressed already.
+        && response.extensions().get::<UntrustedContent>().is_none()
 }

@@ -1,32 +1,37 @@
-//! The steps between a connection and the router: limits, authentication, receiving the body, logs and metrics.
+//! The steps between a connection and the router: limits, authentication, receiving the body, CORS, compression, logs and metrics.
 //!
 //! They are plain functions and not tower layers, since each layer clones and boxes all that is inside it.
 
-use std::{net::SocketAddr, sync::Arc, time::Instant};
+use std::{
+    net::SocketAddr,
+    sync::{Arc, LazyLock},
+    time::Instant,
+};
 
 use axum::{
-    body::Body,
     extract::{ConnectInfo, Request},
-    http::header::ACCEPT_ENCODING,
+    http::{HeaderMap, Method, header::CONTENT_ENCODING},
     response::{IntoResponse, Response},
 };
 use futures_util::FutureExt;
 use ipnet::IpNet;
 use precast_node::{Node, Requester};
-use tower::{ServiceBuilder, ServiceExt, service_fn};
+use tower::service_fn;
 use tracing::{Instrument, Span};
 
 use super::{bearer, compression, cors, upload};
 use crate::{
     base::{
-        caller::Caller, client_address::ClientAddress, dashboard_path::is_dashboard, error::ApiResult,
-        logging, metrics::Metrics,
+        caller::Caller, client_address::ClientAddress, dashboard_path::is_dashboard, encoding::Encoding,
+        error::ApiResult, logging, metrics::Metrics,
     },
     gateway::Mount,
     limits::{memory::MemoryLimiter, rate::RateLimiter},
     routing::{endpoint::Rules, routes::Routes},
     server::Service,
 };
+
+static CORS_HEADERS: LazyLock<HeaderMap> = LazyLock::new(cors::response_headers);
 
 /// Takes each request of the public listener to the routes. No handler can reach it.
 pub(crate) struct RequestPipeline {
@@ -39,25 +44,9 @@ pub(crate) struct RequestPipeline {
 }
 
 impl RequestPipeline {
-    /// Puts CORS and compression around it.
     pub(crate) fn into_service(self) -> Service {
         let pipeline = Arc::new(self);
-        let direct = pipeline.clone();
-        let service = ServiceBuilder::new()
-            .map_response(compression::restore_status)
-            .layer(cors::layer())
-            .layer(compression::layer())
-            .service_fn(move |request| pipeline.clone().answer(request).map(Ok));
-        let service = service.map_response(|response| response.map(Body::new));
-        Service::new(service_fn(move |request: Request| {
-            // The dashboard's pages hold a secret beside users' text, so they are not compressed (BREACH). An add-on
-            // decides about both itself.
-            let path = request.uri().path();
-            match is_dashboard(path) || direct.routes.mount_for(path).is_some() {
-                true => direct.clone().answer(request).map(Ok).boxed().left_future(),
-                false => service.clone().oneshot(request).right_future(),
-            }
-        }))
+        Service::new(service_fn(move |request| pipeline.clone().answer(request).map(Ok)))
     }
 
     async fn answer(self: Arc<Self>, request: Request) -> Response {
@@ -67,7 +56,13 @@ impl RequestPipeline {
         let client = ClientAddress::of(peer.ip(), request.headers(), &self.trusted_proxies);
         let rules = self.routes.rules_for(request.uri().path());
         let mount = self.routes.mount_for(request.uri().path());
-        let may_be_compressed = request.headers().contains_key(ACCEPT_ENCODING);
+        // The dashboard's pages hold a secret beside users' text, so they are not compressed (BREACH), and no other origin
+        // may read them. An add-on decides about both itself.
+        let is_public = mount.is_none() && !is_dashboard(request.uri().path());
+        if is_public && request.method() == Method::OPTIONS {
+            return Box::pin(cors::preflight(request)).await;
+        }
+        let encoding = Encoding::accepted_by(request.headers());
         let span = logging::request_span(client, &request);
         let logged = tracing::enabled!(tracing::Level::DEBUG)
             .then(|| (request.method().clone(), request.uri().clone()));
@@ -78,13 +73,17 @@ impl RequestPipeline {
                 Box::pin(self.pass_on(mount, client, peer, request, &span)).instrument(span.clone()).await
             }
             None => {
-                let answered = self.admit(rules, client, request, &span).map(IntoResponse::into_response);
+                let answered =
+                    self.admit(rules, client, encoding, request, &span).map(IntoResponse::into_response);
                 answered.instrument(span.clone()).await
             }
         };
 
-        if may_be_compressed {
-            compression::note_status(&mut response);
+        if is_public {
+            response = compression::compress(response, encoding).await;
+            for (name, value) in CORS_HEADERS.iter() {
+                response.headers_mut().append(name, value.clone());
+            }
         }
         if let Some((method, uri)) = logged {
             tracing::debug!(client = %client.0, %method, path = ?uri.path(), status = response.status().as_u16(), "request");
@@ -95,19 +94,28 @@ impl RequestPipeline {
         if mount.is_some() {
             return response;
         }
-        response.map(|body| self.memory.track_answer(client, body, may_be_compressed))
+        let is_compressed = response.headers().contains_key(CONTENT_ENCODING);
+        response.map(|body| self.memory.track_answer(client, body, is_compressed))
     }
 
     /// Checks the limits and the token, and then dispatches.
-    async fn admit(&self, rules: Rules, client: ClientAddress, request: Request, span: &Span) -> ApiResult {
+    async fn admit(
+        &self,
+        rules: Rules,
+        client: ClientAddress,
+        encoding: Option<Encoding>,
+        request: Request,
+        span: &Span,
+    ) -> ApiResult {
         if rules.is_rate_limited {
             self.rate_limiter.charge(client, 1)?;
         }
         self.memory.check_room(client)?;
-        let requester = bearer::authenticate(&self.node, request.headers()).await?;
+        let (requester, revision) = bearer::authenticate(&self.node, request.headers()).await?;
         logging::record_user(span, &requester);
         let challenge = requester.token_problem().map(bearer::invalid_token_challenge);
-        let answer = self.dispatch(rules, Caller { requester, client, is_in_batch: false }, request).await;
+        let caller = Caller { revision, encoding, ..Caller::new(requester, client) };
+        let answer = self.dispatch(rules, caller, request).await;
         Ok(bearer::with_challenge(answer.into_response(), challenge))
     }
 
@@ -130,12 +138,12 @@ impl RequestPipeline {
                 return Ok(redirect.into_response());
             }
             let requester = match settings.authenticates {
-                true => bearer::authenticate(&self.node, request.headers()).await?,
+                true => bearer::authenticate(&self.node, request.headers()).await?.0,
                 false => Requester::guest(),
             };
             logging::record_user(span, &requester);
             let challenge = requester.token_problem().map(bearer::invalid_token_challenge);
-            let caller = Caller { requester, client, is_in_batch: false };
+            let caller = Caller::new(requester, client);
             ApiResult::Ok(bearer::with_challenge(
                 mount.forward(&caller, peer.ip(), request).await?,
                 challenge,

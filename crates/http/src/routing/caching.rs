@@ -8,7 +8,7 @@ use axum::{
     extract::Request,
     http::{
         HeaderMap, HeaderValue, Method, StatusCode,
-        header::{CACHE_CONTROL, CONTENT_LENGTH, CONTENT_TYPE, ETAG, VARY},
+        header::{CACHE_CONTROL, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, ETAG, VARY},
     },
     response::Response,
 };
@@ -72,6 +72,7 @@ impl Caching {
             if self.client_has(&response) {
                 *response.status_mut() = StatusCode::NOT_MODIFIED;
                 response.headers_mut().remove(CONTENT_TYPE);
+                response.headers_mut().remove(CONTENT_ENCODING);
                 response.headers_mut().remove(CONTENT_LENGTH);
             } else {
                 *response.body_mut() = bytes.into();
@@ -96,7 +97,7 @@ pub(crate) fn client_has(request: &HeaderMap, tag: &HeaderValue) -> bool {
 }
 
 /// Weak, since the compressed answer has the same tag.
-fn tag_of(bytes: &[u8]) -> HeaderValue {
+pub(super) fn tag_of(bytes: &[u8]) -> HeaderValue {
     let mut tag = *b"W/\"................................\"";
     HEXLOWER.encode_mut(&xxh3_128(bytes).to_be_bytes(), &mut tag[3..35]);
     HeaderValue::from_bytes(&tag).expect("it is quoted hex")

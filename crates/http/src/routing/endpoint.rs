@@ -40,6 +40,7 @@ pub(crate) struct Rules {
     pub(crate) cache: CacheRule,
     pub(crate) batch: BatchRule,
     pub(crate) is_rate_limited: bool,
+    pub(crate) shares_answers: bool,
 }
 
 /// What an endpoint has to do with batches.
@@ -61,7 +62,14 @@ pub(crate) trait BatchHandler<R>: Send + Sync {
 impl Rules {
     pub(super) const fn new(metrics_label: &'static str, cache: CacheRule) -> Self {
         let body = BodyRule::UpTo(MAX_REQUEST_BYTES);
-        Self { metrics_label, body, cache, batch: BatchRule::Part, is_rate_limited: true }
+        Self {
+            metrics_label,
+            body,
+            cache,
+            batch: BatchRule::Part,
+            is_rate_limited: true,
+            shares_answers: false,
+        }
     }
 }
 
@@ -145,6 +153,13 @@ impl Endpoint {
 
     pub(crate) fn cache(mut self, rule: CacheRule) -> Self {
         self.rules.cache = rule;
+        self
+    }
+
+    /// Lets the server keep its answers to GET, and give them to other requesters. The handler's answer has to follow from
+    /// the target, the `Accept` header and one read, to which it passes [`Caller::basis`].
+    pub(crate) fn shares_answers(mut self) -> Self {
+        self.rules.shares_answers = true;
         self
     }
 

@@ -5,12 +5,15 @@ use std::{collections::HashMap, panic::AssertUnwindSafe, sync::Arc};
 use axum::{
     Router,
     extract::Request,
+    http::Method,
     response::{IntoResponse, Redirect, Response},
 };
 use futures_util::FutureExt;
+use precast_node::BasisSlot;
 use tower::Service;
 
 use super::{
+    answer_cache::{AnswerCache, AnswerKey},
     caching::{CacheRule, Caching},
     endpoint::{BatchHandler, BatchRule, Endpoint, OTHER_LABEL, Rules},
     request_body::BodyLimit,
@@ -20,7 +23,7 @@ use crate::{
     base::{
         caller::Caller,
         dashboard_path::{DASHBOARD_PATH, DASHBOARD_PREFIX},
-        error::ApiError,
+        error::{ApiError, ApiResult},
     },
     gateway::{Gateway, Mount},
 };
@@ -32,6 +35,7 @@ const ADD_ON_RULES: Rules = Rules { batch: BatchRule::Alone, ..Rules::new("add-o
 pub(crate) struct Routes {
     router: Router,
     rules: RuleTable,
+    answers: AnswerCache,
     batch: Box<dyn BatchHandler<Self>>,
     gateway: Arc<Gateway>,
     page_paths: Vec<String>,
@@ -54,6 +58,7 @@ impl Routes {
     pub(crate) fn new(
         endpoints: Vec<Endpoint>,
         state: HandlerState,
+        answers: AnswerCache,
         batch: impl BatchHandler<Self> + 'static,
         pages: Pages,
         gateway: Arc<Gateway>,
@@ -70,6 +75,7 @@ impl Routes {
         Self {
             router,
             rules,
+            answers,
             batch: Box::new(batch),
             gateway,
             page_paths: pages.paths,
@@ -100,20 +106,50 @@ impl Routes {
         if rules.batch == BatchRule::Container {
             return self.batch.answer(self.clone(), caller, request).await.into_response();
         }
+        let is_shared = rules.shares_answers && request.method() == Method::GET;
         let caching = Caching::of(rules.cache, &mut request, &caller.requester);
         if !request.method().is_safe() {
             request.extensions_mut().insert(BodyLimit(rules.body.max_bytes(&caller.requester)));
         }
-        request.extensions_mut().insert(caller);
-        // A router is always ready.
-        let handled = self.router.clone().call(request);
-        let Ok(Ok(response)) = AssertUnwindSafe(handled).catch_unwind().await else {
-            return ApiError::Internal("a handler panicked".into()).into_response();
+        let answer = async {
+            if is_shared {
+                self.answer_shared(caller, request).await
+            } else {
+                Ok(self.handle(caller, request).await)
+            }
+        };
+        let response = match AssertUnwindSafe(answer).catch_unwind().await {
+            Ok(answer) => answer.into_response(),
+            Err(_) => return ApiError::Internal("a handler panicked".into()).into_response(),
         };
         match caching {
             Some(caching) => caching.apply(response).await.into_response(),
             None => response,
         }
+    }
+
+    async fn answer_shared(&self, mut caller: Caller, request: Request) -> ApiResult {
+        let (key, encoding) = (AnswerKey::of(&request, caller.encoding), caller.encoding);
+        if let Some(kept) = self.answers.find(&key, &caller).await? {
+            return Ok(kept);
+        }
+        if self.answers.is_repeated(&key) {
+            caller.basis = BasisSlot::wanted();
+        }
+        let slot = caller.basis.clone();
+        let response = self.handle(caller, request).await;
+        match slot.take() {
+            Some(basis) => self.answers.keep(key, basis, encoding, response).await,
+            None => Ok(response),
+        }
+    }
+
+    async fn handle(&self, caller: Caller, mut request: Request) -> Response {
+        request.extensions_mut().insert(caller);
+        // A router is always ready.
+        let handled = self.router.clone().call(request);
+        let Ok(response) = handled.await;
+        response
     }
 }
 

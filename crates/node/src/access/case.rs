@@ -7,7 +7,7 @@ use std::{
 
 use precast_policy::Action;
 use precast_protocol::{Document, Key, SignedDocument, key, parse_strict_json};
-use precast_store::{Entry, Record, Status};
+use precast_store::{Entry, Record};
 use serde_json::{Value, json};
 
 use crate::engine::signed_document;
@@ -32,6 +32,10 @@ pub(crate) enum ActedOn<'a> {
     BareKey,
     /// No document in particular. The flag is set if a policy looks at it.
     Probe(&'a AtomicBool),
+    /// Any document at this place and with these policies. `has_key` is false for an association.
+    Sibling {
+        has_key: bool,
+    },
     /// A record of which only the author is still known. The flag is set if a policy looks at more.
     Collected(&'a str, &'a AtomicBool),
 }
@@ -41,10 +45,6 @@ impl<'a> Case<'a> {
     pub(crate) fn stored(action: Action, entry: &'a Entry) -> Option<Self> {
         let record = entry.record()?;
         Some(Self { action, uri: &record.key, own: Some(record), acted: ActedOn::Stored(entry) })
-    }
-
-    pub(super) fn is_on_current_record(&self) -> bool {
-        matches!(self.acted, ActedOn::Stored(entry) if entry.status == Status::Current && entry.record().is_some())
     }
 
     /// Cases that agree on this have the same stack.
@@ -63,6 +63,7 @@ impl<'a> Case<'a> {
             }
             ActedOn::BareKey => (Some(self.uri), None),
             ActedOn::Probe(_) => (None, None),
+            ActedOn::Sibling { has_key } => (has_key.then_some(self.uri), None),
             ActedOn::Collected(author, _) => (Some(self.uri), Some(author)),
         }
     }
@@ -79,6 +80,7 @@ impl<'a> Case<'a> {
                 is_seen.store(true, Relaxed);
                 Value::Null
             }
+            ActedOn::Sibling { .. } => Value::Null,
             ActedOn::BareKey => json!({ "kind": "record", "key": self.uri }),
         }
     }

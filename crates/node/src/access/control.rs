@@ -5,7 +5,7 @@ use std::sync::{Arc, atomic::Ordering::Relaxed};
 use super::view::{AccessCaches, AccessView};
 use crate::{
     base::Result,
-    engine::{Database, Read, View},
+    engine::{Database, Read, Revision, View},
     remote::Lookups,
 };
 
@@ -25,7 +25,7 @@ pub(crate) struct AccessControl {
 
 impl AccessControl {
     pub(crate) fn new(database: Database) -> Self {
-        Self { caches: Arc::new(AccessCaches::new(&database.server)), database }
+        Self { caches: Arc::new(AccessCaches::new(&database)), database }
     }
 
     /// For a mutation that decides by policy.
@@ -39,6 +39,14 @@ impl AccessControl {
 
     pub(crate) async fn read_with<R: AccessRead>(&self, lookups: Lookups, read: R) -> Result<R::Answer> {
         self.database.read_with(lookups, WithAccess(&self.caches, read)).await
+    }
+
+    pub(super) async fn read_from_caches<R: AccessRead>(
+        &self,
+        revision: Revision,
+        read: R,
+    ) -> Result<R::Answer> {
+        self.database.read_from_caches(revision, WithAccess(&self.caches, read)).await
     }
 
     /// A view of the store as it is now, for a read that needs nothing from another host.

@@ -7,6 +7,7 @@ use precast_policy::{Action, Context, Evaluation, Subject, Unit, Verdict};
 use precast_protocol::key;
 
 use super::{
+    basis::Judgement,
     calls::Progress,
     case::Case,
     requester::Requester,
@@ -22,9 +23,9 @@ const ORDINARY_STEPS: usize = 1000;
 const MAX_CALLS: usize = 16;
 
 pub(super) struct Ruling {
-    verdict: Verdict,
+    pub(super) verdict: Verdict,
     /// Whether it holds for the case's whole family.
-    is_general: bool,
+    pub(super) is_general: bool,
 }
 
 /// Turns a refusal into the error that its requester gets.
@@ -71,6 +72,13 @@ impl AccessView<'_> {
             open.into_iter().zip(rulings).for_each(|(index, ruling)| verdicts[index] = ruling.verdict);
         }
         let refusals = verdicts.iter().filter(|verdict| **verdict != Verdict::Permitted).count();
+        self.judgements.take_if(|_| !rulings.iter().all(|ruling| ruling.is_general));
+        if let Some(judgements) = &mut self.judgements {
+            let permitted =
+                |index: usize| Judgement::of(&cases[index], verdicts[index] == Verdict::Permitted);
+            judgements.families.extend(firsts.into_iter().map(permitted));
+            judgements.refusals += refusals as u64;
+        }
         // While something is still to be fetched, the work will be done again.
         if refusals > 0 && !self.is_waiting() {
             self.caches.refusals.fetch_add(refusals as u64, Relaxed);
@@ -79,7 +87,11 @@ impl AccessView<'_> {
     }
 
     /// Evaluates each case by itself.
-    async fn evaluate_each(&mut self, requester: &Requester, cases: Vec<&Case<'_>>) -> Result<Vec<Ruling>> {
+    pub(super) async fn evaluate_each(
+        &mut self,
+        requester: &Requester,
+        cases: Vec<&Case<'_>>,
+    ) -> Result<Vec<Ruling>> {
         // The global policy settles most of what owners and authors do, and then no stack is loaded.
         let mut rulings: Vec<Option<Ruling>> =
             cases.iter().map(|case| self.evaluate(requester, case, None)).collect();

@@ -12,12 +12,12 @@ use precast_protocol::{Cdid, Time};
 use precast_store::{Entry, Name, Role, Snapshot};
 
 use super::{
-    hiding::{HIDDEN, Hiding, Subject, VERSION},
+    hiding::{HIDDEN, HIDDEN_VERSION, Hiding, Subject},
     subkey_records::is_subkey_record,
 };
 use crate::{
-    base::{GenerationCache, Result},
-    engine::{SETTINGS, View},
+    base::Result,
+    engine::{RevisionTracker, SETTINGS, SingleValueCache, View},
 };
 
 const ROWS_PER_READ: usize = 256;
@@ -53,30 +53,29 @@ impl HiddenCountsCache {
 }
 
 pub(super) struct HiddenCache {
-    by_generation: GenerationCache<Option<Arc<Hidden>>>,
-    /// The generation changes far more often than the table.
+    current: SingleValueCache<Option<Arc<Hidden>>>,
+    /// For writes, which have no revision, and for when caches have been dropped and the table is the same.
     latest: Mutex<Arc<Hidden>>,
 }
 
 impl HiddenCache {
-    pub(super) fn new() -> Self {
-        Self { by_generation: GenerationCache::new(), latest: Mutex::default() }
+    pub(super) fn new(tracker: Arc<RevisionTracker>) -> Self {
+        Self { current: SingleValueCache::new(tracker), latest: Mutex::default() }
     }
 
     /// `None` if nothing is hidden.
     pub(super) async fn get(&self, view: &mut View<'_>) -> Result<Option<Arc<Hidden>>> {
-        let generation = view.generation().await?;
-        if let Some((_, hidden)) = self.by_generation.get(generation, "") {
+        if let Some(hidden) = self.current.get(view.revision) {
             return Ok(hidden);
         }
-        let version = SETTINGS.get(&mut *view.snapshot, VERSION).await?.unwrap_or_default();
+        let version = SETTINGS.get(&mut *view.snapshot, HIDDEN_VERSION).await?.unwrap_or_default();
         let mut hidden = self.latest.lock().unwrap_or_else(PoisonError::into_inner).clone();
         if hidden.version != version {
             hidden = Box::pin(Hidden::load(&mut *view.snapshot, version)).await?.into();
             *self.latest.lock().unwrap_or_else(PoisonError::into_inner) = hidden.clone();
         }
         let hidden = Some(hidden).filter(|hidden| hidden.has_authors() || !hidden.uris.is_empty());
-        self.by_generation.insert(generation, "".into(), hidden.clone(), 0);
+        self.current.set(view.revision, hidden.clone());
         Ok(hidden)
     }
 }

@@ -6,17 +6,17 @@
 use std::time::Duration;
 
 use precast_protocol::{Cdid, Time};
-use precast_store::{Effect, Entry, Role, Snapshot, TableId};
+use precast_store::{Effect, Entry, Role, Snapshot};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use crate::{
     base::Result,
-    engine::{SETTINGS, Table},
+    engine::{HIDDEN_ID, SETTINGS, Table},
 };
 
 /// By [`Subject::key`]. Every reader has all of it in memory.
-pub(crate) const HIDDEN: Table<Hiding> = Table::json(TableId::HIDDEN.0, "hidden");
+pub(crate) const HIDDEN: Table<Hiding> = Table::json(HIDDEN_ID.0, "hidden");
 /// By `ccfs://<owner>/blob/<sha256>`. A row stays after its file is collected, so that the bytes are not taken again.
 pub(crate) const FILE_TAKEDOWNS: Table<Hiding> = Table::json(30, "file take-downs");
 /// The keys are the CDIDs of take-downs that have been collected, which an import could bring back.
@@ -24,7 +24,7 @@ pub(crate) const COLLECTED_TAKEDOWNS: Table<String> = Table::text(35, "collected
 /// The same by [`Subject::key`], for the replaced versions that only an old export still has.
 pub(crate) const COLLECTED_KEYS: Table<Hiding> = Table::json(40, "collected take-downs by key");
 /// The setting that changes with [`HIDDEN`].
-pub(super) const VERSION: &str = "hidden version";
+pub(crate) const HIDDEN_VERSION: &str = "hidden version";
 
 /// After this long a take-down is collected.
 const UNDO_PERIOD: Duration = Duration::from_hours(30 * 24);
@@ -132,5 +132,5 @@ impl Hiding {
 
 /// Not a counter, since a transaction that is undone would leave its number in a cache.
 fn new_version() -> Effect {
-    SETTINGS.put(VERSION, &Uuid::now_v7().to_string())
+    SETTINGS.put(HIDDEN_VERSION, &Uuid::now_v7().to_string())
 }

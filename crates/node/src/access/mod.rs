@@ -2,6 +2,7 @@
 //!
 //! A stored document reaches a response only as a [`Readable`], and only a [`Gate`] makes those.
 
+mod basis;
 mod call_answers;
 mod calls;
 mod case;
@@ -12,6 +13,7 @@ mod gate;
 mod hidden;
 mod hiding;
 mod read_rules;
+mod recheck;
 mod requester;
 mod stack_loader;
 mod stacks;
@@ -23,6 +25,7 @@ mod token;
 mod view;
 mod visible;
 
+pub use basis::{Basis, BasisSlot};
 pub(crate) use case::{ActedOn, Case};
 pub(crate) use control::{AccessControl, AccessRead};
 pub(crate) use evaluation::refusal;
@@ -30,7 +33,9 @@ pub(crate) use explanation::{Explanation, TracedPolicy};
 pub(crate) use gate::{Gate, ListedKey, Readable, write_member};
 pub(crate) use hidden::{Hidden, can_be_hidden};
 pub use hiding::Subject;
-pub(crate) use hiding::{COLLECTED_KEYS, COLLECTED_TAKEDOWNS, FILE_TAKEDOWNS, HIDDEN, Hiding};
+pub(crate) use hiding::{
+    COLLECTED_KEYS, COLLECTED_TAKEDOWNS, FILE_TAKEDOWNS, HIDDEN, HIDDEN_VERSION, Hiding,
+};
 pub(crate) use requester::service_token;
 pub use requester::{Requester, system_token};
 pub(crate) use stored::Permission;

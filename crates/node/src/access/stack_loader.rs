@@ -1,12 +1,12 @@
 //! Loads the policies that stacks are made of (CIP-12 §5.3). Each key is read once for a view, however many
 //! rows lie below it, and most are kept for later views. An ordinary page takes three reads of the store at most.
 
-use std::{iter::repeat, sync::Arc};
+use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 use precast_policy::{Attachment, Unit};
 use precast_protocol::key;
-use precast_store::{Name, Record};
+use precast_store::{Name, Record, Scope};
 
 use super::{
     case::Case,
@@ -15,7 +15,10 @@ use super::{
     },
     view::AccessView,
 };
-use crate::{base::Result, engine::Home};
+use crate::{
+    base::Result,
+    engine::{Dependencies, Home},
+};
 
 /// Bounds how many whole entries are in memory just for their policies.
 const KEYS_PER_READ: usize = 256;
@@ -23,16 +26,14 @@ const KEYS_PER_READ: usize = 256;
 /// What the stacks of one decision may weigh. A post sent to 1,024 ordinary timelines weighs a third of it.
 const MAX_WEIGHT_BYTES: usize = 16 << 20;
 
-/// Why a key is read.
+/// Which record at a key is meant.
 #[derive(Clone, Copy, PartialEq)]
-enum KeyRole {
-    /// It is above a current record, so the store's generation covers it whatever it holds.
-    AboveRow,
-    Other,
+enum Version {
+    Current,
     Deleted,
 }
 
-impl KeyRole {
+impl Version {
     fn name(self, key: &str) -> Name<'_> {
         if self == Self::Deleted { Name::Deleted(key) } else { Name::Record(key) }
     }
@@ -57,25 +58,23 @@ impl AccessView<'_> {
     }
 
     async fn add_stacks(&mut self, cases: &[&Case<'_>], stacks: &mut Stacks) -> Result<bool> {
-        let generation = self.generation().await?;
+        let revision = self.revision;
         let Stacks { levels, current, weight_bytes, .. } = &mut *stacks;
         let (mut ancestors, mut unmapped) = (Vec::new(), Vec::new());
         for case in cases {
             if levels.contains_key(parent_of(case.uri)) {
                 continue;
             }
-            let role = if case.is_on_current_record() { KeyRole::AboveRow } else { KeyRole::Other };
-            let cached =
-                self.caches.levels.get(generation.filter(|_| role == KeyRole::AboveRow), parent_of(case.uri));
-            if cached.is_none() && role == KeyRole::AboveRow {
+            let cached = self.caches.levels.get(revision, parent_of(case.uri));
+            if cached.is_none() {
                 unmapped.push(case.uri);
             }
             let (key, known) = cached.unwrap_or_else(|| (parent_of(case.uri).into(), Levels::ALL));
             *weight_bytes += weigh_layer(&key, None);
             levels.insert(key, known);
-            ancestors.extend(known.of(case.uri).map(|(_, key)| (key, role)));
+            ancestors.extend(known.of(case.uri).map(|(_, key)| key));
         }
-        if !self.read_layers(&ancestors, current, weight_bytes).await? {
+        if !self.read_layers(&ancestors, Version::Current, current, weight_bytes).await? {
             return Ok(false);
         }
         let layer = |key: &str| Some(&current[key].as_ref()?.layer);
@@ -83,43 +82,43 @@ impl AccessView<'_> {
             let adding =
                 Levels::ALL.of(uri).filter(|(_, key)| layer(key).is_some_and(|layer| !layer.is_empty()));
             let found = Levels(adding.map(|(level, _)| 1 << level).sum());
-            self.caches.levels.insert(generation, parent_of(uri).into(), found, weigh_layer(uri, None));
+            let dependencies = revision.map(|it| Dependencies::new(it, key::ancestors(uri).map(Scope::key)));
+            self.caches.levels.insert(parent_of(uri).into(), found, dependencies, 0);
         }
-        let above = ancestors.iter().filter_map(|(key, _)| Some((*key, layer(key)?)));
+        let above = ancestors.iter().filter_map(|key| Some((*key, layer(key)?)));
         let senders: HashMap<&str, Arc<Layer>> = above
             .filter(|(_, layer)| !layer.distributes.is_empty())
             .map(|(key, layer)| (key, layer.clone()))
             .collect();
         let own = cases.iter().filter_map(|case| case.own).flat_map(|record| &record.distributes);
         let destinations = own.chain(senders.values().flat_map(|layer| &layer.distributes));
-        let destinations: Vec<(&str, KeyRole)> =
-            destinations.map(|key| (key.as_str(), KeyRole::Other)).collect();
+        let destinations = Vec::from_iter(destinations.map(String::as_str));
         Ok(destinations.is_empty() || self.add_destinations(&destinations, stacks).await?)
     }
 
-    async fn add_destinations(&mut self, keys: &[(&str, KeyRole)], stacks: &mut Stacks) -> Result<bool> {
+    async fn add_destinations(&mut self, keys: &[&str], stacks: &mut Stacks) -> Result<bool> {
         let Stacks { current, absent, weight_bytes, .. } = stacks;
-        if !self.read_layers(keys, current, weight_bytes).await? {
+        if !self.read_layers(keys, Version::Current, current, weight_bytes).await? {
             return Ok(false);
         }
-        let keys = keys.iter().map(|(key, _)| *key);
+        let keys = keys.iter().copied();
         let gone: HashSet<&str> =
             keys.filter(|key| current[*key].is_none() && !absent.contains_key(*key)).collect();
-        let gone: Vec<(&str, KeyRole)> = gone.into_iter().zip(repeat(KeyRole::Deleted)).collect();
+        let gone = Vec::from_iter(gone);
         Ok(gone.is_empty()
-            || (self.read_layers(&gone, absent, weight_bytes).await?
+            || (self.read_layers(&gone, Version::Deleted, absent, weight_bytes).await?
                 && Box::pin(self.add_foreign_layers(&gone, absent, weight_bytes)).await?))
     }
 
     /// One whose policy has never been seen adds nothing, like an errored unit without defaults (§5.3.4).
     async fn add_foreign_layers(
         &mut self,
-        keys: &[(&str, KeyRole)],
+        keys: &[&str],
         stacks: &mut LayersByKey,
         weight_bytes: &mut usize,
     ) -> Result<bool> {
-        self.load_entities(&keys.iter().map(|(key, _)| key::owner(key)).collect::<Vec<_>>()).await?;
-        for &(key, _) in keys {
+        self.load_entities(&keys.iter().map(|key| key::owner(key)).collect::<Vec<_>>()).await?;
+        for &key in keys {
             let Home::Peer(home) = self.home(key::owner(key), None).await? else { continue };
             let policy = match self.lookups.foreign_policy(home, key) {
                 Some(None) => continue,
@@ -138,11 +137,13 @@ impl AccessView<'_> {
 
     async fn read_layers(
         &mut self,
-        keys: &[(&str, KeyRole)],
+        keys: &[&str],
+        version: Version,
         stacks: &mut LayersByKey,
         weight_bytes: &mut usize,
     ) -> Result<bool> {
-        let (generation, mut unread) = (self.generation().await?, HashMap::default());
+        let (revision, mut unread) =
+            (self.revision.filter(|_| version == Version::Current), HashSet::default());
         let mut add =
             |view: &mut Self, stacks: &mut LayersByKey, key: Arc<str>, layer: Option<Arc<Layer>>| {
                 *weight_bytes += weigh_layer(&key, layer.as_deref());
@@ -152,32 +153,26 @@ impl AccessView<'_> {
                 );
                 *weight_bytes <= MAX_WEIGHT_BYTES
             };
-        for &(key, role) in keys {
+        for &key in keys {
             if stacks.contains_key(key) {
                 continue;
             }
-            match self.caches.layers.get(generation.filter(|_| role != KeyRole::Deleted), key) {
+            match self.caches.layers.get(revision, key) {
                 Some((key, layer)) => {
                     if !add(self, stacks, key, layer) {
                         return Ok(false);
                     }
                 }
-                None => _ = unread.insert(key, role),
+                None => _ = unread.insert(key),
             }
         }
         for keys in Vec::from_iter(unread).chunks(KEYS_PER_READ) {
-            let names: Vec<Name<'_>> = keys.iter().map(|&(key, role)| role.name(key)).collect();
-            for (&(key, role), entry) in keys.iter().zip(self.snapshot.entries(&names).await?) {
+            let names: Vec<Name<'_>> = keys.iter().map(|key| version.name(key)).collect();
+            for (&key, entry) in keys.iter().zip(self.snapshot.entries(&names).await?) {
                 let (key, layer): (Arc<str>, _) = (key.into(), entry.as_ref().map(Layer::of).transpose()?);
-                let is_covered_by_generation = match role {
-                    KeyRole::AboveRow => true,
-                    KeyRole::Other => entry.is_some_and(|entry| entry.governs()),
-                    KeyRole::Deleted => false,
-                };
-                if is_covered_by_generation {
-                    let bytes = weigh_layer(&key, layer.as_deref());
-                    self.caches.layers.insert(generation, key.clone(), layer.clone(), bytes);
-                }
+                let dependencies = revision.map(|revision| Dependencies::new(revision, [Scope::key(&key)]));
+                let bytes = layer.as_ref().map_or(0, |layer| layer.weight_bytes);
+                self.caches.layers.insert(key.clone(), layer.clone(), dependencies, bytes);
                 if !add(self, stacks, key, layer) {
                     return Ok(false);
                 }

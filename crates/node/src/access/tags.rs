@@ -1,6 +1,6 @@
 //! The operator's tags on entities and servers (CIP-12 §4.2.6). `_blocked` shuts either out.
 
-use precast_store::{Entity, TableId};
+use precast_store::Entity;
 
 use super::{requester::Requester, view::AccessView};
 use crate::{
@@ -9,7 +9,7 @@ use crate::{
 };
 
 /// By CCID or domain: `key` or `key:value`, joined by commas.
-pub(crate) const TAGS: Table<String> = Table::text(TableId::TAGS.0, "tags");
+pub(crate) const TAGS: Table<String> = Table::text(11, "tags");
 
 /// The tag that the Go reference server blocks with, too.
 pub const BLOCKED: &str = "_blocked";

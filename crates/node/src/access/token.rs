@@ -10,7 +10,14 @@ use super::{
     requester::{Requester, SYSTEM},
     view::{AccessView, MAX_CACHED_KEYS},
 };
-use crate::base::{CLOCK_LEEWAY, Error, GenerationCache, Result, ThisServer};
+use crate::{
+    base::{CLOCK_LEEWAY, Error, Result, ThisServer},
+    engine::{Revision, RevisionCache},
+};
+
+/// About four thousand tokens. The official app makes a new one every five minutes.
+const RESIDENTS_CACHE_BYTES: usize = 8 << 20;
+const REQUESTER_BYTES: usize = 1024;
 
 /// Checks bearer tokens.
 pub struct Authenticator {
@@ -18,23 +25,22 @@ pub struct Authenticator {
     /// By token.
     credentials: Cache<String, Arc<Credential>, foldhash::quality::RandomState>,
     /// Local users by token, each with when the token is good.
-    residents: GenerationCache<(Requester, RangeInclusive<Time>)>,
+    residents: RevisionCache<(Requester, RangeInclusive<Time>)>,
 }
 
 impl Authenticator {
     pub(crate) fn new(access: AccessControl) -> Self {
         let credentials =
             Cache::builder().max_capacity(MAX_CACHED_KEYS).build_with_hasher(Default::default());
-        Self { access, credentials, residents: GenerationCache::new() }
+        let residents = RevisionCache::new(access.database.revisions.clone(), RESIDENTS_CACHE_BYTES);
+        Self { access, credentials, residents }
     }
 
     /// The requester that a bearer token stands for. A bad token is a guest's, and a blocked user's is refused
-    /// (CIP-2 §5.2).
-    pub async fn authenticate(&self, token: &str) -> Result<Requester> {
-        let database = &self.access.database;
-        let generation = database.raw_snapshot().await?.generation().await?;
-        if let Some((_, (requester, valid))) = self.residents.get(generation, token)
-            && valid.contains(&database.now())
+    /// (CIP-2 §5.2). `revision` is the store's, from some time since the request came.
+    pub async fn authenticate(&self, token: &str, revision: Option<Revision>) -> Result<Requester> {
+        if let Some((_, (requester, valid))) = self.residents.get(revision, token)
+            && valid.contains(&self.access.database.now())
         {
             return Ok(requester);
         }
@@ -111,7 +117,7 @@ impl Credential {
             Some(uri) if !matches!(&uri.owner, Owner::Entity(owner) if *owner == ccid) => {
                 return Err(Error::invalid("kid", "is not the issuer's"));
             }
-            Some(uri) if uri.resource != Resource::Owner => Some((uri.without_hint().to_string(), signer)),
+            Some(uri) if uri.resource != Resource::Owner => Some((uri.to_string_without_hint(), signer)),
             _ if signer == ccid.address() => None,
             _ => return Err(Error::invalid("signature", "not made by the issuer's key")),
         };
@@ -141,6 +147,7 @@ impl AccessRead for CheckToken<'_> {
             Bearer::System => return Ok(Requester::system()),
             Bearer::User { ccid, hint, subkey } => (ccid.as_str(), hint, subkey),
         };
+        view.record_reads();
         // CIP-0 §8.5. A hint that differs from the home we know of may be news of a move.
         if let Some(hint) = hint
             && **hint != view.server.settings.domain
@@ -163,12 +170,7 @@ impl AccessRead for CheckToken<'_> {
         };
         if view.names_us(ccid).await? {
             let identity = (requester.clone(), valid_from..=valid_until);
-            authenticator.residents.insert(
-                view.generation().await?,
-                token.into(),
-                identity,
-                1024 + token.len(),
-            );
+            authenticator.residents.insert(token.into(), identity, view.dependencies(), REQUESTER_BYTES);
         }
         Ok(requester)
     }

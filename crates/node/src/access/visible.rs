@@ -56,7 +56,10 @@ impl AccessView<'_> {
         let key = is_large.then(|| format!("{} {set:?}", hidden.version));
         let cache = &self.caches.hidden_counts.0;
         let hidden_counts = match key.as_ref().and_then(|key| cache.get(key)) {
-            Some(cached) => cached,
+            Some(cached) => {
+                self.forget_basis();
+                cached
+            }
             None => {
                 let counted = Arc::new(Box::pin(self.count_hidden(&hidden, set)).await?);
                 key.into_iter().for_each(|key| cache.insert(key, counted.clone()));

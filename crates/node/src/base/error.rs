@@ -5,7 +5,7 @@ use futures_util::FutureExt;
 /// The code that [`Error::Unavailable`] has on the wire. Peers tell it from a rate limit by this.
 pub const PEER_UNAVAILABLE: &str = "peer-unavailable";
 
-/// Why a request was not carried out. All but the last three are worded for the client.
+/// Why a request was not carried out. All but the last four are worded for the client.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Error {
     /// It is malformed, or its proof does not verify.
@@ -53,6 +53,9 @@ pub enum Error {
     /// The store has no room for a write. The text is for the log.
     #[error("{0}")]
     StoreFull(Arc<str>),
+    /// A read has turned out slow, and has to start again in its turn. No caller of a read gets this.
+    #[error("too many slow reads are under way")]
+    TooManySlowReads,
     /// The server failed. The text is for the log.
     #[error("{0}")]
     Internal(Arc<str>),
@@ -71,7 +74,11 @@ impl Error {
     pub(crate) fn within(self, name: &str) -> Self {
         match self {
             Self::Unavailable(problem) => Self::Unavailable(format!("{name}: {problem}")),
-            Self::Limited(..) | Self::StoreAway(_) | Self::StoreFull(_) | Self::Internal(_) => self,
+            Self::Limited(..)
+            | Self::StoreAway(_)
+            | Self::StoreFull(_)
+            | Self::TooManySlowReads
+            | Self::Internal(_) => self,
             other => Self::invalid(name, other),
         }
     }
@@ -97,7 +104,10 @@ impl Error {
     /// Splits the client's faults, which a caller may pass over, from the server's, which it must not.
     pub fn tolerate<T>(result: Result<T>) -> Result<Result<T>> {
         match result {
-            Err(error @ (Self::StoreAway(_) | Self::StoreFull(_) | Self::Internal(_))) => Err(error),
+            Err(
+                error
+                @ (Self::StoreAway(_) | Self::StoreFull(_) | Self::TooManySlowReads | Self::Internal(_)),
+            ) => Err(error),
             other => Ok(other),
         }
     }
@@ -114,6 +124,7 @@ impl From<precast_store::Error> for Error {
         match error {
             precast_store::Error::Away(_) => Self::StoreAway(error.to_string().into()),
             precast_store::Error::Full(_) => Self::StoreFull(error.to_string().into()),
+            precast_store::Error::TooManySlowReads => Self::TooManySlowReads,
             _ => Self::internal(error),
         }
     }

@@ -1,10 +1,9 @@
-//! What every layer uses: errors, settings, the clock, caches, rate limiters and background tasks.
+//! What every layer uses: errors, settings, the clock, rate limiters and background tasks.
 
 mod clock;
 mod cursor;
 pub(crate) mod disk;
 mod error;
-mod generation_cache;
 mod in_progress;
 mod rate_limiter;
 mod sealer;
@@ -18,7 +17,6 @@ pub(crate) use clock::{BACKDATE_WINDOW, CLOCK_LEEWAY};
 pub use cursor::Cursor;
 pub(crate) use cursor::CursorCipher;
 pub use error::{Error, PEER_UNAVAILABLE, Result};
-pub(crate) use generation_cache::GenerationCache;
 pub(crate) use in_progress::InProgress;
 pub use rate_limiter::RateLimiter;
 pub use settings::{

@@ -61,7 +61,7 @@ pub(super) fn check_not_ahead(name: &str, time: Time, now: Time) -> Result<()> {
 
 /// §4: a record at `.concrnt/blocking/<ccid>` keeps that author out of the owner's namespace.
 pub(super) async fn check_not_blocked(view: &mut AccessView<'_>, owner: &str, author: &str) -> Result<()> {
-    let block = format!("cckv://{owner}/.concrnt/blocking/{author}");
+    let block = block_key(owner, author);
     // Anyone may write in the server's namespace, so a record there blocks nobody.
     if owner != author
         && !view.server.is_named(owner)
@@ -70,4 +70,8 @@ pub(super) async fn check_not_blocked(view: &mut AccessView<'_>, owner: &str, au
         return Err(Error::Refused(format!("{owner} has blocked the author")));
     }
     Ok(())
+}
+
+pub(super) fn block_key(owner: &str, author: &str) -> String {
+    format!("cckv://{owner}/.concrnt/blocking/{author}")
 }

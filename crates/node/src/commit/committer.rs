@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use precast_protocol::{Key, Kind, SignedDocument, Warning};
+use precast_store::Snapshot;
 use serde::Serialize;
 use tracing::{Instrument, Span};
 
@@ -12,6 +13,7 @@ use super::{
     dispatch,
     peer_limits::PeerLimiter,
     precondition::Precondition,
+    prefetch::prefetch,
     route::Route,
     seen_notices::SeenNotices,
     submission::Submission,
@@ -60,6 +62,10 @@ impl Mutation for CommitDocument {
         let mut view = self.services.access.view(view);
         let decided = dispatch::decide(&mut view, &self.services, &self.submission, &self.route);
         decided.instrument(span_of(&self.submission)).await.map(Decision::into_plan)
+    }
+
+    async fn prefetch(&self, preview: &mut dyn Snapshot) -> Result<()> {
+        prefetch(preview, &self.submission).await
     }
 }
 

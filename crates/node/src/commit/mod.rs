@@ -23,6 +23,7 @@ mod hidden_writes;
 mod key_slot;
 mod peer_limits;
 mod precondition;
+mod prefetch;
 mod proof;
 mod propagation;
 mod purge;

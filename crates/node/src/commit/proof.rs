@@ -41,7 +41,7 @@ pub(super) async fn verify_subkey(
     if uri.owner != Owner::Entity(document.author.clone()) {
         return Err(Error::invalid("proof.key", "not a subkey of the author"));
     }
-    Ok(view.subkey(&uri.without_hint().to_string(), "proof.key").await?.vouch_for(document, signer)?)
+    Ok(view.subkey(&uri.to_string_without_hint(), "proof.key").await?.vouch_for(document, signer)?)
 }
 
 /// Clients name a subkey's record by the subkey's address.

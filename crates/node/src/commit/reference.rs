@@ -57,7 +57,7 @@ async fn fetch_target(view: &mut AccessView<'_>, uri: &Uri) -> Result<Option<Ref
     let Home::Peer(home) = view.home(&uri.owner.to_string(), uri.hint.as_ref()).await? else {
         return Ok(None);
     };
-    let found = Error::tolerate(view.lookups.time_and_schema(home, &uri.without_hint().to_string()))?.ok();
+    let found = Error::tolerate(view.lookups.time_and_schema(home, &uri.to_string_without_hint()))?.ok();
     let found = found.filter(|(created_at, _)| check_not_ahead("createdAt", *created_at, view.now).is_ok());
     Ok(found.map(|(created_at, schema)| ReferenceTarget { created_at, schema }))
 }

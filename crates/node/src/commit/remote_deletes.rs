@@ -4,7 +4,7 @@
 //! row to leave a tombstone for, or only one for an older version.
 
 use precast_protocol::{Cdid, Document, SignedDocument, Time};
-use precast_store::Effect;
+use precast_store::{Effect, Snapshot};
 use serde::{Deserialize, Serialize};
 
 use super::proof;
@@ -77,6 +77,11 @@ async fn is_in_a_timeline_here(view: &mut View<'_>, target: &Document) -> Result
 pub(super) async fn covers(view: &mut View<'_>, author: &str, href: &str, created_at: Time) -> Result<bool> {
     let delete = REMOTE_DELETES.get(&mut *view.snapshot, &row_key(author, href)).await?;
     Ok(delete.is_some_and(|delete| created_at.unix_nanos() <= delete.until_nanos))
+}
+
+/// Reads what [`covers`] will.
+pub(super) async fn prefetch(preview: &mut dyn Snapshot, author: &str, href: &str) -> Result<()> {
+    REMOTE_DELETES.contains(preview, &row_key(author, href)).await.map(drop)
 }
 
 /// CIP-3 §3.4: a row that was made before the delete is too old by then.

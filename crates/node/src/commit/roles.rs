@@ -73,7 +73,7 @@ pub(super) fn parse_reference(signed: &SignedDocument, document: &Document) -> R
     }
     if href.starts_with("cckv:") || href.starts_with("ccfs:") {
         let uri: Uri = href.parse().map_err(|error| Error::invalid("value.href", error))?;
-        if document.key.as_ref().is_some_and(|key| key.as_str() == uri.without_hint().to_string()) {
+        if document.key.as_ref().is_some_and(|key| key.as_str() == uri.to_string_without_hint()) {
             return Err(points_at_reference());
         }
     } else {

@@ -28,7 +28,7 @@ pub(super) async fn check_not_revoked(
         && view.names_us(document.author.as_str()).await?
         && view.manages(document.owner()).await?;
     // A malformed proof is refused when it is verified.
-    let uri = key.parse::<Uri>().ok().map(|uri| uri.without_hint().to_string());
+    let uri = key.parse::<Uri>().ok().map(|uri| uri.to_string_without_hint());
     let Some(uri) = uri.filter(|uri| is_new_here && key::owner(uri) == document.author.as_str()) else {
         return Ok(());
     };

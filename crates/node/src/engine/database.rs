@@ -3,12 +3,15 @@
 use std::sync::Arc;
 
 use precast_protocol::Time;
-use precast_store::{Effect, Snapshot, Store, TableId};
+use precast_store::{ChecksumReport, Effect, Pace, Snapshot, Store, TableId};
 
 use super::{
+    closed_snapshot::ClosedSnapshot,
     masked_snapshot::MaskedSnapshot,
     mutation::{Mutation, Outcome, Plan},
-    pending_removals::PendingRemovalsCache,
+    pending_removals::{PendingRemovals, load_pending_removals},
+    revision_cache::SingleValueCache,
+    revisions::{Revision, RevisionTracker},
     run::Run,
     shared_tables::{CLOSED_ACCOUNTS, WITHDRAWN_KEPT_FOR},
     table::Table,
@@ -17,7 +20,7 @@ use super::{
     writer::Writer,
 };
 use crate::{
-    base::{Clock, Result, ThisServer},
+    base::{Clock, Error, Result, ThisServer},
     remote::{Lookups, Remote},
 };
 
@@ -29,10 +32,11 @@ pub(crate) struct Database {
     pub(crate) server: Arc<ThisServer>,
     pub(crate) remote: Arc<Remote>,
     pub(crate) wakeups: Arc<Wakeups>,
+    pub(crate) revisions: Arc<RevisionTracker>,
     store: Arc<dyn Store>,
     clock: Clock,
     writer: Arc<Writer>,
-    pending_removals: Arc<PendingRemovalsCache>,
+    pending_removals: Arc<SingleValueCache<Option<Arc<PendingRemovals>>>>,
 }
 
 impl Database {
@@ -46,7 +50,9 @@ impl Database {
     ) -> Result<Self> {
         let wakeups = Arc::new(Wakeups::new(has_other_servers, server.settings.services.redis.is_some()));
         let writer = Arc::new(Writer::start(store.clone(), server.clone(), clock.clone(), wakeups.clone())?);
-        Ok(Self { server, remote, wakeups, store, clock, writer, pending_removals: Arc::default() })
+        let revisions = Arc::new(RevisionTracker::new());
+        let pending_removals = Arc::new(SingleValueCache::new(revisions.clone()));
+        Ok(Self { server, remote, wakeups, revisions, store, clock, writer, pending_removals })
     }
 
     pub(crate) fn now(&self) -> Time {
@@ -55,6 +61,10 @@ impl Database {
 
     pub(crate) async fn size_bytes(&self) -> Result<u64> {
         Ok(self.store.size_bytes().await?)
+    }
+
+    pub(crate) async fn verify_checksums(&self) -> Result<Option<ChecksumReport>> {
+        Ok(self.store.verify_checksums().await?)
     }
 
     /// Takes a name for this replica alone, for a minute, and says whether that has worked. Its holder can renew it.
@@ -75,11 +85,39 @@ impl Database {
 
     /// The store as readers are to see it. Never hold it while waiting for a write or on the network.
     pub(crate) async fn snapshot(&self) -> Result<Box<dyn Snapshot + '_>> {
-        let mut snapshot = self.raw_snapshot().await?;
-        Ok(match self.pending_removals.get(&mut *snapshot).await? {
-            Some(pending) => Box::new(MaskedSnapshot::new(snapshot, pending)),
-            None => snapshot,
-        })
+        Ok(self.open(None).await?.0)
+    }
+
+    /// The store's revision as of now, for a look into caches. It opens no snapshot unless something has changed.
+    pub(crate) async fn revision(&self) -> Result<Option<Revision>> {
+        let before = self.revisions.latest();
+        let Some(number) = self.store.revision().await? else { return Ok(None) };
+        match self.revisions.known(before, number) {
+            Some(revision) => Ok(Some(revision)),
+            None => self.revisions.catch_up(before, &mut *self.raw_snapshot().await?).await,
+        }
+    }
+
+    /// With no `pace`, the read cannot start again.
+    async fn open(&self, pace: Option<Pace>) -> Result<(Box<dyn Snapshot + '_>, Option<Revision>)> {
+        let before = self.revisions.latest();
+        let mut snapshot = match pace {
+            Some(pace) => self.store.paced_snapshot(pace).await?,
+            None => self.store.snapshot().await?,
+        };
+        let revision = self.revisions.catch_up(before, &mut *snapshot).await?;
+        let pending = match self.pending_removals.get(revision) {
+            Some(cached) => cached,
+            None => {
+                let loaded = Box::pin(load_pending_removals(&mut *snapshot)).await?;
+                self.pending_removals.set(revision, loaded.clone());
+                loaded
+            }
+        };
+        if let Some(pending) = pending {
+            snapshot = Box::new(MaskedSnapshot::new(snapshot, pending));
+        }
+        Ok((snapshot, revision))
     }
 
     /// The store as it is, with the documents that pending removals have not reached yet.
@@ -88,7 +126,19 @@ impl Database {
     }
 
     pub(crate) async fn view_now<'a>(&'a self, lookups: &'a mut Lookups) -> Result<View<'a>> {
-        Ok(View::new(&self.server, self.snapshot().await?, self.now(), lookups))
+        let (snapshot, revision) = self.open(None).await?;
+        Ok(self.view(snapshot, revision, lookups))
+    }
+
+    fn view<'a>(
+        &'a self,
+        snapshot: Box<dyn Snapshot + 'a>,
+        revision: Option<Revision>,
+        lookups: &'a mut Lookups,
+    ) -> View<'a> {
+        let mut view = View::new(&self.server, snapshot, self.now(), lookups);
+        view.revision = revision;
+        view
     }
 
     pub(crate) async fn read<R: Read>(&self, read: R) -> Result<R::Answer> {
@@ -96,12 +146,28 @@ impl Database {
     }
 
     pub(crate) async fn read_with<R: Read>(&self, mut lookups: Lookups, read: R) -> Result<R::Answer> {
+        let mut pace = Pace::Quick;
         loop {
-            let answer = read.run(self.view_now(&mut lookups).await?).await;
-            if !lookups.fetch_missing().await {
+            let answer = match self.open(Some(pace)).await {
+                Ok((snapshot, revision)) => read.run(self.view(snapshot, revision, &mut lookups)).await,
+                Err(error) => Err(error),
+            };
+            if matches!(answer, Err(Error::TooManySlowReads)) {
+                pace = Pace::Slow;
+            } else if !lookups.fetch_missing().await {
                 return answer;
             }
         }
+    }
+
+    /// Tries a read on caches alone, as of `revision`. If those lack anything, it is an ordinary read.
+    pub(crate) async fn read_from_caches<R: Read>(&self, revision: Revision, read: R) -> Result<R::Answer> {
+        let mut lookups = Lookups::new(&self.remote);
+        let answer = read.run(self.view(Box::new(ClosedSnapshot), Some(revision), &mut lookups)).await;
+        if !lookups.fetch_missing().await && answer.is_ok() {
+            return answer;
+        }
+        Box::pin(self.read_with(lookups, read)).await
     }
 
     /// Returns once the mutation is on disk.

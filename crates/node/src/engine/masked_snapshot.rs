@@ -94,10 +94,6 @@ impl PendingRemovals {
 
 #[async_trait]
 impl Snapshot for MaskedSnapshot<'_> {
-    async fn generation(&mut self) -> precast_store::Result<Option<u64>> {
-        self.inner.generation().await
-    }
-
     async fn entries(&mut self, names: &[Name<'_>]) -> precast_store::Result<Vec<Option<Entry>>> {
         // A removed timeline goes on protecting what was sent to it, so it has to be found as removed.
         let mut asked = names.to_vec();

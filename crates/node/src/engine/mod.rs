@@ -7,6 +7,7 @@ mod announcement;
 mod author_stats;
 mod change_feed;
 mod changes;
+mod closed_snapshot;
 mod database;
 mod deferred_checks;
 mod footprint;
@@ -16,7 +17,10 @@ mod mutation;
 mod namespaces;
 mod pending_removals;
 mod record_history;
+mod recording_snapshot;
 mod retirements;
+mod revision_cache;
+mod revisions;
 mod run;
 mod shared_tables;
 mod table;
@@ -42,8 +46,11 @@ pub(crate) use namespaces::{FindHome, Home};
 pub(crate) use pending_removals::{PENDING_REMOVALS, PendingRemoval, RemovalScope, is_withdrawable};
 pub(crate) use record_history::{EDITS, TimelineId, policies_fingerprint, policy_changed, timeline_id};
 pub(crate) use retirements::{Retirement, RetirementNumber, retirements_after};
+pub(crate) use revision_cache::{RevisionCache, SingleValueCache};
+pub use revisions::Revision;
+pub(crate) use revisions::{Dependencies, RevisionTracker};
 pub(crate) use shared_tables::{
-    ACCOUNTS, Account, CLOSED_ACCOUNTS, ClosedAccount, MAX_POLICY_COPIES, MAX_SERVERS,
+    ACCOUNTS, Account, CLOSED_ACCOUNTS, ClosedAccount, HIDDEN_ID, MAX_POLICY_COPIES, MAX_SERVERS,
     MAX_TIMELINE_POLICY_COPIES, POLICY_COPIES, RESTORED_AT, SERVER_DOMAINS, SERVERS, SETTINGS,
     TIMELINE_POLICY_COPIES, WITHDRAWN_KEPT_FOR,
 };

@@ -1,6 +1,6 @@
 //! The one interface for writing.
 
-use precast_store::Effect;
+use precast_store::{Effect, Snapshot};
 
 use super::{announcement::Announcement, retirements::Retirement, view::View};
 use crate::base::Result;
@@ -15,6 +15,14 @@ pub(crate) trait Mutation: Send + Sync + 'static {
     /// All other writes wait for this, so anything costly is done beforehand. It may be called several times, and its
     /// plan may be thrown away, so it must change nothing itself.
     async fn decide(&self, view: View<'_>) -> Result<Plan<Self::Output>>;
+
+    /// Reads what [`Self::decide`] is likely to, so that a store with round trips can fetch that for many mutations at once.
+    ///
+    /// It is called a few times, and `preview` gives only what the earlier calls have asked for. Leaving something out
+    /// costs a round trip, and changes no result.
+    async fn prefetch(&self, _preview: &mut dyn Snapshot) -> Result<()> {
+        Ok(())
+    }
 }
 
 /// What a mutation changes. It is applied whole or not at all.

@@ -7,15 +7,15 @@
 use std::{collections::HashMap, sync::Arc};
 
 use precast_protocol::{Cdid, key};
-use precast_store::{Entry, Role, Snapshot, Status, TableId};
+use precast_store::{Entry, Role, Snapshot, Status};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::table::Table;
-use crate::base::{GenerationCache, Result};
+use super::{shared_tables::PENDING_REMOVALS_ID, table::Table};
+use crate::base::Result;
 
 pub(crate) const PENDING_REMOVALS: Table<PendingRemoval> =
-    Table::json(TableId::PENDING_REMOVALS.0, "pending removals");
+    Table::json(PENDING_REMOVALS_ID.0, "pending removals");
 
 const ROWS_PER_READ: usize = 256;
 
@@ -77,28 +77,10 @@ pub(super) struct PendingRemovals {
     pub(super) by_target: HashMap<String, PendingRemoval>,
 }
 
-pub(super) struct PendingRemovalsCache(GenerationCache<Option<Arc<PendingRemovals>>>);
-
-impl Default for PendingRemovalsCache {
-    fn default() -> Self {
-        Self(GenerationCache::new())
-    }
-}
-
-impl PendingRemovalsCache {
-    /// `None` if there are none, as nearly always.
-    pub(super) async fn get(&self, snapshot: &mut dyn Snapshot) -> Result<Option<Arc<PendingRemovals>>> {
-        let generation = snapshot.generation().await?;
-        if let Some((_, pending)) = self.0.get(generation, "") {
-            return Ok(pending);
-        }
-        let pending = Box::pin(load(snapshot)).await?;
-        self.0.insert(generation, "".into(), pending.clone(), 0);
-        Ok(pending)
-    }
-}
-
-async fn load(snapshot: &mut dyn Snapshot) -> Result<Option<Arc<PendingRemovals>>> {
+/// `None` if there are none, as nearly always.
+pub(super) async fn load_pending_removals(
+    snapshot: &mut dyn Snapshot,
+) -> Result<Option<Arc<PendingRemovals>>> {
     let (mut pending, mut after) = (PendingRemovals::default(), String::new());
     loop {
         let rows = PENDING_REMOVALS.page(snapshot, &after, ROWS_PER_READ).await?;

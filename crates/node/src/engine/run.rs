@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use futures_util::future::LocalBoxFuture;
+use precast_store::Snapshot;
 use tokio::sync::oneshot;
 use tracing::{Instrument, Span};
 
@@ -24,6 +25,9 @@ const MAX_TIME_OF_ATOMIC_RUN: Duration = Duration::from_secs(5);
 /// Each takes a decision of every later mutation, so a run whose lookups keep failing must not do it each time.
 const MAX_LOOK_AHEADS: usize = 8;
 const MIN_LOOKED_AHEAD: usize = 32;
+
+/// About as many as one transaction has time for.
+const MAX_PREFETCHED: usize = 256;
 
 pub(super) struct Run<M: Mutation> {
     mutations: Vec<M>,
@@ -199,6 +203,9 @@ pub(super) trait QueuedRun: Send {
 
     fn is_atomic(&self) -> bool;
 
+    /// See [`Mutation::prefetch`].
+    fn prefetch<'a>(&'a self, preview: &'a mut dyn Snapshot) -> LocalBoxFuture<'a, ()>;
+
     fn advance<'a>(
         &'a mut self,
         open: &'a mut OpenTransaction<'_>,
@@ -228,6 +235,15 @@ impl<M: Mutation> QueuedRun for Queued<M> {
 
     fn is_atomic(&self) -> bool {
         self.run.is_atomic
+    }
+
+    fn prefetch<'a>(&'a self, preview: &'a mut dyn Snapshot) -> LocalBoxFuture<'a, ()> {
+        Box::pin(async {
+            for mutation in self.run.mutations[self.run.outcomes.len()..].iter().take(MAX_PREFETCHED) {
+                // Its decision meets the same failure, and reports it.
+                _ = Error::catch_panic(mutation.prefetch(preview)).await;
+            }
+        })
     }
 
     fn advance<'a>(

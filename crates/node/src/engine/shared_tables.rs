@@ -11,6 +11,10 @@ use super::table::Table;
 /// The server's own values, such as its domain and its certificate.
 pub(crate) const SETTINGS: Table<String> = Table::text(TableId::SETTINGS.0, "settings");
 
+/// The numbers of the two tables that change what any read gives: what moderators have hidden, and what is being removed.
+pub(crate) const HIDDEN_ID: TableId = TableId(29);
+pub(super) const PENDING_REMOVALS_ID: TableId = TableId(17);
+
 /// The setting that says when the store was last restored from a backup.
 pub(crate) const RESTORED_AT: &str = "restored at";
 /// Who lives here, by CCID.

@@ -6,7 +6,12 @@ use foldhash::{HashMap, HashSet};
 use precast_protocol::{Owner, Resource, SignedDocument, Time, Uri};
 use precast_store::{Entity, Entry, Name, Role, Snapshot};
 
-use super::deferred_checks::DeferredChecks;
+use super::{
+    closed_snapshot::ClosedSnapshot,
+    deferred_checks::DeferredChecks,
+    recording_snapshot::{ReadScopes, RecordingSnapshot},
+    revisions::{Dependencies, Revision},
+};
 use crate::{
     base::{Error, Result, ThisServer},
     remote::Lookups,
@@ -26,8 +31,10 @@ pub(crate) struct View<'a> {
     pub(crate) lookups: &'a mut Lookups,
     /// Set on the writer's thread, which checks no signature itself.
     pub(super) deferred_checks: Option<&'a mut DeferredChecks>,
-    /// The snapshot's generation, once it has been read.
-    generation: Option<Option<u64>>,
+    /// What caches are asked for. A write has none, and uses no cache.
+    pub(crate) revision: Option<Revision>,
+    /// Set once [`Self::record_reads`] has been called.
+    read_scopes: Option<ReadScopes>,
     /// The entities read so far, and one that the commit being decided brought along.
     pub(crate) entities: HashMap<String, Option<Entity>>,
 }
@@ -45,7 +52,8 @@ impl<'a> View<'a> {
             now,
             lookups,
             deferred_checks: None,
-            generation: None,
+            revision: None,
+            read_scopes: None,
             entities: HashMap::default(),
         }
     }
@@ -72,12 +80,16 @@ impl<'a> View<'a> {
         }
     }
 
-    pub(crate) async fn generation(&mut self) -> Result<Option<u64>> {
-        let generation = match self.generation {
-            Some(known) => known,
-            None => self.snapshot.generation().await?,
-        };
-        Ok(*self.generation.insert(generation))
+    /// Begins to note what is read. Call it before anything has been.
+    pub(crate) fn record_reads(&mut self) {
+        let inner = std::mem::replace(&mut self.snapshot, Box::new(ClosedSnapshot));
+        let scopes = self.read_scopes.insert(ReadScopes::new()).clone();
+        self.snapshot = Box::new(RecordingSnapshot { inner, scopes });
+    }
+
+    /// What has been read since then. `None` if a change to that could go unnoticed.
+    pub(crate) fn dependencies(&mut self) -> Option<Dependencies> {
+        Some(Dependencies::new(self.revision?, self.read_scopes.take()?.take()?))
     }
 
     pub(crate) async fn entity(&mut self, ccid: &str) -> Result<Option<&Entity>> {
@@ -105,7 +117,7 @@ impl<'a> View<'a> {
 
     /// The document that each URI names, if it is held here. Nobody has been allowed to read them yet.
     pub(crate) async fn held(&mut self, uris: &[Uri]) -> Result<Vec<Option<Entry>>> {
-        let keys: Vec<String> = uris.iter().map(|uri| uri.without_hint().to_string()).collect();
+        let keys: Vec<String> = uris.iter().map(Uri::to_string_without_hint).collect();
         let names = uris.iter().zip(&keys).map(|(uri, key)| match (&uri.owner, &uri.resource) {
             (Owner::Entity(ccid), Resource::Owner) => Name::Entity(ccid.as_str()),
             (_, Resource::Document(cdid)) => Name::Cdid(*cdid),

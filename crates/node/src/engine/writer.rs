@@ -2,17 +2,18 @@
 //!
 //! Signatures are checked before a write gets here. The writer then decides it on the open transaction, so
 //! it sees every write before it and nothing can change under it. Deciding on an older snapshot would need
-//! each read repeated, a retry on conflict, and an overlay so that a run of commits sees itself.
+//! each read repeated, and a retry on conflict.
 //!
 //! Whatever queues up during one fsync shares the next. The transaction never waits on the network: a write
 //! that needs something fetched is handed back undecided, and comes again.
 
 use std::{
+    collections::VecDeque,
     sync::Arc,
     time::{Duration, Instant},
 };
 
-use precast_store::Store;
+use precast_store::{Store, Transaction};
 use tokio::{
     runtime::Handle,
     sync::{mpsc, oneshot},
@@ -33,6 +34,9 @@ const MAX_MUTATIONS_PER_TRANSACTION: usize = 256;
 /// After this long a transaction ends, and what is left of a run queues up again behind the others.
 const TIME_PER_TRANSACTION: Duration = Duration::from_millis(250);
 
+/// What a commit reads depends on what it has read before, as a like's timelines do on its post.
+const PREFETCH_ROUNDS: usize = 3;
+
 /// Further runs wait in their own tasks.
 const MAX_QUEUED_RUNS: usize = 1024;
 
@@ -45,8 +49,8 @@ struct WriterThread {
     clock: Clock,
     wakeups: Arc<Wakeups>,
     queue: mpsc::Receiver<Box<dyn QueuedRun>>,
-    /// An atomic run that has left the queue, and is to begin the next transaction.
-    next_run: Option<Box<dyn QueuedRun>>,
+    /// The runs that have left the queue, and have not begun.
+    taken: VecDeque<Box<dyn QueuedRun>>,
 }
 
 impl Writer {
@@ -57,8 +61,10 @@ impl Writer {
         wakeups: Arc<Wakeups>,
     ) -> Result<Self> {
         let (sender, queue) = mpsc::channel(MAX_QUEUED_RUNS);
-        let (writer, runtime) =
-            (WriterThread { store, server, clock, wakeups, queue, next_run: None }, Handle::current());
+        let (writer, runtime) = (
+            WriterThread { store, server, clock, wakeups, queue, taken: VecDeque::new() },
+            Handle::current(),
+        );
         let thread = std::thread::Builder::new().name(WRITER_THREAD.into());
         thread.spawn(move || runtime.block_on(writer.serve())).map_err(Error::internal)?;
         Ok(Self(sender))
@@ -90,7 +96,7 @@ impl WriterThread {
                 Error::catch_panic(self.transact_or_grow(&mut runs)).await.unwrap_or_else(Ending::Failed);
             // Each of those that have queued up would wait out the same failure in turn.
             while matches!(ending, Ending::Failed(Error::StoreAway(_)))
-                && let Ok(run) = self.queue.try_recv()
+                && let Some(run) = self.taken.pop_front().or_else(|| self.queue.try_recv().ok())
             {
                 runs.push(run);
             }
@@ -99,7 +105,7 @@ impl WriterThread {
     }
 
     async fn first_run(&mut self) -> Option<Box<dyn QueuedRun>> {
-        if self.next_run.is_some() { self.next_run.take() } else { self.queue.recv().await }
+        if self.taken.is_empty() { self.queue.recv().await } else { self.taken.pop_front() }
     }
 
     async fn transact_or_grow(&mut self, runs: &mut Vec<Box<dyn QueuedRun>>) -> Result<Ending> {
@@ -120,28 +126,67 @@ impl WriterThread {
         &mut self,
         runs: &mut Vec<Box<dyn QueuedRun>>,
     ) -> std::result::Result<(), TransactionError> {
-        let transaction = self.store.begin().await?;
-        let mut open = OpenTransaction::new(
-            transaction,
-            &self.server,
-            &self.clock,
-            Instant::now() + TIME_PER_TRANSACTION,
-        );
-        let mut mutations = 0;
+        let mut transaction = self.store.begin().await?;
+        // Where reads are prefetched, a run that comes later waits for the next transaction's prefetch.
+        let mut may_join = usize::MAX;
+        if transaction.has_prefetch() {
+            may_join = take_joiners(&mut self.queue, &mut self.taken, runs[0].mutation_count());
+            let group = runs.iter().chain(self.taken.iter().take(may_join));
+            prefetch(&mut *transaction, &Vec::from_iter(group.map(|run| &**run))).await?;
+        }
+        let deadline = Instant::now() + TIME_PER_TRANSACTION;
+        let (mut open, mut mutations) =
+            (OpenTransaction::new(transaction, &self.server, &self.clock, deadline), 0);
         while let Some(run) = runs.last_mut() {
             mutations += run.mutation_count();
             run.advance(&mut open).await?;
-            if mutations >= MAX_MUTATIONS_PER_TRANSACTION || Instant::now() >= open.deadline {
+            if mutations >= MAX_MUTATIONS_PER_TRANSACTION
+                || runs.len() > may_join
+                || Instant::now() >= deadline
+            {
                 break;
             }
-            let Ok(next) = self.queue.try_recv() else { break };
+            let Some(next) = self.taken.pop_front().or_else(|| self.queue.try_recv().ok()) else { break };
             // Rolling it back must undo nobody else's work.
             if next.is_atomic() {
-                self.next_run = Some(next);
+                self.taken.push_front(next);
                 break;
             }
             runs.push(next);
         }
         Ok(open.commit(&self.wakeups).await?)
     }
+}
+
+/// Takes from the queue the runs that can join a transaction with this many mutations, and says how many they are.
+fn take_joiners(
+    queue: &mut mpsc::Receiver<Box<dyn QueuedRun>>,
+    taken: &mut VecDeque<Box<dyn QueuedRun>>,
+    mut mutations: usize,
+) -> usize {
+    let mut count = 0;
+    while mutations < MAX_MUTATIONS_PER_TRANSACTION {
+        if count == taken.len() {
+            taken.extend(queue.try_recv().ok());
+        }
+        let Some(run) = taken.get(count).filter(|run| !run.is_atomic()) else { break };
+        mutations += run.mutation_count();
+        count += 1;
+    }
+    count
+}
+
+async fn prefetch(transaction: &mut dyn Transaction, runs: &[&dyn QueuedRun]) -> precast_store::Result<()> {
+    for _ in 0..PREFETCH_ROUNDS {
+        for run in runs {
+            run.prefetch(&mut *transaction.preview()?).await;
+        }
+        match transaction.prefetch().await {
+            Ok(true) => {}
+            // Only the commit that needs a damaged entry is to fail.
+            Ok(false) | Err(precast_store::Error::Damaged(_)) => break,
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(())
 }

@@ -14,7 +14,7 @@ use super::{
     reader::Reader,
 };
 use crate::{
-    access::{AccessRead, AccessView, ActedOn, Case, Gate, Requester},
+    access::{AccessRead, AccessView, ActedOn, BasisSlot, Case, Gate, Requester},
     base::Result,
 };
 
@@ -43,16 +43,20 @@ impl Reader {
         requester: &Requester,
         which: &Associations,
         window: &Window<Time>,
+        basis: &BasisSlot,
     ) -> Result<Page> {
         let filter = Filter { schema: which.schema.as_deref(), author: which.author.as_deref() };
         self.access
-            .read(ByTime {
-                cursors: &self.cursors,
-                requester,
-                set: Set::Associations(&which.target, which.variant.as_deref()),
-                filter,
-                window,
-            })
+            .read_shareable(
+                basis,
+                ByTime {
+                    cursors: &self.cursors,
+                    requester,
+                    set: Set::Associations(&which.target, which.variant.as_deref()),
+                    filter,
+                    window,
+                },
+            )
             .await
     }
 
@@ -62,8 +66,9 @@ impl Reader {
         requester: &Requester,
         target: &str,
         schema: Option<&str>,
+        basis: &BasisSlot,
     ) -> Result<Counts> {
-        self.access.read(Counting { requester, target, schema }).await
+        self.access.read_shareable(basis, Counting { requester, target, schema }).await
     }
 }
 

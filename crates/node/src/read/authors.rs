@@ -9,7 +9,7 @@ use crate::base::Result;
 impl Reader {
     /// Who wrote the document at a URI, if the store still has it: held, or deleted lately.
     pub async fn author_of(&self, uri: &Uri) -> Result<Option<String>> {
-        let key = uri.without_hint().to_string();
+        let key = uri.to_string_without_hint();
         let names = match &uri.resource {
             Resource::Owner => vec![Name::Entity(key::owner(&key))],
             Resource::Document(cdid) => vec![Name::Cdid(*cdid)],

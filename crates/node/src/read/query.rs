@@ -8,7 +8,7 @@ use super::{
     reader::Reader,
 };
 use crate::{
-    access::{AccessRead, AccessView, Gate, Requester},
+    access::{AccessRead, AccessView, BasisSlot, Gate, Requester},
     base::{CursorCipher, Result},
 };
 
@@ -36,8 +36,8 @@ pub enum Selection {
 
 impl Reader {
     /// What `requester` may read of a page.
-    pub async fn query(&self, requester: &Requester, query: &Query) -> Result<Page> {
-        self.access.read(RunQuery { cursors: &self.cursors, requester, query }).await
+    pub async fn query(&self, requester: &Requester, query: &Query, basis: &BasisSlot) -> Result<Page> {
+        self.access.read_shareable(basis, RunQuery { cursors: &self.cursors, requester, query }).await
     }
 }
 

@@ -1,4 +1,8 @@
-use crate::{access::AccessControl, base::CursorCipher, engine::Database};
+use crate::{
+    access::{AccessControl, Basis, Requester},
+    base::{CursorCipher, Result},
+    engine::{Database, Revision},
+};
 
 /// Answers the API's reads, each with what its requester may see.
 #[derive(Clone)]
@@ -15,5 +19,25 @@ impl Reader {
             database: access.database.clone(),
             access,
         }
+    }
+
+    /// The store's revision as of now. `None` if no cache can be used.
+    pub async fn revision(&self) -> Result<Option<Revision>> {
+        self.database.revision().await
+    }
+
+    /// False if what a basis was read from is known to have changed.
+    pub fn is_unchanged(&self, basis: &Basis) -> bool {
+        self.access.is_unchanged(basis, self.database.revisions.latest())
+    }
+
+    /// Whether the read that left this basis would give `requester` the same answer at `revision`.
+    pub async fn still_holds(
+        &self,
+        basis: &Basis,
+        requester: &Requester,
+        revision: Revision,
+    ) -> Result<bool> {
+        self.access.still_holds(basis, requester, revision).await
     }
 }

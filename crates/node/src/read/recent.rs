@@ -43,16 +43,13 @@ impl Reader {
         limit: usize,
     ) -> Result<Vec<FeedEntry>> {
         let deadline = Instant::now() + MAX_WAIT;
-        let (local, by_peer, hidden) = self
-            .access
-            .read_with(Lookups::within(&self.database.remote, MAX_WAIT_FOR_HINTS), Homes(timelines))
-            .await?;
         let mut range = FeedRange {
             since: since.unwrap_or(Time::MIN),
             until: until.unwrap_or(self.database.now() + CLOCK_LEEWAY),
             limit,
         };
-        let mut rows = self.recent_here(&local, range).await?;
+        let lookups = Lookups::within(&self.database.remote, MAX_WAIT_FOR_HINTS);
+        let (mut rows, by_peer, hidden) = self.access.read_with(lookups, LocalPart(timelines, range)).await?;
 
         range.since = rows.get(limit - 1).map_or(range.since, |(time, ..)| *time);
         let mut reads = Vec::new();
@@ -79,45 +76,42 @@ impl Reader {
             });
         Ok(entries.collect())
     }
-
-    async fn recent_here(
-        &self,
-        timelines: &[String],
-        FeedRange { since, until, limit }: FeedRange,
-    ) -> Result<Vec<Row>> {
-        let mut lookups = Lookups::new(&self.database.remote);
-        let mut view = self.access.view_now(&mut lookups).await?;
-        let mut next = Some(Listing {
-            since: Position::first_at(since),
-            until: Position::last_at(until),
-            ..Listing::first(Set::ChildrenOfAny(timelines), Order::Desc, limit)
-        });
-        let (mut feed, mut seen) = (Vec::with_capacity(limit), HashSet::new());
-        while let Some(listing) = next.filter(|_| feed.len() < limit) {
-            let entries = view.list_visible(&listing).await?;
-            for entry in
-                entries.iter().filter(|entry| seen.insert(feed_identity(entry))).take(limit - feed.len())
-            {
-                let source = entry.record().and_then(|record| key::parent(&record.key)).unwrap_or_default();
-                feed.push((entry.effective_at, feed_identity(entry), source.to_owned()));
-            }
-            // Repeats took up room, and each read visits every timeline, so the next one reaches further.
-            next = listing
-                .after(&entries)
-                .map(|following| Listing { limit: (listing.limit * 2).min(1024), ..following });
-        }
-        Ok(feed)
-    }
 }
 
-struct Homes<'a>(&'a [Uri]);
+async fn recent_here(
+    view: &mut AccessView<'_>,
+    timelines: &[String],
+    FeedRange { since, until, limit }: FeedRange,
+) -> Result<Vec<Row>> {
+    let mut next = Some(Listing {
+        since: Position::first_at(since),
+        until: Position::last_at(until),
+        ..Listing::first(Set::ChildrenOfAny(timelines), Order::Desc, limit)
+    });
+    let (mut feed, mut seen) = (Vec::with_capacity(limit), HashSet::new());
+    while let Some(listing) = next.filter(|_| feed.len() < limit) {
+        let entries = view.list_visible(&listing).await?;
+        for entry in entries.iter().filter(|entry| seen.insert(feed_identity(entry))).take(limit - feed.len())
+        {
+            let source = entry.record().and_then(|record| key::parent(&record.key)).unwrap_or_default();
+            feed.push((entry.effective_at, feed_identity(entry), source.to_owned()));
+        }
+        // Repeats took up room, and each read visits every timeline, so the next one reaches further.
+        next = listing
+            .after(&entries)
+            .map(|following| Listing { limit: (listing.limit * 2).min(1024), ..following });
+    }
+    Ok(feed)
+}
 
-impl AccessRead for Homes<'_> {
-    /// The timelines that are here, those of each peer, and what is to be left out of those.
-    type Answer = (Vec<String>, BTreeMap<Host, Vec<String>>, Option<Arc<Hidden>>);
+struct LocalPart<'a>(&'a [Uri], FeedRange);
+
+impl AccessRead for LocalPart<'_> {
+    /// The rows of the timelines that are here, each peer's timelines, and what is to be left out of those.
+    type Answer = (Vec<Row>, BTreeMap<Host, Vec<String>>, Option<Arc<Hidden>>);
 
     async fn run(&self, view: &mut AccessView<'_>) -> Result<Self::Answer> {
-        let keys: Vec<String> = self.0.iter().map(|uri| uri.without_hint().to_string()).collect();
+        let keys: Vec<String> = self.0.iter().map(|uri| uri.to_string_without_hint()).collect();
         view.load_entities(&keys.iter().map(|key| key::owner(key)).collect::<Vec<_>>()).await?;
         let (mut local, mut by_peer, mut seen) =
             (Vec::new(), BTreeMap::<Host, Vec<String>>::new(), BTreeSet::new());
@@ -135,6 +129,6 @@ impl AccessRead for Homes<'_> {
                 by_peer.remove(&peer);
             }
         }
-        Ok((local, by_peer, hidden))
+        Ok((recent_here(view, &local, self.1).await?, by_peer, hidden))
     }
 }

@@ -7,7 +7,7 @@ use precast_store::{Entry, Status};
 
 use super::reader::Reader;
 use crate::{
-    access::{AccessRead, AccessView, Gate, Requester},
+    access::{AccessRead, AccessView, BasisSlot, Gate, Requester},
     base::{Error, Result},
     engine::{FindHome, Home},
     remote::Purpose,
@@ -38,8 +38,8 @@ pub enum Resolved {
 
 impl Reader {
     /// What `uri` names, if `requester` may read it. An entity or a server that is not known here is looked up.
-    pub async fn resolve(&self, requester: &Requester, uri: &Uri) -> Result<Resolved> {
-        self.access.read(Resolve(requester, uri)).await
+    pub async fn resolve(&self, requester: &Requester, uri: &Uri, basis: &BasisSlot) -> Result<Resolved> {
+        self.access.read_shareable(basis, Resolve(requester, uri)).await
     }
 
     /// The URL at which another server answers for `href`, if that is its home and can be found (CIP-6 §4).
@@ -53,7 +53,7 @@ impl Reader {
         let Ok(client) = self.database.remote.client_of(&peer, Purpose::Lookup).await else {
             return Ok(None);
         };
-        let url = client.address_of(&uri.without_hint().to_string()).await.ok();
+        let url = client.address_of(&uri.to_string_without_hint()).await.ok();
         Ok(url.filter(|url| url.starts_with("https://")))
     }
 }
@@ -65,6 +65,9 @@ impl AccessRead for Resolve<'_> {
 
     async fn run(&self, view: &mut AccessView<'_>) -> Result<Resolved> {
         let (requester, mut uri) = (self.0, view.lookups.without_alias(self.1)?);
+        if matches!(self.1.owner, Owner::Alias(_)) {
+            view.forget_basis();
+        }
         // No key ends in a slash, and the official app asks so for one that it has stored without.
         if let Resource::Record(key) = &uri.resource
             && let Some(key) = key.strip_suffix('/')
@@ -72,7 +75,12 @@ impl AccessRead for Resolve<'_> {
             uri.to_mut().resource = Resource::Record(key.to_owned());
         }
         if uri.resource == Resource::Owner {
-            match (view.home(&uri.owner.to_string(), uri.hint.as_ref()).await?, &uri.owner) {
+            let home = view.home(&uri.owner.to_string(), uri.hint.as_ref()).await?;
+            // Asking for any other keeps it up to date, and a server's own document is not in the store.
+            if home != Home::Here || !matches!(uri.owner, Owner::Entity(_)) {
+                view.forget_basis();
+            }
+            match (home, &uri.owner) {
                 (_, Owner::Entity(_)) | (Home::Unknown, _) => {}
                 (Home::Here, _) => return Ok(Resolved::ThisServer),
                 (Home::Peer(peer), _) => {
@@ -89,10 +97,11 @@ impl AccessRead for Resolve<'_> {
         let is_own = |entry: &Entry| {
             entry.record().is_some() && (requester.is(&entry.author) || requester.is(entry.owner()))
         };
-        if let Some(found) = entry.as_ref().filter(|entry| !is_own(entry))
+        if let Some(found) = &entry
             && view.is_hidden(found).await?
         {
-            entry = None;
+            view.forget_basis();
+            entry = entry.filter(is_own);
         }
         let Some(entry) = entry else {
             let advice = match view.home(&uri.owner.to_string(), None).await? {
@@ -110,7 +119,11 @@ impl AccessRead for Resolve<'_> {
         let entry = document.entry();
         let version = (entry.record().is_some() && entry.status == Status::Current).then_some(entry.cdid);
         Ok(match entry.reference() {
-            Some(reference) => Resolved::Reference { href: reference.href.clone(), json },
+            Some(reference) => {
+                // Where it leads depends on other hosts.
+                view.forget_basis();
+                Resolved::Reference { href: reference.href.clone(), json }
+            }
             None => Resolved::Document { json, version },
         })
     }

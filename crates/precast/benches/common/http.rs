@@ -2,7 +2,7 @@
 
 #![allow(dead_code, reason = "each benchmark needs a part of it")]
 
-use std::net::SocketAddr;
+use std::{io::Read, net::SocketAddr};
 
 use anyhow::{Context, Result, ensure};
 use bytes::{Buf, Bytes, BytesMut};
@@ -18,7 +18,11 @@ use tokio::{
 /// One page in this many is parsed as well.
 const PARSED_ONE_IN: usize = 200;
 
+/// Unpacking every compressed answer would cost the load more than the server spends on it.
+const UNPACKED_ONE_IN: usize = 50;
+
 /// A request, and what its answer has to hold besides the status 200.
+#[derive(Clone)]
 pub(crate) struct Call {
     pub(crate) request: Vec<u8>,
     marks: Option<(Finder<'static>, usize)>,
@@ -88,6 +92,18 @@ impl Call {
         self
     }
 
+    /// As a browser asks.
+    pub(crate) fn compressed(self) -> Self {
+        self.with_header("Accept-Encoding", "gzip, deflate, br, zstd")
+    }
+
+    /// Adds a parameter that no route knows and no other call has, so that no cache has its answer.
+    pub(crate) fn unique(mut self) -> Self {
+        let end = memchr::memmem::find(&self.request, b" HTTP/1.1").unwrap_or_default();
+        self.request.splice(end..end, format!("&unique={}", fastrand::u64(..)).bytes());
+        self
+    }
+
     /// The answer has `mark` at least `count` times.
     pub(crate) fn holding(self, mark: &str, count: usize) -> Self {
         Self { marks: Some((Finder::new(mark).into_owned(), count)), ..self }
@@ -118,6 +134,10 @@ impl Call {
 pub(crate) struct Connection {
     pub(crate) stream: TcpStream,
     buffer: BytesMut,
+    /// The `Content-Encoding` of the last answer.
+    encoding: Option<String>,
+    /// Of all answers, as they were sent.
+    pub(crate) body_bytes: usize,
 }
 
 impl Connection {
@@ -131,15 +151,26 @@ impl Connection {
         socket.bind(([127, 0, 0, host], 0).into())?;
         let stream = socket.connect(address).await?;
         stream.set_nodelay(true)?;
-        Ok(Self { stream, buffer: BytesMut::new() })
+        Ok(Self { stream, buffer: BytesMut::new(), encoding: None, body_bytes: 0 })
     }
 
     /// The body of the checked answer.
     pub(crate) async fn send(&mut self, call: &Call) -> Result<Bytes> {
         self.stream.write_all(&call.request).await?;
+        self.checked_answer(call).await
+    }
+
+    /// For a call that has been written already. A compressed body stays so.
+    pub(crate) async fn checked_answer(&mut self, call: &Call) -> Result<Bytes> {
         let (status, body) = self.answer().await?;
+        self.body_bytes += body.len();
         let start = |bytes: &[u8]| String::from_utf8_lossy(&bytes[..bytes.len().min(600)]).into_owned();
-        let checked = if status == 200 { call.check(&body) } else { Err(anyhow::anyhow!("status {status}")) };
+        let checked = match &self.encoding {
+            _ if status != 200 => Err(anyhow::anyhow!("status {status}")),
+            Some(_) if fastrand::usize(..UNPACKED_ONE_IN) > 0 => Ok(()),
+            Some(encoding) => unpack(encoding, &body).and_then(|body| call.check(&body)),
+            None => call.check(&body),
+        };
         checked.with_context(|| format!("{}\nwas answered with\n{}", start(&call.request), start(&body)))?;
         Ok(body)
     }
@@ -161,12 +192,13 @@ impl Connection {
             let mut headers = [httparse::EMPTY_HEADER; 24];
             let mut response = httparse::Response::new(&mut headers);
             if let Status::Complete(end) = response.parse(&self.buffer)? {
-                let length =
-                    response.headers.iter().find(|header| header.name.eq_ignore_ascii_case("content-length"));
-                let head = (
-                    response.code.unwrap_or(0),
-                    length.and_then(|it| str::from_utf8(it.value).ok()?.parse().ok()),
-                );
+                let header = |name: &str| {
+                    let found = response.headers.iter().find(|header| header.name.eq_ignore_ascii_case(name));
+                    str::from_utf8(found?.value).ok()
+                };
+                let head =
+                    (response.code.unwrap_or(0), header("content-length").and_then(|it| it.parse().ok()));
+                self.encoding = header("content-encoding").map(str::to_owned);
                 self.buffer.advance(end);
                 return Ok(head);
             }
@@ -204,4 +236,13 @@ impl Connection {
         ensure!(self.stream.read_buf(&mut self.buffer).await? > 0, "the server closed the connection");
         Ok(())
     }
+}
+
+fn unpack(encoding: &str, packed: &[u8]) -> Result<Vec<u8>> {
+    if encoding == "zstd" {
+        return Ok(zstd::decode_all(packed)?);
+    }
+    let mut body = Vec::new();
+    flate2::read::GzDecoder::new(packed).read_to_end(&mut body)?;
+    Ok(body)
 }

@@ -35,9 +35,7 @@ impl Server {
 
     /// Its memory that no file backs.
     pub(crate) fn anonymous_mib(&self) -> Result<f64> {
-        let status = fs::read_to_string(format!("/proc/{}/status", self.child.id()))?;
-        let kib = status.lines().find_map(|line| line.strip_prefix("RssAnon:")?.split_whitespace().next());
-        Ok(kib.context("no RssAnon")?.parse::<f64>()? / 1024.0)
+        anonymous_mib(self.id())
     }
 
     /// Also gives the most of that memory that it had during the work.
@@ -69,4 +67,18 @@ impl Drop for Server {
     fn drop(&mut self) {
         self.kill();
     }
+}
+
+/// A process's memory that no file backs.
+pub(crate) fn anonymous_mib(process: u32) -> Result<f64> {
+    let status = fs::read_to_string(format!("/proc/{process}/status"))?;
+    let kib = status.lines().find_map(|line| line.strip_prefix("RssAnon:")?.split_whitespace().next());
+    Ok(kib.context("no RssAnon")?.parse::<f64>()? / 1024.0)
+}
+
+/// What a process's threads have used so far, in the kernel too. Linux counts it in hundredths of a second.
+pub(crate) fn cpu_time(process: u32) -> Result<Duration> {
+    let stat = fs::read_to_string(format!("/proc/{process}/stat"))?;
+    let times = stat.rsplit(')').next().context("no stat")?.split_whitespace().skip(11).take(2);
+    Ok(Duration::from_millis(10 * times.map(str::parse::<u64>).sum::<Result<u64, _>>()?))
 }

@@ -18,6 +18,11 @@ pub(crate) fn at_random(calls: impl IntoIterator<Item = Call>) -> Calls {
     Rc::new(move || fastrand::choice(&calls).cloned())
 }
 
+/// Each call is changed so that its answer has to come from the store.
+pub(crate) fn never_repeating(calls: Calls) -> Calls {
+    Rc::new(move || Some(Call::clone(&*calls()?).unique().into()))
+}
+
 pub(crate) fn each_once(calls: impl Iterator<Item = Call> + 'static) -> Calls {
     let calls = std::cell::RefCell::new(calls);
     Rc::new(move || calls.borrow_mut().next().map(Rc::new))
@@ -36,5 +41,9 @@ impl Client for (Connection, Calls) {
     async fn work(&mut self) -> Result<bool> {
         let Some(call) = self.1() else { return Ok(false) };
         self.0.send(&call).await.map(|_| true)
+    }
+
+    fn body_bytes(&self) -> usize {
+        self.0.body_bytes
     }
 }

@@ -14,9 +14,12 @@ pub(crate) enum Cores {
 impl Cores {
     /// Moves this process there. The processes that it starts from now on stay there too.
     pub(crate) fn enter(self) -> Result<()> {
+        self.confine(process::id())
+    }
+
+    pub(crate) fn confine(self, process: u32) -> Result<()> {
         let list = ["0", "1", "0,1"][self as usize];
-        let output =
-            Command::new("taskset").args(["-a", "-p", "-c", list, &process::id().to_string()]).output();
+        let output = Command::new("taskset").args(["-a", "-p", "-c", list, &process.to_string()]).output();
         ensure!(
             output.context("cannot run taskset")?.status.success(),
             "the benchmark needs the cores 0 and 1"

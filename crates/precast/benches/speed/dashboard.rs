@@ -9,8 +9,8 @@ use crate::{
     calls::at_random,
     data::{DOMAIN, now},
     http::{Call, Connection},
+    instance::Instance,
     load::{Load, compare},
-    stage::Instance,
     table::Table,
 };
 

@@ -9,6 +9,7 @@ pub(crate) const DOMAIN: &str = "bench.test";
 pub(crate) const POSTS_PER_OWNER: usize = 1000;
 pub(crate) const SMALL_TIMELINES: usize = 21;
 pub(crate) const RARE_SCHEMA: &str = "https://schema.concrnt.world/m/plaintext.json";
+pub(crate) const REACTION: &str = "https://schema.concrnt.world/a/reaction.json";
 const READERS_PER_LOCK: usize = 10;
 const GAP: Duration = Duration::from_millis(100);
 const BODIES: [&str; 3] = [
@@ -41,7 +42,7 @@ pub(crate) fn now() -> Time {
 }
 
 impl User {
-    fn new(number: usize, joined_at: Time) -> anyhow::Result<Self> {
+    pub(crate) fn new(number: usize, joined_at: Time) -> anyhow::Result<Self> {
         let [master, subkey] = [1, 2].map(|kind| format!("{kind:032x}{number:032x}").parse::<SecretKey>());
         let (master, subkey) = (Signer::master(master?), subkey?);
         let key = format!("cckv://{}/keys/{}", master.ccid(), subkey.address().ckid());
@@ -61,7 +62,7 @@ impl User {
         format!("cckv://{}", self.ccid())
     }
 
-    fn profile(&self) -> String {
+    pub(crate) fn profile(&self) -> String {
         format!("{}/concrnt.world/profiles/main", self.root())
     }
 
@@ -100,6 +101,24 @@ impl User {
             if number % 1000 == 500 { ("open", 9, "Kingfisher") } else { ("done", number % 5, "") };
         let value = json!({ "body": format!("{}{word}", BODIES[number % BODIES.len()]), "status": status, "priority": priority });
         self.sign(&Draft::record(format!("{list}/{number}"), value).schema(schema("m/markdown")), now())
+    }
+
+    /// A record that has a policy, or one in a directory of its own. Neither has a say in who may read the posts.
+    pub(crate) fn new_list(&self, has_policy: bool) -> SignedDocument {
+        let key = format!("{}/lists/{}", self.profile(), fastrand::u64(..));
+        let draft = match has_policy {
+            true => Draft::record(key, json!({})).policy(policy("write-public", json!({}))),
+            false => Draft::record(format!("{key}/first"), json!({})),
+        };
+        self.sign(&draft, now())
+    }
+
+    /// A like and a reaction.
+    pub(crate) fn responses_to(&self, post: &str) -> [SignedDocument; 2] {
+        let image = "https://emoji.bench.test/clap.png";
+        let reaction = Draft::association(post, REACTION, json!({ "shortcode": "clap", "imageUrl": image }));
+        [Draft::association(post, &schema("a/like"), json!({})), reaction.variant(image)]
+            .map(|it| self.sign(&it, now()))
     }
 
     /// A post of this moment.

@@ -10,10 +10,13 @@ use crate::{
     calls::{self, at_random},
     cores::Cores,
     data::DOMAIN,
+    fill::commit,
     http::{Call, Connection},
+    instance::{THIS_PRECAST, serving as serving_from},
     load::{CLIENTS, compare},
     nginx,
-    stage::{self, Stage},
+    server::Server,
+    stage::Stage,
     table::{Table, Target},
 };
 
@@ -32,11 +35,13 @@ pub(crate) async fn serving(stage: &Stage, table: &mut Table) -> Result<()> {
     let (folder, user) = (stage.throw_away.path(), &stage.large.data.owners[0]);
     let (data, copies) = (folder.join("files"), folder.join("nginx"));
     fs::create_dir(&copies)?;
-    let (server, nginx) = Cores::Server.host(|| Ok((stage::serve(&data)?, nginx::serve(&copies)?)))?;
+    let (server, nginx) = Cores::Server.host(|| {
+        Ok((Server::start(&mut serving_from(THIS_PRECAST.as_ref(), &data))?, nginx::serve(&copies)?))
+    })?;
     let mut uploader = Uploader { connection: Connection::open(server.address).await?, token: user.token() };
     let entity = json!(user.entity).to_string();
     uploader.connection.send(&Call::post("/api/v2/register", "application/json", entity.as_bytes())).await?;
-    uploader.connection.send(&stage::commit(&user.enacted())).await?;
+    uploader.connection.send(&commit(&user.enacted())).await?;
 
     let idle = server.anonymous_mib()?;
     let large = random_bytes(LARGE_FILE_BYTES);

@@ -1,6 +1,10 @@
 //! A network link on loopback, which can be cut and can delay what it carries.
 
-use std::{net::SocketAddr, time::Duration};
+use std::{
+    net::SocketAddr,
+    thread,
+    time::{Duration, Instant},
+};
 
 use anyhow::Result;
 use tokio::{
@@ -10,7 +14,7 @@ use tokio::{
         tcp::{OwnedReadHalf, OwnedWriteHalf},
     },
     sync::{mpsc, watch},
-    time::{Instant, sleep_until},
+    task::spawn_blocking,
 };
 
 pub(crate) struct Link {
@@ -63,9 +67,11 @@ async fn copy_late(mut from: OwnedReadHalf, mut to: OwnedWriteHalf, delay: Durat
     };
     let write = async move {
         while let Some((due, piece)) = pieces.recv().await {
-            // A timer takes a millisecond at least.
-            if !delay.is_zero() {
-                sleep_until(due).await;
+            // Tokio's timers round up to a millisecond.
+            if Instant::now() < due {
+                spawn_blocking(move || thread::sleep(due.saturating_duration_since(Instant::now())))
+                    .await
+                    .ok()?;
             }
             to.write_all(&piece).await.ok()?;
         }

@@ -1,8 +1,10 @@
 //! The benchmark: `cargo bench --bench speed`. `docs/performance.md` describes its data and its method.
 
+mod backup;
 mod baseline;
 mod calls;
 mod chart;
+mod clients;
 #[path = "../../tests/it/harness/cluster.rs"]
 mod cluster;
 mod cores;
@@ -10,9 +12,12 @@ mod dashboard;
 mod data;
 mod deliveries;
 mod files;
+mod fill;
 mod floor;
+mod home_view;
 #[path = "../common/http.rs"]
 mod http;
+mod instance;
 mod link;
 mod load;
 mod memory;
@@ -25,6 +30,7 @@ mod server;
 mod stage;
 mod table;
 mod takeover;
+mod workers;
 mod writes;
 
 use std::path::PathBuf;
@@ -49,7 +55,7 @@ struct Options {
     /// Keep the data in this folder, and use what an earlier run left there
     #[arg(long, value_name = "DIR")]
     keep: Option<PathBuf>,
-    /// Another precast binary, which the deliveries are compared with
+    /// Another precast binary, to compare with in the groups clients, database-writes, backup and deliveries
     #[arg(long, value_name = "FILE")]
     against: Option<PathBuf>,
     /// Write the chart to this file
@@ -65,6 +71,7 @@ struct Options {
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 enum Group {
+    Clients,
     Pages,
     Shapes,
     Scale,
@@ -73,8 +80,11 @@ enum Group {
     Search,
     Files,
     Postgres,
+    DatabaseWrites,
     Commits,
     Memory,
+    Workers,
+    Backup,
     Dashboard,
     Deliveries,
     Takeover,
@@ -88,10 +98,10 @@ async fn main() -> Result<()> {
     }
     let (mut groups, mut table) = (Group::value_variants().to_vec(), Table::start());
     groups.retain(|group| options.only.is_empty() || options.only.contains(group));
+    let against = options.against.map(std::path::absolute).transpose()?;
     // These two bring their own data.
     if groups.contains(&Group::Deliveries) {
-        deliveries::backlog(options.against.map(std::path::absolute).transpose()?.as_deref(), &mut table)
-            .await?;
+        deliveries::backlog(against.as_deref(), &mut table).await?;
     }
     if groups.contains(&Group::Takeover) {
         takeover::memory(&mut table).await?;
@@ -99,7 +109,7 @@ async fn main() -> Result<()> {
     if groups.iter().all(|group| matches!(group, Group::Deliveries | Group::Takeover)) {
         return Ok(());
     }
-    let instances = Instances::set_up(options.quick, options.keep).await?;
+    let instances = Instances::set_up(options.quick, options.keep, against.as_deref()).await?;
     // It has no use for the baseline, whose data takes minutes to copy.
     if options.only == [Group::Dashboard] {
         return dashboard::pages(&instances.small, &instances.large, &mut table).await;
@@ -109,6 +119,10 @@ async fn main() -> Result<()> {
         stage.large.warm_up()?;
         stage.small.warm_up()?;
         match group {
+            Group::Clients => clients::cpu(&stage, &mut table).await?,
+            Group::DatabaseWrites => postgres::posts_with_delay(&stage, &mut table).await?,
+            Group::Workers => workers::contention(&mut stage.large, &mut table).await?,
+            Group::Backup => backup::backups(&stage, &mut table).await?,
             Group::Pages => reads::pages(&stage, &mut table).await?,
             Group::Shapes => reads::shapes(&stage, &mut table).await?,
             Group::Scale => reads::scale(&stage, &mut table).await?,

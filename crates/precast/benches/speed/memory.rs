@@ -6,6 +6,7 @@ use anyhow::Result;
 
 use crate::{
     baseline::Listing,
+    cores::Cores,
     http::{Call, Connection},
     reads,
     stage::Stage,
@@ -15,13 +16,13 @@ use crate::{
 
 pub(crate) async fn footprint(Stage { large, .. }: &mut Stage, table: &mut Table) -> Result<()> {
     let mut loads = [
-        large.reading_posts(Listing::Parent, 100).await?,
+        large.rereading_posts(Listing::Parent, 100, false).await?,
         large.load(64, writes::to_timeline(&large.data)).await?,
     ];
     let [pages, posts] = loads.each_mut().map(|load| load.run(Duration::from_secs(5)));
     let loaded = large.server.peak_mib(async { tokio::try_join!(pages, posts) }).await?.1;
 
-    large.restart()?;
+    large.restart(Cores::Server)?;
     let idle = large.server.anonymous_mib()?;
     let owners: Vec<_> = large.data.open_owners().collect();
     let batch = Call::batch(
@@ -40,6 +41,6 @@ pub(crate) async fn footprint(Stage { large, .. }: &mut Stage, table: &mut Table
         (batched - idle, " MiB"),
         50.0,
     );
-    table.amount("Disk for a row", (large.filled.kib_per_row, " KiB"), 3.0);
+    table.amount("Disk for a record", (large.filled.kib_per_row, " KiB"), 3.0);
     Ok(())
 }

@@ -6,11 +6,12 @@ use anyhow::Result;
 
 use crate::{
     baseline::Listing,
-    calls::{self, at_random},
+    calls::{self, at_random, each_once, never_repeating},
     data::{Data, RARE_SCHEMA, SMALL_TIMELINES, User},
     http::{Call, Connection},
+    instance::Instance,
     load::{CLIENTS, Load, Sample, compare},
-    stage::{Instance, Stage},
+    stage::Stage,
     table::{Table, Target},
 };
 
@@ -41,10 +42,22 @@ pub(crate) fn posts(owner: &User, listing: Listing, limit: usize, token: Option<
 
 impl Instance {
     async fn reading(&self, calls: impl IntoIterator<Item = Call>) -> Result<Load> {
+        self.reading_with(CLIENTS, never_repeating(at_random(calls))).await
+    }
+
+    /// A guest reads the newest posts of any owner who allows it, so each page is asked for again and again.
+    pub(crate) async fn rereading_posts(
+        &self,
+        listing: Listing,
+        limit: usize,
+        is_compressed: bool,
+    ) -> Result<Load> {
+        let calls = self.data.open_owners().map(|owner| posts(owner, listing, limit, None));
+        let calls = calls.map(|call| if is_compressed { call.compressed() } else { call });
         self.reading_with(CLIENTS, at_random(calls)).await
     }
 
-    /// A guest reads the posts of any owner who allows it.
+    /// The same pages, with every one read from the store.
     pub(crate) async fn reading_posts(&self, listing: Listing, limit: usize) -> Result<Load> {
         self.reading(self.data.open_owners().map(|owner| posts(owner, listing, limit, None))).await
     }
@@ -68,16 +81,20 @@ pub(crate) async fn pages(Stage { large, baseline, floor, .. }: &Stage, table: &
             .len();
         let floor =
             calls::load(floor.address, CLIENTS, at_random([Call::get(&format!("/?{bytes}"), None)])).await?;
-        let [ours, baseline, floor] = compare([
+        let [ours, plain, uncached, baseline, floor] = compare([
+            large.rereading_posts(listing, limit, true).await?,
+            large.rereading_posts(listing, limit, false).await?,
             large.reading_posts(listing, limit).await?.warmed().await?,
             baseline.reading_posts(data, listing, limit).await?.warmed().await?,
             floor,
         ])
         .await?;
         table.over_baseline(work, &ours, &baseline, least);
+        table.rate("The same uncompressed", &plain, ("Baseline", &baseline), Target::AtLeast(least));
         let target =
             if (listing, limit) == (Listing::Parent, 10) { Target::AtLeast(0.2) } else { Target::None };
-        table.rate("The same", &ours, ("Floor", &floor), target);
+        table.rate("The same", &plain, ("Floor", &floor), target);
+        table.rate("The same uncompressed and uncached", &uncached, ("Baseline", &baseline), Target::None);
 
         let as_readers = data.locked_owners().flat_map(|(owner, readers)| {
             readers.map(move |reader| posts(owner, listing, limit, Some(&reader.token())))
@@ -133,7 +150,7 @@ pub(crate) async fn shapes(stage: &Stage, table: &mut Table) -> Result<()> {
                     .listing(value, rows);
             let [ours, plain] = large.against([filtered], [query(&selector, &mark)]).await?;
             table.time(
-                &format!("`{filter}` of 1 row in 10,000, under {scope}"),
+                &format!("`{filter}` of 1 record in 10,000, under {scope}"),
                 &ours,
                 ("No filter", &plain),
                 5.0,
@@ -152,7 +169,12 @@ pub(crate) async fn shapes(stage: &Stage, table: &mut Table) -> Result<()> {
 
 async fn worst_prefix(Stage { large, baseline, .. }: &Stage, table: &mut Table) -> Result<()> {
     let prefix = format!("{}/old", large.data.archive());
-    let worst = || large.reading_with(1, at_random([query(&format!("prefix={prefix}"), &row_at(&prefix))]));
+    let worst = || {
+        large.reading_with(
+            1,
+            never_repeating(at_random([query(&format!("prefix={prefix}"), &row_at(&prefix))])),
+        )
+    };
     let [ours, theirs] =
         compare([worst().await?, baseline.reading(1, Listing::Prefix, vec![prefix.clone()], 10).await?])
             .await?;
@@ -160,7 +182,7 @@ async fn worst_prefix(Stage { large, baseline, .. }: &Stage, table: &mut Table) 
 
     let ordinary = at_random(large.data.open_owners().map(|owner| posts(owner, Listing::Parent, 10, None)));
     let (mut ordinary, mut worst, duration) =
-        (large.load(1, ordinary).await?, worst().await?, Duration::from_secs(3));
+        (large.load(1, never_repeating(ordinary)).await?, worst().await?, Duration::from_secs(3));
     let (beside, _) =
         tokio::try_join!(ordinary.run_paced(duration, Duration::from_millis(2)), worst.run(duration))?;
     table.compare(
@@ -201,11 +223,13 @@ pub(crate) async fn social(Stage { large, .. }: &Stage, table: &mut Table) -> Re
 }
 
 pub(crate) async fn batch(Stage { large, .. }: &Stage, table: &mut Table) -> Result<()> {
+    // More than a measurement uses up, so that hardly any answer comes from a cache.
     let batches =
-        (0..200).map(|_| Call::batch(resolves(&large.data).take(100))).collect::<Result<Vec<_>>>()?;
+        (0..8000).map(|_| Call::batch(resolves(&large.data).take(100))).collect::<Result<Vec<_>>>()?;
+    let singles = Vec::from_iter(resolves(&large.data).take(200_000));
     let loads = [
-        large.reading_with(1, at_random(batches)).await?,
-        large.reading_with(1, at_random(resolves(&large.data).take(20_000))).await?,
+        large.reading_with(1, each_once(batches.into_iter())).await?,
+        large.reading_with(1, each_once(singles.into_iter())).await?,
     ];
     let [batched, alone] = compare(loads).await?;
     table.batch("Batch of 100 resolves", &batched, &alone, 4.0);

@@ -12,10 +12,11 @@ use crate::{
     baseline::Listing,
     calls::at_random,
     data::now,
+    fill::commit,
     http::{Call, Connection},
     load::{CLIENTS, Client, Load, compare},
     reads::posts,
-    stage::{Stage, commit},
+    stage::Stage,
     table::{Table, Target},
 };
 

@@ -23,7 +23,7 @@ pub(crate) struct Table {
 impl Table {
     pub(crate) fn start() -> Self {
         println!(
-            "| Work | A second; p50 / p99 in ms | Against | Its figures | Result | Target |\n|---|---|---|---|---|---|"
+            "| Workload | Requests a second; p50 / p99 in ms | Compared with | Its figures | Result | Target |\n|---|---|---|---|---|---|"
         );
         Self { charted: Vec::new() }
     }
@@ -101,6 +101,22 @@ impl Table {
     pub(crate) fn rates(&mut self, work: &str, rate: f64, (name, yardstick): (&str, f64), target: Target) {
         let result = verdict((rate / yardstick, "× the rate"), target);
         println!("| {work} | {} | {name} | {} | {result} |", rounded(rate), rounded(yardstick));
+    }
+
+    /// For figures that are no rates. Each has its unit.
+    pub(crate) fn figures(
+        &mut self,
+        work: &str,
+        [ours, theirs]: [String; 2],
+        name: &str,
+        result: (f64, &str),
+        target: Target,
+    ) {
+        println!("| {work} | {ours} | {name} | {theirs} | {} |", verdict(result, target));
+    }
+
+    pub(crate) fn at_least(&mut self, work: &str, result: (f64, &str), least: f64) {
+        println!("| {work} | | | | {} |", verdict(result, Target::AtLeast(least)));
     }
 
     pub(crate) fn amount(&mut self, work: &str, result: (f64, &str), most: f64) {

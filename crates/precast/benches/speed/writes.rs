@@ -8,13 +8,15 @@ use precast_protocol::{Document, SignedDocument};
 use crate::{
     calls::{Calls, each_once},
     data::{Data, now},
+    fill::commit,
     http::{Call, Connection},
+    instance::Instance,
     load::{Sample, compare},
-    stage::{Instance, Stage, commit},
+    stage::Stage,
     table::{Table, Target},
 };
 
-const CLIENTS: usize = 64;
+pub(crate) const CLIENTS: usize = 64;
 const WIDE_DESTINATIONS: usize = 400;
 /// More than a measurement uses up.
 const POSTS: usize = 30_000;

@@ -22,7 +22,7 @@ use crate::{
     official_client::replay,
 };
 
-const VERSIONS: [u32; 2] = [1, 2];
+const VERSIONS: [u32; 3] = [1, 2, 3];
 const NOW: &str = "2026-08-11T13:00:00Z";
 
 fn key(number: u8) -> SecretKey {

@@ -65,10 +65,9 @@ fn no_table_number_is_used_twice() {
 fn table_number(argument: &str) -> u8 {
     match argument {
         "TableId::SETTINGS.0" => TableId::SETTINGS.0,
-        "TableId::TAGS.0" => TableId::TAGS.0,
         "TableId::CHANGES.0" => TableId::CHANGES.0,
-        "TableId::PENDING_REMOVALS.0" => TableId::PENDING_REMOVALS.0,
-        "TableId::HIDDEN.0" => TableId::HIDDEN.0,
+        "PENDING_REMOVALS_ID.0" => 17,
+        "HIDDEN_ID.0" => 29,
         number => number.parse().expect("a table's number is a literal"),
     }
 }

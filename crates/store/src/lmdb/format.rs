@@ -3,6 +3,7 @@
 //! | Version | Adds |
 //! |---|---|
 //! | 2 | The count of each table of rows. Writers have to keep the change feed, and readers have to obey pending removals. |
+//! | 3 | A checksum for each table, and the scopes of recent revisions in place of one counter for all caches. |
 
 use std::fs::File;
 
@@ -12,7 +13,8 @@ use super::{layout::Counter, writer::Writer};
 use crate::{Error, Result};
 
 /// Rises whenever an older release could misread what a newer one wrote.
-pub(super) const VERSION: u64 = 2;
+pub(super) const VERSION: u64 = 3;
+pub(super) const FIRST_WITH_CHECKSUMS: u64 = 3;
 
 pub(super) fn check(found: u64) -> Result<u64> {
     if found > VERSION {
@@ -31,6 +33,9 @@ pub(super) fn upgrade(writer: &mut Writer<'_>, lock_file: &File) -> Result<()> {
         return Err(Error::InUseByOlderRelease);
     }
     writer.count_rows()?;
+    writer.reset_checksums(&[writer.tables.log, writer.tables.rows])?;
+    writer.reset_checksums(&writer.tables.indexes())?;
+    writer.changed.add_everything();
     Counter::Format.set(writer.tables.counters, &mut writer.txn, VERSION)
 }
 

@@ -32,9 +32,6 @@ impl Writer<'_> {
     }
 
     pub(super) fn index(&mut self, edit: Edit, entry: &Entry, posting: Posting) -> Result<()> {
-        if entry.governs() {
-            self.raise_generation()?;
-        }
         if entry.is_spent() {
             self.list(edit, [List::Spent], logged_at(entry, posting), posting)?;
         }

@@ -9,13 +9,31 @@
 //!
 //! Values and list names are postcard, whose encodings are never a prefix of one another.
 
+use std::ops::Deref;
+
 use heed::{Database, RoTxn, RwTxn, types::Bytes};
 use precast_protocol::{Cdid, Time};
 use serde::{Deserialize, Serialize};
 
-use crate::{Entry, Error, Position, Result, Side, TableId};
+use crate::{Entry, Error, Position, Result, Side, TableId, scope::KEPT_REVISIONS};
 
-pub(super) type Table<'txn> = Database<'txn, Bytes, Bytes>;
+pub(super) type RawTable<'txn> = Database<'txn, Bytes, Bytes>;
+
+/// Write to it only through the `Writer`, which keeps its checksum.
+#[derive(Clone, Copy)]
+pub(super) struct Table {
+    raw: RawTable<'static>,
+    /// Its place in [`TABLE_NAMES`].
+    pub(super) index: usize,
+}
+
+impl Deref for Table {
+    type Target = RawTable<'static>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.raw
+    }
+}
 
 pub(super) const TABLE_NAMES: [&str; 10] = [
     "counters",
@@ -31,32 +49,41 @@ pub(super) const TABLE_NAMES: [&str; 10] = [
 ];
 
 pub(super) struct Tables {
-    /// [`Counter`], or a [`row_count_key`] → number.
-    pub(super) counters: Table<'static>,
+    /// [`Counter`], or a [`row_count_key`] → number. It also has the other tables' checksums and the recent revisions,
+    /// and no checksum of its own.
+    pub(super) counters: RawTable<'static>,
     /// [`Sequence`] → [`Entry`].
-    pub(super) log: Table<'static>,
+    pub(super) log: Table,
     /// [`Pointer`] → [`Sequence`].
-    pub(super) pointers: Table<'static>,
+    pub(super) pointers: Table,
     /// A schema, CCID, variant or listed key → its [`Id`].
-    pub(super) words: Table<'static>,
+    pub(super) words: Table,
     /// A URI that has keys below it, with its final `/` → its [`Id`].
-    pub(super) directories: Table<'static>,
+    pub(super) directories: Table,
     /// A directory's [`Id`] and a name in it → [`Node`].
-    pub(super) children: Table<'static>,
+    pub(super) children: Table,
     /// [`List`] and [`Position`] → [`Posting`].
-    pub(super) lists: Table<'static>,
+    pub(super) lists: Table,
     /// A key, [`END`] and a CDID → nothing, for each retained version.
-    pub(super) retained: Table<'static>,
+    pub(super) retained: Table,
     /// [`Counted`], a schema's and a variant's [`Id`] → [`StoredCount`].
-    pub(super) counts: Table<'static>,
+    pub(super) counts: Table,
     /// [`TableId`] and key → value.
-    pub(super) rows: Table<'static>,
+    pub(super) rows: Table,
 }
 
-impl From<[Table<'static>; TABLE_NAMES.len()]> for Tables {
-    fn from(tables: [Table<'static>; TABLE_NAMES.len()]) -> Self {
-        let [counters, log, pointers, words, directories, children, lists, retained, counts, rows] = tables;
-        Self { counters, log, pointers, words, directories, children, lists, retained, counts, rows }
+impl From<[RawTable<'static>; TABLE_NAMES.len()]> for Tables {
+    fn from(raw: [RawTable<'static>; TABLE_NAMES.len()]) -> Self {
+        let [log, pointers, words, directories, children, lists, retained, counts, rows] =
+            std::array::from_fn(|index| Table { raw: raw[index + 1], index: index + 1 });
+        Self { counters: raw[0], log, pointers, words, directories, children, lists, retained, counts, rows }
+    }
+}
+
+impl Tables {
+    /// Those that can be made again from the log.
+    pub(super) fn indexes(&self) -> [Table; 7] {
+        [self.pointers, self.words, self.directories, self.children, self.lists, self.retained, self.counts]
     }
 }
 
@@ -73,21 +100,29 @@ pub(super) const ROOT: Id = 0;
 pub(super) enum Counter {
     Format = 0,
     LastId = 1,
-    Generation = 2,
+}
+
+/// In `counters`. Formats 1 and 2 used the key 2.
+pub(super) const CHECKSUMS_KEY: [u8; 1] = [3];
+
+/// In `counters`. The revisions take turns in a fixed number of slots.
+pub(super) fn revision_key(revision: u64) -> [u8; 3] {
+    let [high, low] = ((revision % KEPT_REVISIONS) as u16).to_be_bytes();
+    [4, high, low]
 }
 
 impl Counter {
-    pub(super) fn get(self, counters: Table<'_>, txn: &RoTxn<'_>) -> Result<u64> {
+    pub(super) fn get(self, counters: RawTable<'_>, txn: &RoTxn<'_>) -> Result<u64> {
         counters.get(txn, &[self as u8])?.map_or(Ok(0), decode)
     }
 
     /// Gives the new value.
-    pub(super) fn raise(self, counters: Table<'_>, txn: &mut RwTxn<'_>) -> Result<u64> {
+    pub(super) fn raise(self, counters: RawTable<'_>, txn: &mut RwTxn<'_>) -> Result<u64> {
         let value = self.get(counters, txn)? + 1;
         self.set(counters, txn, value).map(|()| value)
     }
 
-    pub(super) fn set(self, counters: Table<'_>, txn: &mut RwTxn<'_>, value: u64) -> Result<()> {
+    pub(super) fn set(self, counters: RawTable<'_>, txn: &mut RwTxn<'_>, value: u64) -> Result<()> {
         Ok(counters.put(txn, &[self as u8], &encode(&value))?)
     }
 }

@@ -7,7 +7,10 @@ use std::{
     fs::File,
     os::unix::fs::OpenOptionsExt,
     path::Path,
-    sync::atomic::{AtomicBool, Ordering::Relaxed},
+    sync::{
+        PoisonError, RwLock,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
     time::Duration,
 };
 
@@ -19,7 +22,7 @@ use tokio::{
 };
 
 use super::layout::TABLE_NAMES;
-use crate::{Error, Result};
+use crate::{Error, Pages, Result};
 
 /// The map is a multiple of this, and so of every page size. A new store starts with one step.
 const STEP_BYTES: usize = 16 << 20;
@@ -42,6 +45,8 @@ pub(super) struct Map {
     writer: Semaphore,
     /// LMDB drops the old map before it makes the new one. If that fails, nothing can be read any more.
     is_lost: AtomicBool,
+    /// Keeps the map in place for a look at its header, which needs no transaction and so has no permit.
+    resizing: RwLock<()>,
 }
 
 impl Map {
@@ -60,6 +65,7 @@ impl Map {
             readers: Semaphore::new(MAX_SNAPSHOTS as usize),
             writer: Semaphore::new(1),
             is_lost: AtomicBool::new(false),
+            resizing: RwLock::new(()),
         })
     }
 
@@ -110,11 +116,20 @@ impl Map {
         Ok(self.env.real_disk_size()?)
     }
 
-    /// Writes the file as of one moment, page by page, whatever the pages hold.
-    pub(super) async fn copy_to(&self, path: &Path) -> Result<()> {
+    /// The number of the last transaction that any process has committed. It takes none of LMDB's locks.
+    pub(super) fn last_transaction(&self) -> Result<u64> {
+        let _in_place = self.resizing.read().unwrap_or_else(PoisonError::into_inner);
+        self.check_not_lost()?;
+        Ok(self.env.info().last_txn_id as u64)
+    }
+
+    /// Writes the file as of one moment.
+    pub(super) async fn copy_to(&self, path: &Path, pages: Pages) -> Result<()> {
         let _permit = self.read().await?.1;
         let mut file = File::options().write(true).create_new(true).mode(0o600).open(path)?;
-        self.env.copy_to_file(&mut file, CompactionOption::Disabled)?;
+        let option =
+            if pages == Pages::InUse { CompactionOption::Enabled } else { CompactionOption::Disabled };
+        self.env.copy_to_file(&mut file, option)?;
         Ok(file.sync_all()?)
     }
 
@@ -130,6 +145,7 @@ impl Map {
     /// No transaction may be open.
     fn resize(&self, bytes: usize) -> Result<()> {
         let size = self.next_size(bytes)?;
+        let _resizing = self.resizing.write().unwrap_or_else(PoisonError::into_inner);
         #[expect(unsafe_code)]
         // SAFETY: The caller has every permit, or the only reference.
         let resized = unsafe { self.env.resize(size) };
@@ -156,9 +172,13 @@ impl Map {
 
     async fn permit<'a>(&self, permits: &'a Semaphore, count: u32) -> Result<Permit<'a>> {
         let permit = permits.acquire_many(count).await.expect("it is never closed");
+        self.check_not_lost().map(|()| permit)
+    }
+
+    fn check_not_lost(&self) -> Result<()> {
         if self.is_lost.load(Relaxed) {
             return Err(Error::Full("its map was lost while growing; restart".into()));
         }
-        Ok(permit)
+        Ok(())
     }
 }

@@ -2,6 +2,7 @@
 
 mod by_key;
 mod by_time;
+mod checksums;
 mod file;
 mod format;
 mod index;
@@ -9,6 +10,7 @@ mod layout;
 mod map;
 mod race;
 mod reader;
+mod revisions;
 mod rows;
 mod snapshot;
 mod space;
@@ -22,13 +24,14 @@ use async_trait::async_trait;
 use futures_util::future::LocalBoxFuture;
 use heed::{CommitOrAbort, Env, WithoutTls};
 
+pub use self::checksums::ChecksumReport;
 use self::{
     layout::{Counter, TABLE_NAMES, Tables},
     map::Map,
     snapshot::LmdbSnapshot,
     writer::Writer,
 };
-use crate::{Begun, Error, Result, Snapshot, Store, Transaction, UnusedStrings};
+use crate::{Begun, Error, Pages, Result, Snapshot, Store, Transaction, UnusedStrings};
 
 /// A store in a folder of its own. Several processes may have it open at once.
 pub struct Lmdb {
@@ -93,6 +96,16 @@ impl Store for Lmdb {
         Ok(Box::new(self.read().await?))
     }
 
+    async fn revision(&self) -> Result<Option<u64>> {
+        self.map.last_transaction().map(Some)
+    }
+
+    async fn verify_checksums(&self) -> Result<Option<ChecksumReport>> {
+        let snapshot = self.read().await?;
+        let version = Counter::Format.get(self.tables.counters, &snapshot.txn)?;
+        (version >= format::FIRST_WITH_CHECKSUMS).then(|| snapshot.reader().verify_checksums()).transpose()
+    }
+
     async fn unused_strings(&self) -> Result<Vec<UnusedStrings>> {
         strings::find_unused(self).await
     }
@@ -104,14 +117,22 @@ impl Store for Lmdb {
     fn begin(&self) -> Begun<'_> {
         Box::pin(async {
             let (txn, _permit) = self.map.write().await?;
-            let mut writer = Writer { txn, tables: &self.tables, file: &self.data_file, _permit };
+            let (changed, checksum_changes) = Default::default();
+            let mut writer = Writer {
+                txn,
+                tables: &self.tables,
+                file: &self.data_file,
+                changed,
+                checksum_changes,
+                _permit,
+            };
             format::upgrade(&mut writer, &self.lock_file)?;
             Ok(Box::new(writer) as Box<dyn Transaction>)
         })
     }
 
-    async fn copy_file_to(&self, folder: &Path) -> Result<()> {
-        self.map.copy_to(&folder.join(Self::FILE)).await
+    async fn copy_file_to(&self, folder: &Path, pages: Pages) -> Result<()> {
+        self.map.copy_to(&folder.join(Self::FILE), pages).await
     }
 
     async fn grow(&self, bytes: u64) -> Result<()> {

@@ -130,7 +130,7 @@ impl<'a> Reader<'a> {
         }))
     }
 
-    fn range(self, table: Table<'static>, first: &[u8], last: &[u8], order: Order) -> Result<Pairs<'a>> {
+    fn range(self, table: Table, first: &[u8], last: &[u8], order: Order) -> Result<Pairs<'a>> {
         let range = (Included(first), Included(last));
         Ok(match order {
             Order::Asc => Box::new(table.range(self.txn, &range)?),
@@ -138,7 +138,7 @@ impl<'a> Reader<'a> {
         })
     }
 
-    pub(super) fn get<T: DeserializeOwned>(self, table: Table<'static>, key: &[u8]) -> Result<Option<T>> {
+    pub(super) fn get<T: DeserializeOwned>(self, table: Table, key: &[u8]) -> Result<Option<T>> {
         table.get(self.txn, key)?.map(decode).transpose()
     }
 }

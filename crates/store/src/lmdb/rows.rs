@@ -3,11 +3,11 @@
 use std::ops::Bound::Excluded;
 
 use super::{
-    layout::{END, decode, row_count_key, row_key},
+    layout::{END, decode, encode, row_count_key, row_key},
     reader::Reader,
     writer::Writer,
 };
-use crate::{Error, Result, TableId};
+use crate::{Result, TableId, effect::key_of_next_change};
 
 impl Reader<'_> {
     pub(super) fn row(self, table: TableId, key: &str) -> Result<Option<String>> {
@@ -32,15 +32,13 @@ impl Reader<'_> {
     }
 
     pub(super) fn row_count(self, table: TableId) -> Result<u64> {
-        Ok(self.get(self.tables.counters, &row_count_key(table))?.unwrap_or(0))
+        self.tables.counters.get(self.txn, &row_count_key(table))?.map_or(Ok(0), decode)
     }
 }
 
 impl Writer<'_> {
     pub(super) fn set_row(&mut self, table: TableId, key: &str, value: Option<&str>) -> Result<()> {
-        if table.raises_generation() {
-            self.raise_generation()?;
-        }
+        self.changed.add_table(table);
         let key = row_key(table, key);
         let existed = self.tables.rows.get(&self.txn, &key)?.is_some();
         match value {
@@ -51,13 +49,21 @@ impl Writer<'_> {
             return Ok(());
         }
         let count = self.reader().row_count(table)?.saturating_add_signed(if existed { -1 } else { 1 });
-        self.put(self.tables.counters, &row_count_key(table), &count)
+        self.set_row_count(table, count)
+    }
+
+    fn set_row_count(&mut self, table: TableId, count: u64) -> Result<()> {
+        let (counters, key) = (self.tables.counters, row_count_key(table));
+        match count {
+            0 => _ = counters.delete(&mut self.txn, &key)?,
+            _ => counters.put(&mut self.txn, &key, &encode(&count))?,
+        }
+        Ok(())
     }
 
     pub(super) fn append_change(&mut self, value: &str) -> Result<()> {
-        let last = self.reader().last_key(TableId::CHANGES)?.map_or(Ok(0), |key| key.parse::<u64>());
-        let position = last.map_err(|_| Error::Damaged("the last change has no number"))? + 1;
-        self.put(self.tables.rows, &row_key(TableId::CHANGES, &format!("{position:019}")), &value)
+        let key = key_of_next_change(self.reader().last_key(TableId::CHANGES)?)?;
+        self.set_row(TableId::CHANGES, &key, Some(value))
     }
 
     /// Makes every table's count from its rows.
@@ -67,12 +73,7 @@ impl Writer<'_> {
             counts[usize::from(pair?.0[0])] += 1;
         }
         for (table, count) in (0..=u8::MAX).map(TableId).zip(counts) {
-            match count {
-                1.. if table != TableId::CHANGES => {
-                    self.put(self.tables.counters, &row_count_key(table), &count)?
-                }
-                _ => self.delete(self.tables.counters, &row_count_key(table))?,
-            }
+            self.set_row_count(table, if table == TableId::CHANGES { 0 } else { count })?;
         }
         Ok(())
     }

@@ -4,12 +4,12 @@ use precast_protocol::{Cdid, Order};
 
 use super::{
     by_key, by_time,
-    layout::{Counted, Counter, END, Facet, List, Posting, StoredCount, Tables, cdid_in, decode, encode},
+    layout::{Counted, END, Facet, List, Posting, StoredCount, Tables, cdid_in, decode, encode},
     map::Permit,
     reader::{ALL_TIME, Reader},
 };
 use crate::{
-    Child, Count, Entry, KeyListing, Listing, Name, Position, Reach, Result, Set, Snapshot, TableId,
+    Child, Count, Entry, KeyListing, Listing, Name, Position, Reach, Result, Scope, Set, Snapshot, TableId,
 };
 
 /// Reads run on the caller's thread: a look-up in mapped memory costs less than handing it to another.
@@ -37,8 +37,12 @@ impl LmdbSnapshot<'_> {
 
 #[async_trait]
 impl Snapshot for LmdbSnapshot<'_> {
-    async fn generation(&mut self) -> Result<Option<u64>> {
-        self.permit.as_ref().map(|_| Counter::Generation.get(self.tables.counters, &self.txn)).transpose()
+    fn revision(&self) -> Option<u64> {
+        self.permit.as_ref().map(|_| self.txn.id() as u64)
+    }
+
+    async fn changed_since(&mut self, revision: u64) -> Result<Option<Vec<Scope>>> {
+        self.reader().changed_since(revision)
     }
 
     async fn entries(&mut self, names: &[Name<'_>]) -> Result<Vec<Option<Entry>>> {

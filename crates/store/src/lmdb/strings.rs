@@ -93,6 +93,7 @@ impl Writer<'_> {
                 strings.remove(string);
             }
         }
+        self.changed.add_everything();
         strings.into_iter().try_for_each(|string| self.delete(self.tables.words, &encode(string)))
     }
 }

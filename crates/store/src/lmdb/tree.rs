@@ -38,7 +38,6 @@ impl Writer<'_> {
             }
             self.delete(self.tables.directories, step.directory_uri.as_bytes())?;
             self.edit_node(above, |node| node.directory = None)?;
-            self.raise_generation()?;
         }
         Ok(())
     }
@@ -69,9 +68,6 @@ impl Writer<'_> {
     fn edit_node(&mut self, step: &Step<'_>, edit: impl FnOnce(&mut Node)) -> Result<()> {
         let mut node = self.reader().node(step.directory, step.name)?;
         edit(&mut node);
-        if node.directory.is_some() {
-            self.raise_generation()?;
-        }
         let key = child_key(step.directory, step.name.as_bytes());
         match node {
             Node { record: None, directory: None } => self.delete(self.tables.children, &key),

@@ -8,6 +8,7 @@ use precast_protocol::{Cdid, Time};
 use serde::Serialize;
 
 use super::{
+    checksums::{Checksums, hash},
     index::Edit,
     layout::{Counter, Id, Sequence, Table, Tables, decode, decode_entry, encode, encode_entry},
     map::Permit,
@@ -15,12 +16,14 @@ use super::{
     snapshot::LmdbSnapshot,
     space,
 };
-use crate::{Effect, Entry, Error, Name, Result, Snapshot, Status, Transaction};
+use crate::{Effect, Entry, Error, Name, Result, Snapshot, Status, Transaction, scope::ChangedScopes};
 
 pub(super) struct Writer<'a> {
     pub(super) txn: RwTxn<'a>,
     pub(super) tables: &'a Tables,
     pub(super) file: &'a File,
+    pub(super) changed: ChangedScopes,
+    pub(super) checksum_changes: Checksums,
     /// Declared after the transaction, so that it is dropped after it.
     pub(super) _permit: Permit<'a>,
 }
@@ -47,9 +50,8 @@ impl Transaction for Writer<'_> {
     }
 
     async fn reindex(&mut self, report: &mut dyn FnMut(u64)) -> Result<()> {
-        let Tables { pointers, words, directories, children, lists, retained, counts, log, .. } =
-            *self.tables;
-        for table in [pointers, words, directories, children, lists, retained, counts] {
+        let log = self.tables.log;
+        for table in self.tables.indexes() {
             table.clear(&mut self.txn)?;
         }
         let (mut last, mut done) = (Sequence([0; 8]), 0);
@@ -60,11 +62,17 @@ impl Transaction for Writer<'_> {
             report(done);
         }
         self.count_rows()?;
-        self.raise_generation()
+        self.changed.add_everything();
+        self.reset_checksums(&self.tables.indexes())
     }
 
-    async fn commit(self: Box<Self>) -> Result<()> {
+    async fn commit(mut self: Box<Self>) -> Result<()> {
         let file = self.file;
+        // A transaction that has written nothing needs no fsync.
+        if !self.changed.is_empty() {
+            let stored = self.store_checksums().and_then(|()| self.store_revision());
+            stored.map_err(|error| space::explain(error, file))?;
+        }
         self.txn.commit().map_err(|error| space::explain(error.into(), file))
     }
 }
@@ -73,8 +81,11 @@ impl Writer<'_> {
     fn log(&mut self, entry: &Entry, now: Time) -> Result<()> {
         let last = self.tables.log.last(&self.txn)?.map(|(key, _)| decode(key)).transpose()?;
         let sequence = Sequence::after(last, now);
+        let bytes = encode_entry(entry);
         // Appending fills each page of the log, where a plain insert would leave it half empty.
-        self.tables.log.put_with_flags(&mut self.txn, PutFlags::APPEND, &sequence.0, &encode_entry(entry))?;
+        self.tables.log.put_with_flags(&mut self.txn, PutFlags::APPEND, &sequence.0, &bytes)?;
+        self.adjust_checksum(self.tables.log, hash(&sequence.0, &bytes), 0);
+        self.changed.add_entry(entry);
 
         self.index_logged(Edit::Add, entry, sequence)
     }
@@ -84,12 +95,10 @@ impl Writer<'_> {
         let sequence = Sequence::after(None, received_at);
         let found = self.tables.log.get(&self.txn, &sequence.0)?.map(|bytes| decode_entry(sequence, bytes));
         let Some(entry) = found.transpose()?.filter(Entry::is_spent) else { return Ok(()) };
+        self.changed.add_entry(&entry);
         if leaves_tombstone {
-            return Ok(self.tables.log.put(
-                &mut self.txn,
-                &sequence.0,
-                &encode_entry(&Entry { signed: Vec::new(), ..entry }),
-            )?);
+            let tombstone = encode_entry(&Entry { signed: Vec::new(), ..entry });
+            return self.put_bytes(self.tables.log, &sequence.0, &tombstone);
         }
         self.index_logged(Edit::Remove, &entry, sequence)?;
         self.delete(self.tables.log, &sequence.0)
@@ -102,7 +111,8 @@ impl Writer<'_> {
         let posting = self.posting(&entry, sequence)?;
         self.index(Edit::Remove, &entry, posting)?;
         let entry = entry.retired(status, now);
-        self.tables.log.put(&mut self.txn, &sequence.0, &encode_entry(&entry))?;
+        self.put_bytes(self.tables.log, &sequence.0, &encode_entry(&entry))?;
+        self.changed.add_entry(&entry);
         self.index(Edit::Add, &entry, posting)
     }
 
@@ -114,24 +124,32 @@ impl Writer<'_> {
     }
 
     /// Stores a fresh id under `key`.
-    pub(super) fn new_id(&mut self, table: Table<'static>, key: &[u8]) -> Result<Id> {
+    pub(super) fn new_id(&mut self, table: Table, key: &[u8]) -> Result<Id> {
         let id = Counter::LastId.raise(self.tables.counters, &mut self.txn)?;
         self.put(table, key, &id).map(|()| id)
-    }
-
-    pub(super) fn raise_generation(&mut self) -> Result<()> {
-        Counter::Generation.raise(self.tables.counters, &mut self.txn).map(drop)
     }
 
     pub(super) fn reader(&self) -> Reader<'_> {
         Reader { txn: &self.txn, tables: self.tables }
     }
 
-    pub(super) fn put(&mut self, table: Table<'static>, key: &[u8], value: &impl Serialize) -> Result<()> {
-        Ok(table.put(&mut self.txn, key, &encode(value))?)
+    pub(super) fn put(&mut self, table: Table, key: &[u8], value: &impl Serialize) -> Result<()> {
+        self.put_bytes(table, key, &encode(value))
     }
 
-    pub(super) fn delete(&mut self, table: Table<'static>, key: &[u8]) -> Result<()> {
+    fn put_bytes(&mut self, table: Table, key: &[u8], value: &[u8]) -> Result<()> {
+        // Most keys are new, and take one descent.
+        let replaced = table.get_or_put(&mut self.txn, key, value)?.map(|old| hash(key, old));
+        if replaced.is_some() {
+            table.put(&mut self.txn, key, value)?;
+        }
+        self.adjust_checksum(table, hash(key, value), replaced.unwrap_or(0));
+        Ok(())
+    }
+
+    pub(super) fn delete(&mut self, table: Table, key: &[u8]) -> Result<()> {
+        let Some(removed) = table.get(&self.txn, key)?.map(|old| hash(key, old)) else { return Ok(()) };
+        self.adjust_checksum(table, 0, removed);
         Ok(table.delete(&mut self.txn, key).map(drop)?)
     }
 }

@@ -16,7 +16,7 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 
 /// For one address. A name may have several.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
-const POOL_TIMEOUT: Duration = Duration::from_secs(3);
+pub(super) const POOL_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// The next host is tried after this long. tokio-postgres would wait for ever on one that accepts and says nothing.
 const HEAD_START: Duration = Duration::from_secs(1);

@@ -16,13 +16,13 @@ const FIRST_BUDGET: i64 = 64;
 const BUDGET_GROWTH: i64 = 32;
 
 /// One statement of a listing by time, as it is put together.
-struct Statement<'a> {
+struct TimeQuery<'a> {
     listing: &'a Listing<'a>,
     parameters: Parameters,
 }
 
 pub(super) async fn by_time(session: &Session, listing: &Listing<'_>) -> Result<Vec<Entry>> {
-    let mut statement = Statement::new(listing);
+    let mut statement = TimeQuery::new(listing);
     let text = match listing.set {
         Set::Prefix(prefix) if SCHEME.starts_with(prefix) => statement.subtree(ROOT),
         Set::Prefix(prefix) => match prefix.rsplit_once('/') {
@@ -39,6 +39,7 @@ pub(super) async fn by_time(session: &Session, listing: &Listing<'_>) -> Result<
             )
         }
         Set::ChildrenOfAny(parents) => {
+            session.charge(parents.len() * listing.limit)?;
             let parents = statement.parameters.array("bytea", parents.iter().map(|parent| digest(parent)));
             let each = statement.entries(
                 &filtered("children", listing.filter),
@@ -77,7 +78,7 @@ pub(super) async fn by_time(session: &Session, listing: &Listing<'_>) -> Result<
         }
         Set::Acks(side, holder) => {
             let holder = statement.parameters.bind(identifier(holder));
-            let index = filtered("acks", listing.filter).replace("both", "author");
+            let index = filtered("acks", listing.filter).replace("acks_by_author", "ack_states");
             statement.entries(
                 &index,
                 &format!(
@@ -92,7 +93,7 @@ pub(super) async fn by_time(session: &Session, listing: &Listing<'_>) -> Result<
     statement.run(session, &text).await
 }
 
-impl<'a> Statement<'a> {
+impl<'a> TimeQuery<'a> {
     fn new(listing: &'a Listing<'a>) -> Self {
         Self { listing, parameters: Parameters::default() }
     }
@@ -179,13 +180,14 @@ async fn by_stem(
     };
     let (mut budget, by_key) = (FIRST_BUDGET, using("children_in_key_order"));
     loop {
+        session.charge(budget as usize * listing.limit.min(16))?;
         let mut parameters = Parameters::default();
         let (is_named, limit) = (named(&mut parameters), parameters.bind(budget + 1));
         let count = format!(
             "SELECT count(*) FROM ((SELECT FROM entries WHERE {by_key} AND {CURRENT_RECORD} AND {is_named} ORDER BY key LIMIT {limit}) \
              UNION ALL (SELECT FROM directories WHERE {is_named} ORDER BY key LIMIT {limit})) AS names"
         );
-        let mut statement = Statement::new(listing);
+        let mut statement = TimeQuery::new(listing);
         if session.query(&count, parameters).await?[0].try_get::<_, i64>(0)? <= budget {
             let is_named = named(&mut statement.parameters);
             let (filter, span) =
@@ -201,7 +203,7 @@ async fn by_stem(
         }
 
         let scanned = budget * listing.limit.min(16) as i64;
-        let scan = |statement: &mut Statement<'_>| {
+        let scan = |statement: &mut TimeQuery<'_>| {
             let ancestor = statement.parameters.bind(digest(directory));
             format!("{} {}", statement.descendants(&ancestor), statement.first_of(scanned, "effective_at"))
         };
@@ -210,7 +212,7 @@ async fn by_stem(
         let text = statement.rows_of(&places, &condition);
         let page = statement.run(session, &text).await?;
         // A short page is whole too, if the scan came to its end.
-        let mut statement = Statement::new(listing);
+        let mut statement = TimeQuery::new(listing);
         let text = format!("SELECT count(*) FROM ({}) AS places", scan(&mut statement));
         if page.len() == listing.limit
             || session.query(&text, statement.parameters).await?[0].try_get::<_, i64>(0)? < scanned
@@ -237,7 +239,7 @@ async fn log(session: &Session, listing: &Listing<'_>) -> Result<Vec<Entry>> {
     let text = format!(
         "SELECT {COLUMNS} FROM entries WHERE {receipt} BETWEEN {first} AND {last}{condition} ORDER BY {receipt} {direction} LIMIT {limit}"
     );
-    let mut entries = Statement { listing, parameters }.run(session, &text).await?;
+    let mut entries = TimeQuery { listing, parameters }.run(session, &text).await?;
     entries.retain(|entry| (listing.since..=listing.until).contains(&listing.set.position(entry)));
     entries.truncate(listing.limit);
     Ok(entries)
@@ -315,8 +317,7 @@ fn filtered(index: &str, filter: Filter<'_>) -> String {
     match (filter.schema, filter.author) {
         (None, None) => index.into(),
         (Some(_), None) => format!("{index}_by_schema"),
-        (None, Some(_)) => format!("{index}_by_author"),
-        (Some(_), Some(_)) => format!("{index}_by_both"),
+        (_, Some(_)) => format!("{index}_by_author"),
     }
 }
 

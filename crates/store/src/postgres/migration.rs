@@ -7,8 +7,11 @@ use deadpool_postgres::Pool;
 use super::session::{Parameters, Session};
 use crate::{Error, Result};
 
-const MIGRATIONS: [&str; 2] =
-    [include_str!("migrations/001-start.sql"), include_str!("migrations/002-changes-and-counts.sql")];
+const MIGRATIONS: [&str; 3] = [
+    include_str!("migrations/001-start.sql"),
+    include_str!("migrations/002-changes-and-counts.sql"),
+    include_str!("migrations/003-revisions.sql"),
+];
 
 pub(super) const VERSION: u64 = MIGRATIONS.len() as u64;
 

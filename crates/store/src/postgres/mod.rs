@@ -4,18 +4,27 @@
 //! end as a serial order would, with no conflict to detect or retry. Readers take no lock.
 
 mod address;
+mod buffer;
 mod connection;
+mod counts;
+mod intersection;
 mod leases;
 mod listings;
 mod migration;
 mod names;
 mod notifications;
+mod overlay;
+mod overlay_snapshot;
+mod pending;
 mod rebuild;
+mod revisions;
 mod row;
 mod session;
+mod slots;
 mod snapshot;
 mod tables;
 mod tree;
+mod versions;
 mod writer;
 
 use std::{
@@ -29,11 +38,13 @@ use async_trait::async_trait;
 use deadpool_postgres::Pool;
 use futures_util::{future::LocalBoxFuture, stream::BoxStream};
 
-use self::{session::Session, snapshot::PostgresSnapshot, writer::Writer};
-use crate::{Begun, Result, Snapshot, Store, Transaction};
-
-/// With the writer's and the one that listens, a replica has 18 connections.
-const READERS: usize = 16;
+use self::{
+    session::Session,
+    slots::{SLOTS, Slots},
+    snapshot::PostgresSnapshot,
+    writer::Writer,
+};
+use crate::{Begun, Pace, Result, Snapshot, Store, Transaction};
 
 /// A database that says nothing for this long counts as away.
 const READ_TIMEOUT: Duration = Duration::from_secs(5);
@@ -42,7 +53,9 @@ const WRITE_TIMEOUT: Duration = Duration::from_secs(8);
 /// A store in a PostgreSQL database, which any number of servers may share.
 pub struct Postgres {
     address: Address,
+    /// With the writer's and the one that listens, a replica has 18 connections.
     readers: Pool,
+    slots: Slots,
     /// Apart, so that a flood of reads cannot starve the writer.
     writers: Pool,
     /// Tells this server from the others.
@@ -59,7 +72,8 @@ impl Postgres {
     /// Connects, and makes the schema if the database has none.
     pub async fn open(address: Address) -> Result<Self> {
         let store = Self {
-            readers: address.0.pool(READERS),
+            readers: address.0.pool(SLOTS),
+            slots: Slots::new(),
             writers: address.0.pool(1),
             replica: RandomState::new().hash_one(std::process::id()) as i64,
             address,
@@ -71,6 +85,18 @@ impl Postgres {
             store.upgrade().await?;
         }
         Ok(store)
+    }
+
+    async fn reader(&self, pace: Option<Pace>) -> Result<Session> {
+        let slot = self.slots.take(pace).await?;
+        let mut session = Session::take(&self.readers, READ_TIMEOUT).await?;
+        session.slot = Some(slot);
+        Ok(session)
+    }
+
+    async fn open_snapshot(&self, pace: Option<Pace>) -> Result<Box<dyn Snapshot + '_>> {
+        let session = self.reader(pace).await?;
+        Ok(Box::new(PostgresSnapshot::open(session, self.is_upgraded.load(Relaxed)).await?))
     }
 
     async fn upgrade(&self) -> Result<()> {
@@ -85,8 +111,15 @@ impl Postgres {
 #[async_trait]
 impl Store for Postgres {
     async fn snapshot(&self) -> Result<Box<dyn Snapshot + '_>> {
-        let session = Session::take(&self.readers, READ_TIMEOUT).await?;
-        Ok(Box::new(PostgresSnapshot::open(session, self.is_upgraded.load(Relaxed)).await?))
+        self.open_snapshot(None).await
+    }
+
+    async fn paced_snapshot(&self, pace: Pace) -> Result<Box<dyn Snapshot + '_>> {
+        self.open_snapshot(Some(pace)).await
+    }
+
+    async fn revision(&self) -> Result<Option<u64>> {
+        revisions::current(&self.reader(None).await?, self.is_upgraded.load(Relaxed)).await
     }
 
     fn begin(&self) -> Begun<'_> {
@@ -107,7 +140,7 @@ impl Store for Postgres {
     async fn size_bytes(&self) -> Result<u64> {
         let text = "SELECT sum(pg_total_relation_size(oid))::bigint FROM pg_class WHERE relkind = 'r' \
                     AND relnamespace = (SELECT relnamespace FROM pg_class WHERE oid = 'entries'::regclass)";
-        let rows = Session::take(&self.readers, READ_TIMEOUT).await?.query(text, Default::default()).await?;
+        let rows = self.reader(None).await?.query(text, Default::default()).await?;
         Ok(rows[0].try_get::<_, i64>(0)? as u64)
     }
 
@@ -116,10 +149,10 @@ impl Store for Postgres {
     }
 
     async fn lease(&self, name: &str) -> Result<bool> {
-        leases::take(&Session::take(&self.readers, READ_TIMEOUT).await?, name, self.replica).await
+        leases::take(&self.reader(None).await?, name, self.replica).await
     }
 
     async fn release(&self, name: &str) -> Result<()> {
-        leases::release(&Session::take(&self.readers, READ_TIMEOUT).await?, name, self.replica).await
+        leases::release(&self.reader(None).await?, name, self.replica).await
     }
 }

@@ -1,6 +1,6 @@
 //! Looks up any number of names, with one statement for each kind of name.
 
-use std::mem::discriminant;
+use std::collections::BTreeMap;
 
 use futures_util::future::try_join_all;
 
@@ -13,30 +13,44 @@ use super::{
 };
 use crate::{Entry, Name, Result, Side};
 
-pub(super) async fn entries(session: &Session, names: &[Name<'_>]) -> Result<Vec<Option<Entry>>> {
-    let mut kinds: Vec<Vec<usize>> = Vec::new();
+/// A [`Name`] as the database is asked for it.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(super) struct NameKey {
+    kind: Kind,
+    fields: Vec<Vec<u8>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+enum Kind {
+    Cdid,
+    Record,
+    Deleted,
+    Entity,
+    Association,
+    Ack,
+}
+
+pub(super) async fn entries(session: &Session, names: &[NameKey]) -> Result<Vec<Option<Entry>>> {
+    let mut kinds: BTreeMap<Kind, Vec<usize>> = BTreeMap::new();
     for (index, name) in names.iter().enumerate() {
-        match kinds.iter_mut().find(|kind| discriminant(&names[kind[0]]) == discriminant(name)) {
-            Some(kind) => kind.push(index),
-            None => kinds.push(vec![index]),
-        }
+        kinds.entry(name.kind).or_default().push(index);
     }
     let ask = async |indexes: &Vec<usize>| {
-        let (mut parameters, keys): (_, Vec<Vec<Vec<u8>>>) =
-            (Parameters::default(), indexes.iter().map(|&index| fields(names[index])).collect());
+        let (mut parameters, first) = (Parameters::default(), &names[indexes[0]]);
         let mut arrays = vec![parameters.array("bigint", indexes.iter().map(|&index| index as i64))];
-        arrays.extend(
-            (0..keys[0].len())
-                .map(|field| parameters.array("bytea", keys.iter().map(|key| key[field].clone()))),
-        );
-        let (aliases, condition) = condition(names[indexes[0]]);
+        for field in 0..first.fields.len() {
+            arrays.push(
+                parameters.array("bytea", indexes.iter().map(|&index| names[index].fields[field].clone())),
+            );
+        }
+        let (aliases, condition) = condition(first.kind);
         let text = format!(
             "SELECT found.*, place FROM unnest({}) AS asked(place, {aliases}), LATERAL (SELECT {COLUMNS} FROM entries WHERE {condition} LIMIT 1) AS found",
             arrays.join(", ")
         );
         session.query(&text, parameters).await
     };
-    let asked: Vec<_> = kinds.iter().map(ask).collect();
+    let asked: Vec<_> = kinds.values().map(ask).collect();
     let mut entries = vec![None; names.len()];
     for found in try_join_all(asked).await?.iter().flatten() {
         entries[found.try_get::<_, i64>(COLUMN_COUNT)? as usize] = Some(row::read(found)?);
@@ -44,38 +58,42 @@ pub(super) async fn entries(session: &Session, names: &[Name<'_>]) -> Result<Vec
     Ok(entries)
 }
 
-/// What [`condition`] compares, in the order of its aliases.
-fn fields(name: Name<'_>) -> Vec<Vec<u8>> {
-    match name {
-        Name::Cdid(cdid) => vec![cdid.to_bytes().into()],
-        Name::Record(key) => vec![digest(parent_of(key)), key.into()],
-        Name::Deleted(key) => vec![key.into()],
-        Name::Entity(ccid) => vec![identifier(ccid).into()],
-        Name::Association(identity) => vec![identity.into()],
-        Name::Ack { side, from, to, schema } => {
-            let (owner, party) = if side == Side::From { (from, to) } else { (to, from) };
-            vec![identifier(owner).into(), ack_kind(side).into(), identifier(party).into(), schema.into()]
-        }
+/// The fields are what [`condition`] compares, in the order of its aliases.
+impl From<Name<'_>> for NameKey {
+    fn from(name: Name<'_>) -> Self {
+        let (kind, fields) = match name {
+            Name::Cdid(cdid) => (Kind::Cdid, vec![cdid.to_bytes().into()]),
+            Name::Record(key) => (Kind::Record, vec![digest(parent_of(key)), key.into()]),
+            Name::Deleted(key) => (Kind::Deleted, vec![key.into()]),
+            Name::Entity(ccid) => (Kind::Entity, vec![identifier(ccid).into()]),
+            Name::Association(identity) => (Kind::Association, vec![identity.into()]),
+            Name::Ack { side, from, to, schema } => {
+                let (owner, party) = if side == Side::From { (from, to) } else { (to, from) };
+                let (owner, party) = (identifier(owner).into(), identifier(party).into());
+                (Kind::Ack, vec![owner, ack_kind(side).into(), party, schema.into()])
+            }
+        };
+        Self { kind, fields }
     }
 }
 
-fn condition(name: Name<'_>) -> (&'static str, String) {
+fn condition(kind: Kind) -> (&'static str, String) {
     let text = |alias: &str| format!("convert_from({alias}, 'UTF8')");
-    let (aliases, index, condition) = match name {
-        Name::Cdid(_) => return ("a", "cdid = a ORDER BY receipt + 0 DESC".into()),
-        Name::Record(_) => {
+    let (aliases, index, condition) = match kind {
+        Kind::Cdid => return ("a", "cdid = a ORDER BY receipt + 0 DESC".into()),
+        Kind::Record => {
             ("a, b", "children_in_key_order", format!("{CURRENT_RECORD} AND parent = a AND key = b"))
         }
-        Name::Deleted(_) => {
+        Kind::Deleted => {
             ("a", "removals_by_key", format!("{REMOVED_RECORD} AND key = a ORDER BY receipt + 0 DESC"))
         }
-        Name::Entity(_) => {
+        Kind::Entity => {
             ("a", "entities", format!("kind = 'entity' AND standing = 'current' AND author = {}", text("a")))
         }
-        Name::Association(_) => {
+        Kind::Association => {
             ("a", "associations_by_identity", format!("{CURRENT_ASSOCIATION} AND identity = a"))
         }
-        Name::Ack { .. } => (
+        Kind::Ack => (
             "a, b, c, d",
             "ack_states",
             format!(

@@ -5,7 +5,7 @@ use serde_json::json;
 use tokio_postgres::Row;
 
 use super::{
-    session::{Parameters, digest},
+    session::{Parameters, Statement, digest},
     tree::parent_of,
 };
 use crate::{Ack, Association, Entity, Entry, Error, Record, Reference, Result, Role, Side, Status};
@@ -115,7 +115,7 @@ pub(super) fn read_text(row: &Row, index: usize) -> Result<String> {
 }
 
 /// The statement that adds these entries.
-pub(super) fn insert(entries: &[Entry]) -> (String, Parameters) {
+pub(super) fn insert(entries: &[Entry]) -> Statement {
     macro_rules! of {
         ($role:ident($inner:ident) => $value:expr) => {
             entries
@@ -168,8 +168,7 @@ pub(super) fn insert(entries: &[Entry]) -> (String, Parameters) {
         parameters.array("bytea", all().map(|it| it.signed.clone())),
         parameters.array("bytea", of!(Record(it) => digest(parent_of(&it.key)))),
     ];
-    (
-        format!("INSERT INTO entries ({COLUMNS}, parent) SELECT * FROM unnest({})", columns.join(", ")),
-        parameters,
-    )
+    let text =
+        format!("INSERT INTO entries ({COLUMNS}, parent) SELECT * FROM unnest({})", columns.join(", "));
+    Statement { text, parameters }
 }

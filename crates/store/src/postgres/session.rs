@@ -6,11 +6,14 @@ use std::{
 };
 
 use deadpool_postgres::{Object, Pool, PoolError};
-use futures_util::FutureExt;
+use futures_util::{FutureExt, future::try_join_all};
 use sha2::{Digest, Sha256};
 use tokio_postgres::{Row, error::SqlState, types::ToSql};
 
+use super::slots::{Slot, WORK_PER_STATEMENT};
 use crate::{Error, Result};
+
+type Answer<T> = std::result::Result<T, tokio_postgres::Error>;
 
 /// A statement's parameters. Only placeholders go into its text, so each shape is prepared once.
 #[derive(Default)]
@@ -37,6 +40,11 @@ impl Parameters {
     }
 }
 
+pub(super) struct Statement {
+    pub(super) text: String,
+    pub(super) parameters: Parameters,
+}
+
 /// For a text column, which holds identifiers and cannot hold U+0000. What has one matches none of them.
 pub(super) fn identifier(text: &str) -> String {
     text.replace('\0', "\u{fffd}")
@@ -52,6 +60,8 @@ pub(super) struct Session {
     pub(super) timeout: Duration,
     pub(super) is_in_transaction: bool,
     is_lost: AtomicBool,
+    /// A reader's. It is given up after the connection.
+    pub(super) slot: Option<Slot>,
 }
 
 impl Session {
@@ -60,17 +70,46 @@ impl Session {
             PoolError::Backend(error) => Error::Away(describe(&error)),
             _ => Error::Away("no connection in time".into()),
         })?;
-        Ok(Self { client: Some(client), timeout, is_in_transaction: false, is_lost: AtomicBool::new(false) })
+        Ok(Self {
+            client: Some(client),
+            timeout,
+            is_in_transaction: false,
+            is_lost: false.into(),
+            slot: None,
+        })
     }
 
     pub(super) async fn query(&self, text: &str, parameters: Parameters) -> Result<Vec<Row>> {
-        self.in_time(async {
-            let statement = self.client().prepare_cached(text).await?;
-            self.client()
-                .query(&statement, &Vec::from_iter(parameters.0.iter().map(|value| &**value as _)))
-                .await
-        })
-        .await
+        self.charge(WORK_PER_STATEMENT)?;
+        let rows =
+            self.in_time(async { self.send(&self.client().prepare_cached(text).await?, parameters).await });
+        let rows = rows.await?;
+        self.charge(rows.len()).map(|()| rows)
+    }
+
+    /// Prepares statements, and gives a future whose first poll sends them all in order. [`Self::query`] may have to
+    /// prepare its statement first, so several of those can overtake each other.
+    pub(super) async fn in_order(
+        &self,
+        statements: Vec<Statement>,
+    ) -> Result<impl Future<Output = Result<Vec<Vec<Row>>>>> {
+        let prepared = statements.iter().map(|statement| self.client().prepare_cached(&statement.text));
+        let prepared = self.in_time(try_join_all(prepared)).await?;
+        let sends = prepared
+            .into_iter()
+            .zip(statements)
+            .map(async |(prepared, statement)| self.send(&prepared, statement.parameters).await);
+        Ok(self.in_time(try_join_all(sends)))
+    }
+
+    /// Counts rows that are read or are about to be, which tells a slow read from a quick one.
+    pub(super) fn charge(&self, rows: usize) -> Result<()> {
+        self.slot.as_ref().map_or(Ok(()), |slot| slot.charge(rows))
+    }
+
+    async fn send(&self, statement: &tokio_postgres::Statement, parameters: Parameters) -> Answer<Vec<Row>> {
+        let values = Vec::from_iter(parameters.0.iter().map(|value| &**value as _));
+        self.client().query(statement, &values).await
     }
 
     /// Runs statements that have no parameters.
@@ -82,10 +121,7 @@ impl Session {
         self.client.as_ref().expect("it is taken only on drop")
     }
 
-    async fn in_time<T>(
-        &self,
-        work: impl Future<Output = std::result::Result<T, tokio_postgres::Error>>,
-    ) -> Result<T> {
+    async fn in_time<T>(&self, work: impl Future<Output = Answer<T>>) -> Result<T> {
         if self.is_lost() {
             return Err(Error::Away("the connection is lost".into()));
         }

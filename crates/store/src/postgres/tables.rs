@@ -1,14 +1,17 @@
 //! The tables of text rows. They share the SQL table `notes`, in which `shelf` is a table's number.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 
 use super::{
     row::read_text,
-    session::{Parameters, Session},
+    session::{Parameters, Session, Statement},
 };
 use crate::{Result, TableId};
 
 const CHANGES: u8 = TableId::CHANGES.0;
+
+/// A table's number, and a key in it.
+pub(super) type RowKey = (u8, String);
 
 pub(super) async fn row(session: &Session, table: TableId, key: &str) -> Result<Option<String>> {
     let mut parameters = Parameters::default();
@@ -17,20 +20,22 @@ pub(super) async fn row(session: &Session, table: TableId, key: &str) -> Result<
     session.query(&text, parameters).await?.first().map(|row| read_text(row, 0)).transpose()
 }
 
-pub(super) async fn rows_at(
-    session: &Session,
-    table: TableId,
-    keys: &[String],
-) -> Result<Vec<Option<String>>> {
-    let mut parameters = Parameters::default();
-    let table = parameters.bind(i16::from(table.0));
-    let names = parameters.array("bytea", keys.iter().map(|key| Vec::from(key.as_str())));
-    let text = format!("SELECT name, text FROM notes WHERE shelf = {table} AND name = ANY ({names})");
-    let mut found = HashMap::new();
-    for row in session.query(&text, parameters).await? {
-        found.insert(read_text(&row, 0)?, read_text(&row, 1)?);
+/// The value of each row, in the same order.
+pub(super) async fn rows_at(session: &Session, keys: &[RowKey]) -> Result<Vec<Option<String>>> {
+    let (mut parameters, mut values) = (Parameters::default(), vec![None; keys.len()]);
+    if keys.is_empty() {
+        return Ok(values);
     }
-    Ok(keys.iter().map(|key| found.get(key).cloned()).collect())
+    let text = format!(
+        "SELECT text, place FROM unnest({}, {}) WITH ORDINALITY AS asked(s, n, place), \
+         LATERAL (SELECT text FROM notes WHERE shelf = s AND name = n LIMIT 1) AS found",
+        parameters.array("smallint", keys.iter().map(|(table, _)| i16::from(*table))),
+        parameters.array("bytea", keys.iter().map(|(_, key)| Vec::from(key.as_str()))),
+    );
+    for row in session.query(&text, parameters).await? {
+        values[row.try_get::<_, i64>(1)? as usize - 1] = Some(read_text(&row, 0)?);
+    }
+    Ok(values)
 }
 
 pub(super) async fn rows(
@@ -49,10 +54,17 @@ pub(super) async fn rows(
     rows.iter().map(|row| Ok((read_text(row, 0)?, read_text(row, 1)?))).collect()
 }
 
-pub(super) async fn last_key(session: &Session, table: TableId) -> Result<Option<String>> {
+pub(super) fn select_last_key(table: TableId) -> Statement {
     let mut parameters = Parameters::default();
     let table = parameters.bind(i16::from(table.0));
-    let text = format!("SELECT name FROM notes WHERE shelf = {table} ORDER BY name DESC LIMIT 1");
+    Statement {
+        text: format!("SELECT name FROM notes WHERE shelf = {table} ORDER BY name DESC LIMIT 1"),
+        parameters,
+    }
+}
+
+pub(super) async fn last_key(session: &Session, table: TableId) -> Result<Option<String>> {
+    let Statement { text, parameters } = select_last_key(table);
     session.query(&text, parameters).await?.first().map(|row| read_text(row, 0)).transpose()
 }
 
@@ -64,13 +76,13 @@ pub(super) async fn row_count(session: &Session, table: TableId) -> Result<u64> 
     Ok(rows.first().map_or(Ok(0), |row| row.try_get::<_, i64>(0))? as u64)
 }
 
-/// Each row is a table's number and a key, with a value or `None`. No key may occur twice.
-pub(super) async fn set_rows(session: &Session, rows: &[((u8, &str), Option<&str>)]) -> Result<()> {
+/// Writes rows, and removes those with no value.
+pub(super) fn set_rows(rows: &BTreeMap<RowKey, Option<String>>) -> Statement {
     let mut parameters = Parameters::default();
     let columns = [
-        parameters.array("smallint", rows.iter().map(|((table, _), _)| i16::from(*table))),
-        parameters.array("bytea", rows.iter().map(|((_, key), _)| Vec::from(*key))),
-        parameters.array("bytea", rows.iter().map(|(_, value)| value.map(Vec::from))),
+        parameters.array("smallint", rows.keys().map(|(table, _)| i16::from(*table))),
+        parameters.array("bytea", rows.keys().map(|(_, key)| Vec::from(key.as_str()))),
+        parameters.array("bytea", rows.values().map(|value| value.as_deref().map(Vec::from))),
     ];
     // Every part of one statement sees the rows as they were before it.
     let text = format!(
@@ -84,21 +96,7 @@ pub(super) async fn set_rows(session: &Session, rows: &[((u8, &str), Option<&str
             ON CONFLICT (shelf) DO UPDATE SET count = row_counts.count + excluded.count",
         columns.join(", ")
     );
-    session.query(&text, parameters).await.map(drop)
-}
-
-/// Also tells the replicas, once the transaction commits.
-pub(super) async fn append_change(session: &Session, value: &str) -> Result<()> {
-    let mut parameters = Parameters::default();
-    let last = format!(
-        "SELECT convert_from(name, 'UTF8')::bigint FROM notes WHERE shelf = {CHANGES} ORDER BY name DESC LIMIT 1"
-    );
-    let key = format!("convert_to(lpad((coalesce(({last}), 0) + 1)::text, 19, '0'), 'UTF8')");
-    let text = format!(
-        "WITH added AS (INSERT INTO notes VALUES ({CHANGES}, {key}, {})) SELECT FROM pg_notify('precast', '')",
-        parameters.bytes(value)
-    );
-    session.query(&text, parameters).await.map(drop)
+    Statement { text, parameters }
 }
 
 /// Makes every table's count from its rows.

@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use super::{
     row::{receipt, using},
-    session::{Parameters, Session, digest},
+    session::{Parameters, Statement, digest},
 };
-use crate::{Entry, Result};
+use crate::Entry;
 
 /// The level whose names are the owners.
 pub(super) const ROOT: &str = "cckv:/";
@@ -26,8 +26,8 @@ fn links<'a>(records: &[&'a Entry]) -> Vec<(&'a str, &'a Entry)> {
     records.iter().flat_map(|&entry| levels(entry).map(move |level| (level, entry))).collect()
 }
 
-/// Adds records that are current now. Says whether that made a directory, or one of them has keys below it.
-pub(super) async fn add_to_tree(session: &Session, records: &[&Entry]) -> Result<bool> {
+/// Adds records that are current now.
+pub(super) fn add_to_tree(records: &[&Entry]) -> Statement {
     let (links, mut parameters) = (links(records), Parameters::default());
     let directories: BTreeSet<&str> = links.iter().map(|(level, _)| *level).collect();
     let ancestry = [
@@ -44,18 +44,16 @@ pub(super) async fn add_to_tree(session: &Session, records: &[&Entry]) -> Result
         parameters.array("bytea", directories.iter().map(|key| key.as_bytes().to_vec())),
     ];
     let text = format!(
-        "WITH linked AS (INSERT INTO ancestry SELECT * FROM unnest({})), \
-         made AS (INSERT INTO directories SELECT * FROM unnest({}) ON CONFLICT DO NOTHING RETURNING id) \
-         SELECT EXISTS (SELECT FROM made) OR {}",
+        "WITH linked AS (INSERT INTO ancestry SELECT * FROM unnest({})) \
+         INSERT INTO directories SELECT * FROM unnest({}) ON CONFLICT DO NOTHING",
         ancestry.join(", "),
         directories.join(", "),
-        has_directory(&mut parameters, records),
     );
-    Ok(session.query(&text, parameters).await?[0].try_get(0)?)
+    Statement { text, parameters }
 }
 
-/// Takes out records that are current no longer. Says whether that removed a directory, or one of them had keys below it.
-pub(super) async fn remove_from_tree(session: &Session, records: &[&Entry]) -> Result<bool> {
+/// Takes out records that are current no longer.
+pub(super) fn remove_from_tree(records: &[&Entry]) -> [Statement; 2] {
     let (links, mut parameters) = (links(records), Parameters::default());
     let places = [
         parameters.array("bytea", links.iter().map(|(level, _)| digest(level))),
@@ -65,25 +63,17 @@ pub(super) async fn remove_from_tree(session: &Session, records: &[&Entry]) -> R
     // By way of each row's address, since a join could be planned as a scan.
     let index = using("descendants");
     let text = format!(
-        "WITH unlinked AS (DELETE FROM ancestry WHERE ctid = ANY (ARRAY (SELECT link.ctid FROM unnest({}) AS gone(a, t, c), \
-         LATERAL (SELECT ctid FROM ancestry WHERE {index} AND ancestor = a AND effective_at = t AND cdid = c LIMIT 1) AS link))) SELECT {}",
+        "DELETE FROM ancestry WHERE ctid = ANY (ARRAY (SELECT link.ctid FROM unnest({}) AS gone(a, t, c), \
+         LATERAL (SELECT ctid FROM ancestry WHERE {index} AND ancestor = a AND effective_at = t AND cdid = c LIMIT 1) AS link))",
         places.join(", "),
-        has_directory(&mut parameters, records),
     );
-    let had_keys_below: bool = session.query(&text, parameters).await?[0].try_get(0)?;
+    let unlink = Statement { text, parameters };
 
     let mut parameters = Parameters::default();
     let above =
         parameters.array("bytea", links.iter().map(|(level, _)| digest(level)).collect::<BTreeSet<_>>());
     let text = format!(
-        "DELETE FROM directories WHERE id = ANY ({above}) AND NOT EXISTS (SELECT FROM ancestry WHERE {index} AND ancestor = id OFFSET 0) RETURNING id"
+        "DELETE FROM directories WHERE id = ANY ({above}) AND NOT EXISTS (SELECT FROM ancestry WHERE {index} AND ancestor = id OFFSET 0)"
     );
-    session.query(&text, parameters).await.map(|emptied| had_keys_below || !emptied.is_empty())
-}
-
-fn has_directory(parameters: &mut Parameters, records: &[&Entry]) -> String {
-    format!(
-        "EXISTS (SELECT FROM directories WHERE id = ANY ({}))",
-        parameters.array("bytea", records.iter().map(|entry| digest(&entry.href())))
-    )
+    [unlink, Statement { text, parameters }]
 }

@@ -92,7 +92,7 @@ impl Dispatcher {
             tokio::task::yield_now().await;
             Some((Ok(chunk), Some(dispatcher)))
         })
-        // Compression polls a body again after its end.
+        // A compressor may poll a body again after its end.
         .fuse()
     }
 

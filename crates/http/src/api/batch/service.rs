@@ -60,7 +60,9 @@ impl BatchService {
         self.rate_limiter.charge(caller.client, steps.len().saturating_sub(1))?;
         self.metrics.count_batch(steps.len());
 
-        let (content_type, caller) = (framing.content_type(), Caller { is_in_batch: true, ..caller });
+        // A part has to see the writes before it, so the outer request's revision is not passed on.
+        let caller = Caller { is_in_batch: true, ..Caller::new(caller.requester, caller.client) };
+        let content_type = framing.content_type();
         let dispatcher = Dispatcher::new(routes, self.node.clone(), caller, Span::current(), steps, framing);
         // The body counts against its sender's memory for as long as it is held, and so stands in for the steps.
         let answers = dispatcher.stream().inspect(move |_| {

@@ -25,7 +25,7 @@ pub(crate) fn uri(parameters: Parameters<'_>) -> ApiResult<Uri> {
 
 /// The `uri` parameter in the form that keys are stored in.
 pub(crate) fn plain_uri(parameters: Parameters<'_>) -> ApiResult<String> {
-    Ok(uri(parameters)?.without_hint().to_string())
+    Ok(uri(parameters)?.to_string_without_hint())
 }
 
 /// Catches a name, a URI or capitals, which would quietly match nothing. A CCID nobody has is no mistake.
@@ -49,6 +49,6 @@ fn parse_parent(text: &str) -> Result<String, String> {
     if !text.starts_with(SCHEME) {
         return Err(format!("must be a URI that starts with {SCHEME}"));
     }
-    let uri = text.parse::<Uri>().map_err(|error| error.to_string())?.without_hint().to_string();
+    let uri = text.parse::<Uri>().map_err(|error| error.to_string())?.to_string_without_hint();
     Ok(uri.strip_suffix('/').map(str::to_owned).unwrap_or(uri))
 }

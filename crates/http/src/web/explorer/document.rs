@@ -27,7 +27,7 @@ use crate::{
 
 pub(super) async fn get(State(explorer): State<Arc<Explorer>>, target: http::Uri) -> ApiResult {
     let uri = identifiers::uri(Parameters::of(&target));
-    let mut place = uri.as_ref().map_or(SCHEME.into(), |uri| uri.without_hint().to_string());
+    let mut place = uri.as_ref().map_or(SCHEME.into(), |uri| uri.to_string_without_hint());
     let mut title = "";
     let content = async {
         let uri = uri?;

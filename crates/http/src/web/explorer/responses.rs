@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use maud::{Markup, html};
 use precast_client::world::schema;
-use precast_node::{Associations, Counts, Requester, Window};
+use precast_node::{Associations, BasisSlot, Counts, Requester, Window};
 use precast_protocol::{Document, Item, Order, Page};
 
 use super::{
@@ -22,7 +22,7 @@ const EMOJI_WIDTH: u32 = 48;
 /// Nothing for a record that is no post and has none.
 pub(super) async fn render(explorer: &Explorer, key: &str, is_post: bool) -> ApiResult<Markup> {
     let (reader, guest) = (explorer.node.reader(), Requester::guest());
-    let counts = reader.association_counts(&guest, key, None).await?;
+    let counts = reader.association_counts(&guest, key, None, &BasisSlot::default()).await?;
     let mut sections = Vec::new();
     for (schema, one, many) in RESPONSES {
         let count = counts.get(schema).copied().unwrap_or(0);
@@ -37,7 +37,7 @@ pub(super) async fn render(explorer: &Explorer, key: &str, is_post: bool) -> Api
                 explorer,
                 &people,
                 &newest,
-                &reader.association_counts(&guest, key, Some(schema)).await?,
+                &reader.association_counts(&guest, key, Some(schema), &BasisSlot::default()).await?,
             ),
             schema::REPLY_ASSOCIATION => replies(explorer, &people, &newest).await?,
             _ => authors(&people, newest.iter()),
@@ -57,8 +57,14 @@ pub(super) async fn render(explorer: &Explorer, key: &str, is_post: bool) -> Api
 async fn newest(explorer: &Explorer, key: &str, schema: &str) -> ApiResult<Vec<Document>> {
     let which = Associations { target: key.into(), schema: Some(schema.into()), variant: None, author: None };
     let window = Window { since: None, until: None, cursor: None, order: Order::Desc, limit: MAX_SHOWN };
-    let page: Page =
-        parse(&explorer.node.reader().associations(&Requester::guest(), &which, &window).await?.json)?;
+    let page: Page = parse(
+        &explorer
+            .node
+            .reader()
+            .associations(&Requester::guest(), &which, &window, &BasisSlot::default())
+            .await?
+            .json,
+    )?;
     let document = |item: &Item| if let Item::Document(signed) = item { signed.parse().ok() } else { None };
     Ok(page.items.iter().rev().filter_map(document).collect())
 }

@@ -1,7 +1,7 @@
 //! Where the explorer's pages get their content: the node, asked as a guest.
 
 use precast_node::{
-    Counts, KeyPage, KeyPageRequest, KeyRange, Node, Requester, Resolved, Search, SearchOutput,
+    BasisSlot, Counts, KeyPage, KeyPageRequest, KeyRange, Node, Requester, Resolved, Search, SearchOutput,
 };
 use precast_protocol::{Document, Order, SignedDocument, Uri};
 use serde::Deserialize;
@@ -60,7 +60,7 @@ impl Explorer {
 
     /// A Reference is given as itself. What is not held here is asked of its own server.
     pub(super) async fn resolve(&self, uri: &Uri) -> ApiResult<SignedDocument> {
-        match self.node.reader().resolve(&Requester::guest(), uri).await {
+        match self.node.reader().resolve(&Requester::guest(), uri, &BasisSlot::default()).await {
             Ok(Resolved::Document { json, .. } | Resolved::Reference { json, .. }) => parse(&json),
             Ok(_) => Err(ApiError::NotFound(format!("{uri} is a server, not a document"))),
             Err(missing @ precast_node::Error::NotFound(_)) => {

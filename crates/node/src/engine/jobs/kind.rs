@@ -80,7 +80,7 @@ impl<W: Serialize + DeserializeOwned> JobKind<W> {
         self.prefixed(&queue.map(|queue| format!("{queue} ")).unwrap_or_default())
     }
 
-    pub(super) async fn state(&self, snapshot: &mut dyn Snapshot, queue: &str) -> Result<QueueState> {
+    pub(crate) async fn state(&self, snapshot: &mut dyn Snapshot, queue: &str) -> Result<QueueState> {
         let text = self.tables.queues.get(snapshot, &self.prefixed(queue)).await?;
         Ok(text.as_deref().map(QueueState::parse).unwrap_or_default())
     }

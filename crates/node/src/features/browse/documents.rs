@@ -38,7 +38,7 @@ async fn fetch(view: &mut AccessView<'_>, uri: &Uri) -> Result<Option<SignedDocu
     let Home::Peer(home) = view.home(&uri.owner.to_string(), uri.hint.as_ref()).await? else {
         return Ok(None);
     };
-    let (plain, hidden) = (uri.without_hint().to_string(), view.hidden().await?);
+    let (plain, hidden) = (uri.to_string_without_hint(), view.hidden().await?);
     if hidden.as_ref().is_some_and(|hidden| hidden.has_server(home.as_str())) {
         return Ok(None);
     }

@@ -1,7 +1,7 @@
 //! Verifies everything that a store holds, as of one moment.
 
 use precast_protocol::{Address, Order, Proof, Subkey, Uri, key};
-use precast_store::{Audit, Entry, Listing, Name, Record, Role, Set, Snapshot};
+use precast_store::{Audit, ChecksumReport, Entry, Listing, Name, Record, Role, Set, Snapshot};
 
 use crate::{
     base::{Error, Result},
@@ -31,6 +31,8 @@ pub struct Findings {
     pub damaged_documents: Vec<String>,
     /// What is wrong with indexes. Rebuilding them mends that.
     pub damaged_indexes: Vec<String>,
+    /// What differs from its checksum, with no document to show for it. Only a backup can mend that.
+    pub damaged_tables: Vec<String>,
 }
 
 /// Verifies the store.
@@ -70,7 +72,27 @@ impl Checker {
         }
         findings.damaged_indexes =
             audit.finish(&mut *snapshot, |done, total| report(CheckStage::Indexes(done, total))).await?;
+        drop(snapshot);
+        if let Some(checksums) = self.0.verify_checksums().await? {
+            findings.add(&checksums);
+        }
         Ok(findings)
+    }
+}
+
+impl Findings {
+    /// Adds the damage that nothing else has named.
+    fn add(&mut self, checksums: &ChecksumReport) {
+        if !checksums.is_log_whole && self.damaged_documents.is_empty() {
+            self.damaged_tables.push("the log does not have its checksum".into());
+        }
+        if !checksums.are_rows_whole {
+            self.damaged_tables
+                .push("the accounts, tags, jobs and other rows do not have their checksum".into());
+        }
+        if !checksums.are_indexes_whole && self.damaged_indexes.is_empty() {
+            self.damaged_indexes.push("the indexes do not have their checksums".into());
+        }
     }
 }
 
@@ -115,7 +137,7 @@ async fn verify_subkey(
     signer: Address,
 ) -> Result<bool> {
     // That the subkey was in force was checked at the commit.
-    let uri = uri.without_hint().to_string();
+    let uri = uri.to_string_without_hint();
     if address_in(&uri) == Some(signer) {
         return Ok(key::owner(&uri) == entry.author);
     }

@@ -57,7 +57,7 @@ impl AccessRead for Describe {
             return Ok(ReportDetails { report, document: ReportedDocument::None, is_taken_down: false });
         };
         let held = view.held(std::slice::from_ref(&uri)).await?.remove(0);
-        let name = held.as_ref().map_or_else(|| uri.without_hint().to_string(), Entry::href);
+        let name = held.as_ref().map_or_else(|| uri.to_string_without_hint(), Entry::href);
         let hiding = HIDDEN.get(&mut *view.snapshot, &Subject::Document(name.clone()).key()).await?;
         let is_taken_down = hiding
             .is_some_and(|it| held.as_ref().is_none_or(|held| it.cdids.contains(&held.cdid.to_string())));

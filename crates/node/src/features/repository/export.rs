@@ -153,7 +153,7 @@ fn needed_keys(entry: &Entry) -> Result<Vec<String>> {
         return Ok(Vec::new());
     }
     let subkey = match signed_document(entry)?.proof {
-        Proof::Subkey { key, .. } => key.parse::<Uri>().ok().map(|uri| uri.without_hint().to_string()),
+        Proof::Subkey { key, .. } => key.parse::<Uri>().ok().map(|uri| uri.to_string_without_hint()),
         _ => None,
     };
     let above = match &entry.role {

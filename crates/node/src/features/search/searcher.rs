@@ -252,7 +252,7 @@ impl Scan<'_> {
     async fn add_counts(&self, view: &mut AccessView<'_>, item: &Readable, json: &mut Vec<u8>) -> Result<()> {
         let href =
             item.entry().reference().map_or_else(|| item.entry().href(), |reference| reference.href.clone());
-        let target = href.parse::<precast_protocol::Uri>().map_or(href, |uri| uri.without_hint().to_string());
+        let target = href.parse::<precast_protocol::Uri>().map_or(href, |uri| uri.to_string_without_hint());
         let counts = count_associations(view, self.requester, &target).await?;
         json.pop();
         json.extend_from_slice(b",\"counts\":");

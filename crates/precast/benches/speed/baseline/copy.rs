@@ -11,7 +11,7 @@ use tokio_postgres::{Client, binary_copy::BinaryCopyInWriter, types::Type};
 use super::Baseline;
 use crate::{
     http::{Call, Connection},
-    stage::Instance,
+    instance::Instance,
 };
 
 const KEY_COLUMNS: &str = "id, parent_id, uri, record_id, owner, author, schema, redirect, policies, distributions, record_created_at";

@@ -18,8 +18,8 @@ use crate::{
     cluster::Cluster,
     cores::Cores,
     data::Data,
+    instance::Instance,
     load::{CLIENTS, Load},
-    stage::Instance,
 };
 
 /// All rows fit in the buffers. Parallel plans and JIT would only cost time on one core. Commits stay durable.

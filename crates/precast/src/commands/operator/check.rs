@@ -62,15 +62,19 @@ pub(super) async fn verify(key: SecretKey, store: Arc<dyn Store>) -> Result<Find
 }
 
 fn conclude(findings: &Findings, damaged_files: &[String], uploads: Result<Vec<String>>) -> Result<()> {
-    let Findings { entries, unverifiable, damaged_documents, damaged_indexes } = findings;
+    let Findings { entries, unverifiable, damaged_documents, damaged_indexes, damaged_tables } = findings;
     damaged_documents
         .iter()
+        .chain(damaged_tables)
         .chain(damaged_indexes)
         .chain(damaged_files)
         .chain(uploads.iter().flatten())
         .try_for_each(|fault| print_line(fault))?;
     if !damaged_documents.is_empty() {
         bail!("{} of {entries} documents are damaged; restore a backup", damaged_documents.len());
+    }
+    if let Some(first) = damaged_tables.first() {
+        bail!("the documents are whole, but {first}; restore a backup");
     }
     if !damaged_indexes.is_empty() {
         bail!("the documents are whole, and the indexes are not; run `precast check --rebuild`");

@@ -14,6 +14,7 @@ mod perform;
 mod reports;
 mod scheduled_backups;
 mod serve;
+mod store_copy;
 mod takedown;
 mod takeover;
 mod token;

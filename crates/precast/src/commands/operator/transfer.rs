@@ -2,20 +2,19 @@
 //!
 //! A damaged source is still copied, since it may be all that is left. The caller then reports the damage.
 
-use std::fs;
-
 use anyhow::{Context, Result, bail, ensure};
 use precast_node::{Node, StoredSettings};
 use precast_protocol::{Order, Time};
-use precast_store::{Error, Listing, Lmdb, Set, Source, Stage, Store};
+use precast_store::{Listing, Set, Source};
 
 use super::{
-    backup_manifest, check,
+    backup_manifest,
     files::{self, Place},
+    store_copy::{StoreCopy, copy_store},
 };
 use crate::{
     output::{print_line, terminal},
-    settings::storage::{KEY_ROW, Storage},
+    settings::storage::Storage,
 };
 
 pub(super) struct Transferred {
@@ -48,38 +47,11 @@ pub(super) async fn transfer(
     if let Ok(inventory) = &inventory {
         files::prepare_copy(inventory, source_place, destination).await?;
     }
-    let new_folder = match to {
-        Storage::Folder(folder) if !Lmdb::exists(folder) => Some(folder),
-        _ => None,
-    };
     let _lock = to.lock_for_serving()?;
     to.put_key_file(&key)?;
-    let key_row = matches!(to, Storage::Database(_)).then(|| key.to_hex());
-    let copied = copy((&*source, state), &*to.store().await?, key_row).await;
-    let failure = || format!("cannot copy {from} to {to}");
-    if !matches!(copied, Ok(_) | Err(Error::CopyDiffers(_) | Error::Damaged(_) | Error::Lmdb(_))) {
-        return Err(copied.unwrap_err()).with_context(failure);
-    }
-
-    let (mut damage, damaged_indexes) = match check::verify(key, source.clone()).await {
-        Ok(findings) => (findings.damaged_documents, findings.damaged_indexes),
-        Err(error) => (vec![format!("it cannot be checked: {error:#}")], Vec::new()),
-    };
+    let StoreCopy { amount, mut damage, damaged_indexes } =
+        copy_store((from, &source, state), to, &key).await?;
     let is_damaged = !damage.is_empty() || !damaged_indexes.is_empty();
-    let amount = match (copied, new_folder) {
-        (Ok(count), _) => format!("{count} entries and other rows"),
-        // The source's own damage explains the difference.
-        (Err(Error::CopyDiffers(_)), _) if is_damaged => "all entries and other rows".into(),
-        (Err(Error::Damaged(_) | Error::Lmdb(_)), Some(folder))
-            if is_damaged && matches!(from, Storage::Folder(_)) =>
-        {
-            // Leaving out an entry that does not decode could drop a policy, and publish what that protects.
-            fs::remove_file(folder.join(Lmdb::FILE))?;
-            source.copy_file_to(folder).await.with_context(failure)?;
-            "the store's file as it is".into()
-        }
-        (Err(error), _) => return Err(error).with_context(failure),
-    };
     let newest = source.snapshot().await?.list(&Listing::first(Set::Log(None), Order::Desc, 1)).await;
     let newest =
         newest.inspect_err(|error| terminal::warn(format_args!("the last commit was not read: {error}")));
@@ -98,23 +70,6 @@ pub(super) async fn transfer(
         }
     }
     Ok(Transferred { node, amount, taken_at: manifest.taken_at, last_commit_at, damage, damaged_indexes })
-}
-
-async fn copy(
-    source: (&dyn Store, Source),
-    to: &dyn Store,
-    key_row: Option<String>,
-) -> precast_store::Result<u64> {
-    let progress = terminal::progress("copied", None);
-    let report = |stage: Stage| match stage {
-        Stage::Copying(done) => progress.set_position(done),
-        Stage::Committing => progress.set_message("copied; building indexes"),
-        Stage::Verifying(done) => {
-            progress.set_message("verified");
-            progress.set_position(done);
-        }
-    };
-    precast_store::copy(source, to, (KEY_ROW.0, KEY_ROW.1, key_row), report).await
 }
 
 impl Transferred {

@@ -74,7 +74,19 @@ fn restore_says_what_it_undoes_and_notices_damage_that_no_signature_covers() {
 
     // A backup of the first release has no manifest.
     fs::remove_file(folder.join("whole/backup.json")).unwrap();
-    says(&mut precast(folder, "restore whole --data third"), &format!("last commit is of {today}"));
+    fails(&mut precast(folder, "restore whole --data third"), "do not have their checksum");
+    says(&mut precast(folder, "restore precast-data --data fourth"), &format!("last commit is of {today}"));
+}
+
+#[test]
+fn a_backup_notices_damage_to_a_row_and_no_rebuild_hides_it() {
+    let (folder, post) = stopped_server();
+    let folder = folder.path();
+    damage(&folder.join("precast-data"), b"findable-tag");
+    for command in ["check --rebuild", "backup copy"] {
+        fails(&mut precast(folder, command), "do not have their checksum");
+    }
+    assert!(has_post(folder, "copy", &post));
 }
 
 #[test]

@@ -42,6 +42,7 @@ async fn a_changed_text_or_signature_is_named_and_no_rebuild_hides_it() {
             &folder.path().join("precast-data"),
             if is_signature { &signature.as_bytes()[..100] } else { b"the text of" },
         );
+        fails(&mut precast(folder.path(), "backup copy"), post.ccfs.as_ref().unwrap());
         fails(&mut precast(folder.path(), "check --rebuild"), "1 of 2 documents are damaged");
         let faults = precast(folder.path(), "check").output().unwrap().stdout;
         assert!(faults.starts_with(post.ccfs.unwrap().as_bytes()));
@@ -68,7 +69,10 @@ async fn a_damaged_index_is_found_and_rebuilt_beside_a_running_server() {
     let process = Process::serve(folder.path(), "");
     let guest = Client::new(&process.url).unwrap();
     assert_eq!(guest.resolve(&key).await.unwrap_err().status().unwrap(), 404);
-    fails(&mut precast(folder.path(), "check"), "run `precast check --rebuild`");
+    for command in ["check", "backup copy"] {
+        fails(&mut precast(folder.path(), command), "run `precast check --rebuild`");
+    }
+    succeeds(&mut precast(folder.path(), "check --data copy"));
     succeeds(&mut precast(folder.path(), "check --rebuild"));
     guest.resolve(&key).await.unwrap();
 }

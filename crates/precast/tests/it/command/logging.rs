@@ -1,64 +1,12 @@
 //! What the log says about refusals and failures.
 
-use std::{
-    fs::{self, File},
-    io::Write,
-    net::TcpStream,
-    path::PathBuf,
-    process::Stdio,
-    time::SystemTime,
-};
+use std::{io::Write, net::TcpStream, time::SystemTime};
 
-use precast_client::Client;
-use precast_protocol::{SecretKey, Signer};
 use serde_json::{Value, json};
-use tempfile::TempDir;
 
 use crate::harness::{cluster::Cluster, *};
 
-/// A server process whose log goes to a file.
-struct LoggedServer {
-    url: String,
-    admin_url: String,
-    log_path: PathBuf,
-    _process: Running,
-    _folder: TempDir,
-}
-
 impl LoggedServer {
-    async fn start(level: &str, flags: &str) -> Self {
-        let folder = tempfile::tempdir().unwrap();
-        let log_path = folder.path().join("log");
-        let listeners = "--listen 127.0.0.1:0 --admin-listen 127.0.0.1:0";
-        let mut command =
-            precast(folder.path(), &format!("serve --offline --registration open {listeners} {flags}"));
-        command.env("PRECAST_LOG", level).stdout(Stdio::null()).stderr(File::create(&log_path).unwrap());
-        let process = Running(command.spawn().unwrap());
-        let mut server = Self {
-            url: String::new(),
-            admin_url: String::new(),
-            log_path,
-            _process: process,
-            _folder: folder,
-        };
-        let line = server.wait_for("listening").await;
-        let mut urls = line.split([' ', '"', '=']).filter(|word| word.starts_with("http://"));
-        server.url = urls.next().unwrap().into();
-        server.admin_url = urls.next().unwrap().into();
-        server
-    }
-
-    fn lines_with(&self, words: &str) -> Vec<String> {
-        let log = fs::read_to_string(&self.log_path).unwrap();
-        let lines = log.split_inclusive('\n').filter(|line| line.ends_with('\n') && line.contains(words));
-        lines.map(str::to_owned).collect()
-    }
-
-    async fn wait_for(&self, words: &str) -> String {
-        eventually(async || !self.lines_with(words).is_empty()).await;
-        self.lines_with(words).remove(0)
-    }
-
     /// Each refusal in a JSON log, together with the fields of its spans.
     fn refusals(&self) -> Vec<Value> {
         let flatten = |line: &String| {
@@ -69,17 +17,6 @@ impl LoggedServer {
             event
         };
         self.lines_with(r#""message":"request refused""#).iter().map(flatten).collect()
-    }
-
-    async fn user(&self) -> (Client, Signer) {
-        let signer = Signer::master(SecretKey::generate());
-        let client = Client::builder(&self.url).signer(signer.clone()).build().unwrap();
-        client.register(None, None).await.unwrap();
-        (client, signer)
-    }
-
-    async fn status_of(&self, target: &str) -> u16 {
-        http().get(format!("{}{target}", self.url)).send().await.unwrap().status().as_u16()
     }
 }
 

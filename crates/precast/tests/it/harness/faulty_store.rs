@@ -2,24 +2,28 @@
 
 use std::sync::{
     Arc,
-    atomic::{AtomicBool, Ordering::SeqCst},
+    atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst},
 };
 
 use async_trait::async_trait;
 use futures_util::{future::LocalBoxFuture, stream::BoxStream};
 use precast_protocol::Time;
-use precast_store::{Begun, Effect, Error, Result, Snapshot, Store, Transaction, UnusedStrings};
+use precast_store::{
+    Begun, ChecksumReport, Effect, Error, Pace, Result, Snapshot, Store, Transaction, UnusedStrings,
+};
 
 pub(crate) struct FaultyStore {
     inner: Arc<dyn Store>,
     pub(crate) panics_on_reads: AtomicBool,
     /// Transactions do their work, and then find the disk full.
     pub(crate) fails_commits: AtomicBool,
+    /// How many reads have had a snapshot. The server's background work mostly takes its own another way.
+    pub(crate) read_count: AtomicUsize,
 }
 
 impl FaultyStore {
     pub(super) fn new(inner: Arc<dyn Store>) -> Self {
-        Self { inner, panics_on_reads: false.into(), fails_commits: false.into() }
+        Self { inner, panics_on_reads: false.into(), fails_commits: false.into(), read_count: 0.into() }
     }
 }
 
@@ -28,6 +32,20 @@ impl Store for FaultyStore {
     async fn snapshot(&self) -> Result<Box<dyn Snapshot + '_>> {
         assert!(!self.panics_on_reads.load(SeqCst), "on purpose");
         self.inner.snapshot().await
+    }
+
+    async fn paced_snapshot(&self, pace: Pace) -> Result<Box<dyn Snapshot + '_>> {
+        assert!(!self.panics_on_reads.load(SeqCst), "on purpose");
+        self.read_count.fetch_add(1, SeqCst);
+        self.inner.paced_snapshot(pace).await
+    }
+
+    async fn revision(&self) -> Result<Option<u64>> {
+        self.inner.revision().await
+    }
+
+    async fn verify_checksums(&self) -> Result<Option<ChecksumReport>> {
+        self.inner.verify_checksums().await
     }
 
     fn begin(&self) -> Begun<'_> {

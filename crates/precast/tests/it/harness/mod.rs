@@ -4,6 +4,7 @@ mod batch;
 mod browser;
 pub(crate) mod cluster;
 mod faulty_store;
+mod logged_server;
 mod mirror;
 mod mock;
 mod name_server;
@@ -45,6 +46,7 @@ pub(crate) use self::{
     batch::*,
     browser::Browser,
     faulty_store::FaultyStore,
+    logged_server::LoggedServer,
     mirror::Mirror,
     mock::{Mock, listen},
     name_server::name_server,
@@ -186,7 +188,12 @@ impl Server {
     /// Fails unless `precast check` would pass.
     pub(crate) async fn check(&self) {
         let findings = self.node.checker().check(|_| ()).await.unwrap();
-        assert!(findings.damaged_documents.is_empty() && findings.damaged_indexes.is_empty(), "{findings:?}");
+        assert!(
+            [&findings.damaged_documents, &findings.damaged_indexes, &findings.damaged_tables]
+                .iter()
+                .all(|it| it.is_empty()),
+            "{findings:?}"
+        );
     }
 
     /// A second server on the same store, with nothing in its caches.

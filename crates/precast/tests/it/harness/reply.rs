@@ -1,3 +1,5 @@
+use std::io::Read;
+
 use axum::{
     body::{Body, Bytes},
     http::{HeaderMap, Response},
@@ -39,6 +41,18 @@ impl Reply {
             body["error"].as_str().unwrap().contains(cause) && body["code"].is_string(),
             "no {cause:?} in {body}"
         );
+    }
+
+    /// With its body as it was before compression.
+    pub(crate) fn unpacked(self) -> Self {
+        let mut body = Vec::new();
+        match self.header("content-encoding") {
+            Some("gzip") => _ = flate2::read::GzDecoder::new(&self.body[..]).read_to_end(&mut body).unwrap(),
+            Some("zstd") => body = zstd::decode_all(&self.body[..]).unwrap(),
+            Some(other) => panic!("{other}"),
+            None => return self,
+        }
+        Self { body: body.into(), ..self }
     }
 
     pub(crate) fn text(&self) -> String {

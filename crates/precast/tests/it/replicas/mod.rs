@@ -6,6 +6,7 @@ mod outages;
 mod plans;
 mod races;
 mod rebuild;
+mod round_trips;
 
 use precast_client::{Client, Query, Request};
 use precast_protocol::{Draft, SecretKey, SignedDocument, Signer, Time};

@@ -1,6 +1,6 @@
-use std::io::Read;
+use std::sync::atomic::Ordering::SeqCst;
 
-use flate2::read::GzDecoder;
+use precast_protocol::Draft;
 
 use crate::harness::*;
 
@@ -65,18 +65,95 @@ async fn answers_are_compressed_when_asked_and_a_batch_only_on_its_outside() {
     let plain = alice.get(target).await;
     assert_eq!(plain.header("content-encoding"), None);
 
-    let unpack = async |mut request: axum::extract::Request| {
-        request.headers_mut().insert("accept-encoding", "gzip, br".parse().unwrap());
-        let (packed, mut body) = (Reply::read(server.call(request).await).await, Vec::new());
-        assert_eq!(packed.header("content-encoding"), Some("gzip"));
-        GzDecoder::new(&packed.body[..]).read_to_end(&mut body).unwrap();
-        Reply { body: body.into(), ..packed }
-    };
-    assert_eq!(unpack(alice.request("GET", target).body("".into()).unwrap()).await.body, plain.body);
+    let inner = format!(
+        "GET {target} HTTP/1.1
+Accept-Encoding: gzip
 
-    let inner = format!("GET {target} HTTP/1.1\r\nAccept-Encoding: gzip\r\n\r\n");
-    let (_, part) = unpack(alice.batch_request(batch_body(&[inner]))).await.parts().remove(0);
-    assert_eq!((part.header("content-encoding"), &part.body), (None, &plain.body));
+"
+    );
+    // The second answer is kept, and the third comes from the cache.
+    for (accepted, encoding) in [("gzip, br", "gzip"), ("gzip, deflate, br, zstd", "zstd")].repeat(3) {
+        let unpack = async |mut request: axum::extract::Request| {
+            request.headers_mut().insert("accept-encoding", accepted.parse().unwrap());
+            let packed = Reply::read(server.call(request).await).await;
+            assert_eq!(packed.header("content-encoding"), Some(encoding));
+            assert_eq!(packed.header("access-control-allow-origin"), Some("*"));
+            assert!(
+                packed
+                    .headers
+                    .get_all("vary")
+                    .iter()
+                    .any(|it| it.to_str().unwrap().contains("accept-encoding"))
+            );
+            packed.unpacked()
+        };
+        let page = unpack(alice.request("GET", target).body("".into()).unwrap()).await;
+        assert_eq!((&page.body, page.header("etag")), (&plain.body, plain.header("etag")));
+        let (_, part) =
+            unpack(alice.batch_request(batch_body(std::slice::from_ref(&inner)))).await.parts().remove(0);
+        assert_eq!((part.header("content-encoding"), &part.body), (None, &plain.body));
+
+        let unchanged = alice.request("GET", target).header("if-none-match", plain.header("etag").unwrap());
+        let unchanged =
+            server.send(unchanged.header("accept-encoding", accepted).body("").unwrap()).await.expect(304);
+        let tiny = get_with(&alice, "/api/v2/query?prefix=none", ("accept-encoding", accepted)).await;
+        assert_eq!([unchanged.header("content-encoding"), tiny.header("content-encoding")], [None; 2]);
+    }
+}
+
+#[tokio::test]
+async fn a_repeated_page_needs_no_snapshot_whoever_asks_and_whatever_is_written_beside_it() {
+    let server = Server::with(Config { runs_jobs: false, ..Config::default() }).await;
+    let [alice, bob] = server.users().await;
+    alice.put(&["posts/1"]).await;
+    let page = format!("parent={}", alice.key("posts"));
+    let snapshots_for_page = async || {
+        let before = server.store.read_count.load(SeqCst);
+        for reader in [&bob, &server.guest(), &alice] {
+            assert!(reader.query(&page).await.paths().contains(&"posts/1".into()));
+        }
+        server.store.read_count.load(SeqCst) - before
+    };
+    assert!(snapshots_for_page().await > 0);
+    assert_eq!(snapshots_for_page().await, 0);
+
+    // Parts of the store share their scopes by chance, so one of these may empty a cache.
+    let mut misses = 0;
+    for number in 0..10 {
+        server.user().await;
+        bob.write(record(&bob.key(&format!("lists/{number}"))).policy(private())).await;
+        alice.put(&[&format!("new-{number}/first")]).await;
+        misses += snapshots_for_page().await.min(1);
+    }
+    assert!(misses <= 2, "{misses}");
+    alice.put(&["posts/2"]).await;
+    assert_eq!(snapshots_for_page().await, 1);
+}
+
+#[tokio::test]
+async fn a_part_of_a_batch_sees_the_write_before_it_although_its_answer_is_kept() {
+    let alice = Server::start().await.user().await;
+    alice.put(&["posts/1"]).await;
+    let page = format!(
+        "GET /api/v2/query?parent={} HTTP/1.1
+
+",
+        alice.key("posts")
+    );
+    let delete = commit_message(&alice.sign(Draft::delete(alice.key("posts/1"))));
+    let replies = alice.batch(&[page.clone(), page.clone(), page.clone(), delete, page]).await;
+    assert_eq!([2, 4].map(|part| replies[part].items().len()), [1, 0]);
+}
+
+#[tokio::test]
+async fn more_slow_reads_than_a_database_has_room_for_are_all_answered() {
+    let alice = Server::start().await.user().await;
+    alice.write(record(&alice.key("post")).distribute(alice.key("0"))).await;
+    let timelines = Vec::from_iter((0..300).map(|number| alice.key(&number.to_string()))).join(",");
+    let target = format!("/api/v2/timeline/recent?uris={timelines}");
+    for reply in futures_util::future::join_all((0..40).map(|_| alice.get(&target))).await {
+        assert_eq!(reply.expect(200).json()[0]["href"], alice.key("post"));
+    }
 }
 
 #[tokio::test]

@@ -5,6 +5,7 @@ mod auth;
 mod batch;
 mod batch_framing;
 mod batch_model;
+mod cache_model;
 mod caching;
 mod changes;
 mod collection;

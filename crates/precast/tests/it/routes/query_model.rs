@@ -274,6 +274,10 @@ proptest! {
             assert!(model.users[GUEST].token.is_none());
             for (number, step) in steps.iter().enumerate() {
                 model.apply(number, step).await;
+                // These are asked again and again, so caches answer them, and have to notice each step.
+                for requester in [ALICE, BOB, GUEST].into_iter().filter(|_| number % 3 == 0) {
+                    model.check(&Question { requester, limit: 100, ..questions[0].clone() }).await;
+                }
             }
             for question in &questions {
                 model.check(question).await;

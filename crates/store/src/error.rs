@@ -37,7 +37,7 @@ pub enum Error {
     /// The database cannot be reached just now. A transaction that was being committed may have been.
     #[error("PostgreSQL is away: {0}")]
     Away(String),
-    /// Read again with [`Pace::Slow`](crate::Pace::Slow).
+    /// See [`Pace`](crate::Pace).
     #[error("too many slow reads are under way")]
     TooManySlowReads,
     /// The store's file cannot be read.

@@ -101,7 +101,7 @@ pub trait Store: Send + Sync {
 pub enum Pace {
     /// If it turns out slow while other slow reads have their share, it fails with [`Error::TooManySlowReads`].
     Quick,
-    /// It waits for its turn among the slow reads.
+    /// It waits for its turn among the slow reads, and fails in the same way if that does not come.
     Slow,
 }
 
@@ -189,6 +189,7 @@ pub trait Transaction {
     }
 
     /// As [`Self::snapshot`], but what is not in memory yet reads as absent, and is noted for [`Self::prefetch`].
+    /// Its reads fail once there have been too many.
     fn preview(&mut self) -> Result<Box<dyn Snapshot + '_>> {
         self.snapshot()
     }
@@ -210,6 +211,16 @@ pub trait Transaction {
 
     /// The part of [`Store::rebuild`] that is done in a transaction.
     async fn reindex(&mut self, report: &mut dyn FnMut(u64)) -> Result<()>;
+
+    /// Has [`Store::verify_checksums`] say that this is a copy of a damaged store.
+    fn mark_damaged(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Has it take the log and the rows, as they are now, to be whole.
+    fn accept_as_whole(&mut self) -> Result<()> {
+        Ok(())
+    }
 
     /// Makes it all visible, and returns once it is on disk.
     async fn commit(self: Box<Self>) -> Result<()>;

@@ -8,7 +8,7 @@ use async_compression::{
     zstd::CParameter,
 };
 use axum::{
-    body::Body,
+    body::{Body, Bytes},
     http::{
         HeaderMap, HeaderValue,
         header::{ACCEPT_ENCODING, ACCEPT_RANGES, CONTENT_ENCODING, CONTENT_LENGTH},
@@ -70,8 +70,9 @@ impl Encoding {
         (weight > 0.0 && weight >= identity.unwrap_or(0.0)).then_some(best)
     }
 
-    pub(crate) fn compress(self, bytes: &[u8]) -> Vec<u8> {
-        match self {
+    /// The result has no spare room, so its length says what it holds of memory.
+    pub(crate) fn compress(self, bytes: &[u8]) -> Bytes {
+        let packed = match self {
             Self::Zstd => {
                 ZSTD.with_borrow_mut(|zstd| zstd.compress(bytes).expect("it allots the most that is needed"))
             }
@@ -81,7 +82,8 @@ impl Encoding {
                 packed.truncate(length);
                 packed
             }),
-        }
+        };
+        Bytes::copy_from_slice(&packed)
     }
 
     /// Sends what it has whenever the body has to wait.

@@ -164,7 +164,7 @@ impl From<precast_node::Error> for ApiError {
             Error::StoreFull(cause) => Self::StoreFull(cause.to_string()),
             Error::Unavailable(message) => Self::PeerUnavailable(message),
             Error::Limited(message, wait) => Self::RateLimited(message, wait),
-            Error::TooManySlowReads => Self::Internal("a slow read was not started again".into()),
+            Error::TooManySlowReads => Self::RateLimited(error.to_string(), Duration::from_secs(1)),
             Error::Internal(cause) => Self::Internal(cause.to_string()),
         }
     }

@@ -54,12 +54,18 @@ impl MemoryLimiter {
         check(permit.resize(bytes))
     }
 
-    pub(crate) fn track_answer(&self, client: ClientAddress, body: Body, is_compressed: bool) -> Body {
-        let size = body.size_hint();
-        let is_stream = size.exact().is_none();
-        let compressor = if is_stream && is_compressed { STREAM_COMPRESSOR_BYTES } else { 0 };
-        let bytes = ANSWER_BYTES + compressor + size.lower() as usize;
-        let is_attributed = is_stream || self.0.total() + bytes > UNATTRIBUTED_BYTES;
+    /// `plain_bytes` are what the handler has made. A body that is compressed as it is sent holds them all until its end.
+    pub(crate) fn track_answer(
+        &self,
+        client: ClientAddress,
+        body: Body,
+        plain_bytes: usize,
+        is_compressed: bool,
+    ) -> Body {
+        let whole_bytes = body.size_hint().exact().map(|bytes| bytes as usize);
+        let compressor_bytes = if is_compressed { STREAM_COMPRESSOR_BYTES } else { 0 };
+        let bytes = ANSWER_BYTES + whole_bytes.unwrap_or(plain_bytes + compressor_bytes);
+        let is_attributed = whole_bytes.is_none() || self.0.total() + bytes > UNATTRIBUTED_BYTES;
         let permit = self.0.acquire(is_attributed.then_some(client), bytes);
         Body::new(TrackedBody { body, permit })
     }

@@ -9,6 +9,7 @@ use std::{
 };
 
 use axum::{
+    body::HttpBody,
     extract::{ConnectInfo, Request},
     http::{HeaderMap, Method, header::CONTENT_ENCODING},
     response::{IntoResponse, Response},
@@ -79,6 +80,7 @@ impl RequestPipeline {
             }
         };
 
+        let plain_bytes = response.body().size_hint().lower() as usize;
         if is_public {
             response = compression::compress(response, encoding).await;
             for (name, value) in CORS_HEADERS.iter() {
@@ -95,7 +97,7 @@ impl RequestPipeline {
             return response;
         }
         let is_compressed = response.headers().contains_key(CONTENT_ENCODING);
-        response.map(|body| self.memory.track_answer(client, body, is_compressed))
+        response.map(|body| self.memory.track_answer(client, body, plain_bytes, is_compressed))
     }
 
     /// Checks the limits and the token, and then dispatches.

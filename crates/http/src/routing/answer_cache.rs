@@ -138,8 +138,8 @@ impl AnswerCache {
             encoding.mark(&mut head.headers);
             encoding.compress(&plain)
         });
-        // Both have spare room, which a copy has not.
-        let body = Bytes::copy_from_slice(packed.as_deref().unwrap_or(&plain));
+        // A page has spare room, which a copy has not.
+        let body = packed.unwrap_or_else(|| Bytes::copy_from_slice(&plain));
         let header_bytes: usize = head.headers.values().map(|value| value.len()).sum();
         let weight_bytes = BYTES_PER_ANSWER + header_bytes + body.len() + basis.weight_bytes();
         let answer = Arc::new(Answer { basis, headers: head.headers, body, weight_bytes });

@@ -5,7 +5,7 @@ use futures_util::FutureExt;
 /// The code that [`Error::Unavailable`] has on the wire. Peers tell it from a rate limit by this.
 pub const PEER_UNAVAILABLE: &str = "peer-unavailable";
 
-/// Why a request was not carried out. All but the last four are worded for the client.
+/// Why a request was not carried out. All but the last three are worded for the client.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Error {
     /// It is malformed, or its proof does not verify.
@@ -47,15 +47,15 @@ pub enum Error {
     /// Too many like it have come. It may be tried again after this long.
     #[error("{0}")]
     Limited(String, Duration),
+    /// A read has turned out slow, and has had no turn among the others.
+    #[error("too many slow reads are under way")]
+    TooManySlowReads,
     /// The store cannot be reached just now. The text is for the log.
     #[error("{0}")]
     StoreAway(Arc<str>),
     /// The store has no room for a write. The text is for the log.
     #[error("{0}")]
     StoreFull(Arc<str>),
-    /// A read has turned out slow, and has to start again in its turn. No caller of a read gets this.
-    #[error("too many slow reads are under way")]
-    TooManySlowReads,
     /// The server failed. The text is for the log.
     #[error("{0}")]
     Internal(Arc<str>),

@@ -65,7 +65,8 @@ impl Mutation for CommitDocument {
     }
 
     async fn prefetch(&self, preview: &mut dyn Snapshot) -> Result<()> {
-        prefetch(preview, &self.submission).await
+        prefetch(preview, self.services.access.database.server.settings.domain.as_str(), &self.submission)
+            .await
     }
 }
 

@@ -20,9 +20,9 @@ use crate::{
     fanout::{DELIVERIES, UNREAD, WATCHERS},
 };
 
-pub(super) async fn prefetch(preview: &mut dyn Snapshot, submission: &Submission) -> Result<()> {
+pub(super) async fn prefetch(preview: &mut dyn Snapshot, home: &str, submission: &Submission) -> Result<()> {
     let (document, author) = (&submission.document, submission.document.author.as_str());
-    let mut reads = Reads { preview, author, namespaces: BTreeSet::new(), ancestors: BTreeSet::new() };
+    let mut reads = Reads { preview, home, author, namespaces: BTreeSet::new(), ancestors: BTreeSet::new() };
     reads.preview.entry(Name::Cdid(document.cdid)).await?;
     SETTINGS.get(reads.preview, HIDDEN_VERSION).await?;
     reads.subkey(&submission.signed).await?;
@@ -65,6 +65,8 @@ pub(super) async fn prefetch(preview: &mut dyn Snapshot, submission: &Submission
 
 struct Reads<'a> {
     preview: &'a mut dyn Snapshot,
+    /// This server's domain.
+    home: &'a str,
     author: &'a str,
     /// Those that have been read already. A post's timelines mostly share them.
     namespaces: BTreeSet<String>,
@@ -97,7 +99,9 @@ impl Reads<'_> {
         if owner == self.author {
             self.stats(owner).await?;
             TAGS.contains(self.preview, owner).await?;
-            if let Some(Role::Entity(entity)) = found[0].as_ref().map(|entry| &entry.role) {
+            if let Some(Role::Entity(entity)) = found[0].as_ref().map(|entry| &entry.role)
+                && entity.domain != self.home
+            {
                 TAGS.contains(self.preview, &entity.domain).await?;
                 SERVERS.contains(self.preview, &entity.domain).await?;
                 DELIVERIES.state(self.preview, &entity.domain).await?;

@@ -152,10 +152,10 @@ impl Database {
                 Ok((snapshot, revision)) => read.run(self.view(snapshot, revision, &mut lookups)).await,
                 Err(error) => Err(error),
             };
-            if matches!(answer, Err(Error::TooManySlowReads)) {
-                pace = Pace::Slow;
-            } else if !lookups.fetch_missing().await {
-                return answer;
+            match answer {
+                Err(Error::TooManySlowReads) if pace == Pace::Quick => pace = Pace::Slow,
+                answer if !lookups.fetch_missing().await => return answer,
+                _ => {}
             }
         }
     }

@@ -240,8 +240,10 @@ impl<M: Mutation> QueuedRun for Queued<M> {
     fn prefetch<'a>(&'a self, preview: &'a mut dyn Snapshot) -> LocalBoxFuture<'a, ()> {
         Box::pin(async {
             for mutation in self.run.mutations[self.run.outcomes.len()..].iter().take(MAX_PREFETCHED) {
-                // Its decision meets the same failure, and reports it.
-                _ = Error::catch_panic(mutation.prefetch(preview)).await;
+                // The prefetch is full, or else the decision will meet the same failure and report it.
+                if Error::catch_panic(mutation.prefetch(preview)).await.is_err() {
+                    break;
+                }
             }
         })
     }

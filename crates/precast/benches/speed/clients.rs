@@ -27,16 +27,18 @@ enum Workload {
     RepeatedPages(usize),
     NewPages { is_compressed: bool },
     NewTimelinePages,
+    NewPagesWithGzip,
 }
 
 /// Each with how many times less CPU it is to take than the first release.
-const WORKLOADS: [(&str, Workload, f64); 6] = [
+const WORKLOADS: [(&str, Workload, f64); 7] = [
     ("The app's home view", Workload::HomeView, 1.5),
     ("`parent` pages of 10 posts, of 100 owners, asked again and again", Workload::RepeatedPages(10), 3.0),
     ("The same with 100 posts", Workload::RepeatedPages(100), 4.0),
     ("Pages of 10 whose URL never repeats", Workload::NewPages { is_compressed: true }, 2.0),
     ("Timeline pages of 100 with their targets, whose URL never repeats", Workload::NewTimelinePages, 2.0),
     ("Pages of 10 whose URL never repeats, uncompressed", Workload::NewPages { is_compressed: false }, 1.4),
+    ("The same for a client that takes only gzip", Workload::NewPagesWithGzip, 1.0),
 ];
 
 pub(crate) async fn cpu(Stage { large, other, .. }: &Stage, table: &mut Table) -> Result<()> {
@@ -77,6 +79,10 @@ impl Workload {
             Self::HomeView => home_view::calls(instance).await?,
             Self::RepeatedPages(limit) => repeated_pages(data, limit),
             Self::NewPages { is_compressed } => new_pages(data, is_compressed),
+            Self::NewPagesWithGzip => {
+                let pages = new_pages(data, false);
+                Rc::new(move || Some(Call::clone(&*pages()?).with_header("Accept-Encoding", "gzip").into()))
+            }
             Self::NewTimelinePages => new_timeline_pages(data),
         };
         instance.warm_up()?;

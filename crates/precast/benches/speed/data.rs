@@ -113,6 +113,10 @@ impl User {
         self.sign(&draft, now())
     }
 
+    pub(crate) fn new_like(&self, post: &str) -> SignedDocument {
+        self.sign(&Draft::association(post, &schema("a/like"), json!({ "number": fastrand::u32(..) })), now())
+    }
+
     /// A like and a reaction.
     pub(crate) fn responses_to(&self, post: &str) -> [SignedDocument; 2] {
         let image = "https://emoji.bench.test/clap.png";
@@ -182,6 +186,14 @@ impl Data {
 
     pub(crate) fn liked_post(&self) -> String {
         self.post_key(1)
+    }
+
+    /// One of the newest 8,000 there, which the home view shows.
+    pub(crate) fn any_late_post_in_small_timelines(&self) -> String {
+        let end = self.post_count().min(5 * 1000 * SMALL_TIMELINES);
+        let mut numbers = std::iter::repeat_with(|| fastrand::usize(end.saturating_sub(40_000).max(2)..end));
+        let number = numbers.find(|number| (number + number / self.owners.len()) % 5 == 1);
+        self.post_key(number.expect("the search has no end"))
     }
 
     pub(crate) fn post_time(&self, number: usize) -> Time {

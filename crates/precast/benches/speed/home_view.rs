@@ -34,7 +34,7 @@ struct Screen {
 pub(crate) async fn calls(instance: &Instance) -> Result<Calls> {
     let (data, mut connection) = (&instance.data, Connection::open(instance.server.address).await?);
     let screens = screens(data, &mut connection).await?;
-    // Every other post has a like and a reaction. In kept data these change nothing.
+    // Every other post has a like and a reaction. If an earlier run has left them, these are duplicates.
     let liked =
         screens.iter().flat_map(|screen| screen.public.iter().step_by(2)).zip(data.owners.iter().cycle());
     let responses = Vec::from_iter(liked.flat_map(|(post, user)| user.responses_to(post)));

@@ -92,12 +92,9 @@ impl Instance {
 
     /// A load of reads, during which the server takes writes.
     pub(crate) async fn reading_with(&self, clients: usize, calls: Calls) -> Result<Load> {
-        self.with_writes(self.load(clients, calls).await?).await
-    }
-
-    pub(crate) async fn with_writes(&self, mut load: Load) -> Result<Load> {
+        let (mut load, data) = (self.load(clients, calls).await?, self.data.clone());
         let owners: Vec<User> = self.data.open_owners().cloned().collect();
-        let writes: Calls = Rc::new(move || write_of(fastrand::choice(&owners)?).map(Rc::new));
+        let writes: Calls = Rc::new(move || write_of(&data, fastrand::choice(&owners)?).map(Rc::new));
         load.beside = Some(self.load(POSTERS, writes).await?.into());
         Ok(load)
     }
@@ -133,12 +130,13 @@ impl Instance {
     }
 }
 
-/// Four in five are posts. The rest are what a live server has all the time: sign-ups, policies and new directories.
-fn write_of(owner: &User) -> Option<Call> {
+/// Most are posts and likes. One in five is what else a live server has all the time: sign-ups, policies and new directories.
+fn write_of(data: &Data, owner: &User) -> Option<Call> {
     Some(match fastrand::usize(..15) {
         0 => register(&User::new(fastrand::usize(..), now()).ok()?),
         1 => commit(&owner.new_list(true)),
         2 => commit(&owner.new_list(false)),
+        3..6 => commit(&owner.new_like(&data.any_late_post_in_small_timelines())),
         _ => commit(&owner.new_post(&[])),
     })
 }

@@ -10,7 +10,7 @@ use std::fs::File;
 use rustix::process::{Flock, FlockType, fcntl_getlk};
 
 use super::{layout::Counter, writer::Writer};
-use crate::{Error, Result};
+use crate::{Error, Result, Transaction};
 
 /// Rises whenever an older release could misread what a newer one wrote.
 pub(super) const VERSION: u64 = 3;
@@ -33,9 +33,8 @@ pub(super) fn upgrade(writer: &mut Writer<'_>, lock_file: &File) -> Result<()> {
         return Err(Error::InUseByOlderRelease);
     }
     writer.count_rows()?;
-    writer.reset_checksums(&[writer.tables.log, writer.tables.rows])?;
+    writer.accept_as_whole()?;
     writer.reset_checksums(&writer.tables.indexes())?;
-    writer.changed.add_everything();
     Counter::Format.set(writer.tables.counters, &mut writer.txn, VERSION)
 }
 

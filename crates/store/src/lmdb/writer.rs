@@ -66,6 +66,17 @@ impl Transaction for Writer<'_> {
         self.reset_checksums(&self.tables.indexes())
     }
 
+    fn mark_damaged(&mut self) -> Result<()> {
+        self.changed.add_everything();
+        self.set_damage_mark(true)
+    }
+
+    fn accept_as_whole(&mut self) -> Result<()> {
+        self.changed.add_everything();
+        self.set_damage_mark(false)?;
+        self.reset_checksums(&[self.tables.log, self.tables.rows])
+    }
+
     async fn commit(mut self: Box<Self>) -> Result<()> {
         let file = self.file;
         // A transaction that has written nothing needs no fsync.

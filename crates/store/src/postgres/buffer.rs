@@ -10,8 +10,10 @@ use super::{
 };
 use crate::{Error, Result};
 
-/// Bounds one prefetch. The rest is read when it is needed.
+/// These bound one prefetch, which comes before any commit has been found to be allowed. The rest is read when it is needed.
+const MAX_PREVIEWED: usize = 32_768;
 const MAX_WANTED: usize = 4096;
+const MAX_PREFETCHED_DOCUMENT_BYTES: usize = 4096;
 
 pub(super) struct BufferedSession {
     pub(super) session: Session,
@@ -23,8 +25,10 @@ pub(super) struct BufferedSession {
     pub(super) round_trips: usize,
     /// What previews have missed.
     wanted: HashSet<Item>,
-    /// Set from when writes leave `pending` until they are known to have arrived.
-    has_lost_writes: bool,
+    /// How many items they have asked for since the last prefetch.
+    previewed: usize,
+    /// Why writes that have left `pending` are not known to have arrived.
+    write_failure: Option<Error>,
 }
 
 impl BufferedSession {
@@ -37,36 +41,40 @@ impl BufferedSession {
             last_change: Some(last_change),
             round_trips: 0,
             wanted,
-            has_lost_writes: false,
+            previewed: 0,
+            write_failure: None,
         }
     }
 
     /// Brings items into the overlay. Those that it lacks take one round trip, which the pending writes share.
-    pub(super) async fn load(&mut self, items: impl IntoIterator<Item = Item>) -> Result<()> {
-        self.overlay.forget_if_full();
-        let missing = HashSet::from_iter(items.into_iter().filter(|item| !self.overlay.has(item)));
-        if missing.is_empty() {
+    pub(super) async fn load(&mut self, items: Vec<Item>) -> Result<()> {
+        if items.iter().all(|item| self.overlay.has(item)) {
             return Ok(());
         }
-        let statements = self.take_pending()?;
-        self.round_trips += 1;
-        let writes = self.session.in_order(statements).await?;
-        let (written, read) = futures_util::join!(writes, self.overlay.fetch(&self.session, missing));
-        self.has_lost_writes = written.is_err();
-        written.and(read)
+        self.overlay.forget_if_full();
+        let missing = items.into_iter().filter(|item| !self.overlay.has(item)).collect();
+        self.fetch(missing, None).await
     }
 
-    /// Notes those of the items that the overlay lacks, for [`Self::load_wanted`].
-    pub(super) fn want(&mut self, items: impl IntoIterator<Item = Item>) {
-        let missing = items.into_iter().filter(|item| !self.overlay.has(item));
-        self.wanted.extend(missing.take(MAX_WANTED.saturating_sub(self.wanted.len())));
+    /// Notes those of the items that the overlay lacks, for [`Self::load_wanted`]. Fails once there have been enough.
+    pub(super) fn want(&mut self, items: Vec<Item>) -> Result<()> {
+        self.previewed += items.len();
+        if self.previewed > MAX_PREVIEWED || self.wanted.len() >= MAX_WANTED {
+            return Err(Error::Postgres("the prefetch is full".into()));
+        }
+        self.wanted.extend(items.into_iter().filter(|item| !self.overlay.has(item)));
+        Ok(())
     }
 
     /// Says whether there were any.
     pub(super) async fn load_wanted(&mut self) -> Result<bool> {
         let wanted = std::mem::take(&mut self.wanted);
-        let has_any = !wanted.is_empty();
-        self.load(wanted).await.map(|()| has_any)
+        self.previewed = 0;
+        if wanted.is_empty() {
+            return Ok(false);
+        }
+        self.overlay.forget_if_full();
+        self.fetch(wanted, Some(MAX_PREFETCHED_DOCUMENT_BYTES)).await.map(|()| true)
     }
 
     /// Sends the pending writes, and after them any further statements.
@@ -74,9 +82,8 @@ impl BufferedSession {
         let mut statements = self.take_pending()?;
         statements.extend(further);
         self.round_trips += usize::from(!statements.is_empty());
-        self.session.in_order(statements).await?.await?;
-        self.has_lost_writes = false;
-        Ok(())
+        let written = async { self.session.in_order(statements).await?.await }.await;
+        self.note_outcome(written).map(drop)
     }
 
     /// The database with all that has been applied, for what the overlay does not keep.
@@ -86,11 +93,40 @@ impl BufferedSession {
         Ok(PostgresSnapshot { session: &self.session, revision: None })
     }
 
-    /// A failed read is only one commit's error, and the others must not then be committed without their writes.
+    async fn fetch(&mut self, items: HashSet<Item>, max_bytes: Option<usize>) -> Result<()> {
+        let statements = self.take_pending()?;
+        self.round_trips += 1;
+        let sent = async {
+            let writes = self.session.in_order(statements).await?;
+            let (written, read) =
+                futures_util::join!(writes, self.overlay.fetch(&self.session, items, max_bytes));
+            written.map(|_| read)
+        };
+        let outcome = sent.await;
+        self.note_outcome(outcome)?
+    }
+
+    /// A read that fails is only one commit's error. If it took others' writes with it, nothing may be committed.
     fn take_pending(&mut self) -> Result<Vec<Statement>> {
-        if std::mem::replace(&mut self.has_lost_writes, true) {
-            return Err(Error::Postgres("an earlier statement of this transaction has failed".into()));
+        if let Some(failure) = &self.write_failure {
+            return Err(copy_of(failure));
         }
+        self.write_failure = Some(Error::Postgres("a write was abandoned".into()));
         Ok(std::mem::take(&mut self.pending).into_statements())
+    }
+
+    fn note_outcome<T>(&mut self, written: Result<T>) -> Result<T> {
+        self.write_failure = written.as_ref().err().map(copy_of);
+        written
+    }
+}
+
+/// These are the three that a statement can fail with.
+fn copy_of(error: &Error) -> Error {
+    match error {
+        Error::Away(text) => Error::Away(text.clone()),
+        Error::Full(text) => Error::Full(text.clone()),
+        Error::Postgres(text) => Error::Postgres(text.clone()),
+        other => Error::Postgres(other.to_string()),
     }
 }

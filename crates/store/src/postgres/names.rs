@@ -31,6 +31,15 @@ enum Kind {
 }
 
 pub(super) async fn entries(session: &Session, names: &[NameKey]) -> Result<Vec<Option<Entry>>> {
+    Ok(entries_up_to(session, names, None).await?.into_iter().map(Option::flatten).collect())
+}
+
+/// As [`entries`], with `None` in the place of a document of more than `max_bytes`.
+pub(super) async fn entries_up_to(
+    session: &Session,
+    names: &[NameKey],
+    max_bytes: Option<usize>,
+) -> Result<Vec<Option<Option<Entry>>>> {
     let mut kinds: BTreeMap<Kind, Vec<usize>> = BTreeMap::new();
     for (index, name) in names.iter().enumerate() {
         kinds.entry(name.kind).or_default().push(index);
@@ -44,16 +53,25 @@ pub(super) async fn entries(session: &Session, names: &[NameKey]) -> Result<Vec<
             );
         }
         let (aliases, condition) = condition(first.kind);
-        let text = format!(
-            "SELECT found.*, place FROM unnest({}) AS asked(place, {aliases}), LATERAL (SELECT {COLUMNS} FROM entries WHERE {condition} LIMIT 1) AS found",
+        let found = format!(
+            "unnest({}) AS asked(place, {aliases}), LATERAL (SELECT {COLUMNS} FROM entries WHERE {condition} LIMIT 1) AS found",
             arrays.join(", ")
         );
+        let text = match max_bytes {
+            None => format!("SELECT found.*, place FROM {found}"),
+            Some(max_bytes) => format!(
+                "SELECT small.*, place FROM {found} \
+                 LEFT JOIN LATERAL (SELECT found.* WHERE octet_length(found.signed) <= {max_bytes}) AS small ON true"
+            ),
+        };
         session.query(&text, parameters).await
     };
     let asked: Vec<_> = kinds.values().map(ask).collect();
-    let mut entries = vec![None; names.len()];
+    let mut entries = vec![Some(None); names.len()];
     for found in try_join_all(asked).await?.iter().flatten() {
-        entries[found.try_get::<_, i64>(COLUMN_COUNT)? as usize] = Some(row::read(found)?);
+        let is_sent = found.try_get::<_, Option<i64>>(0)?.is_some();
+        entries[found.try_get::<_, i64>(COLUMN_COUNT)? as usize] =
+            is_sent.then(|| row::read(found)).transpose()?.map(Some);
     }
     Ok(entries)
 }

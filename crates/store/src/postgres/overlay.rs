@@ -16,8 +16,8 @@ use super::{
 };
 use crate::{Count, Entry, Name, Result, Status};
 
-/// Past this it starts again. A group of ordinary commits takes a tenth of it.
-const MAX_BYTES: usize = 16 << 20;
+/// Past this it starts again. A group of ordinary commits takes under a tenth of it.
+const MAX_BYTES: usize = 32 << 20;
 const BYTES_PER_ITEM: usize = 256;
 
 /// A key with more retained versions is not kept here.
@@ -59,8 +59,13 @@ impl Overlay {
         }
     }
 
-    /// Reads items from the database, in one round trip.
-    pub(super) async fn fetch(&mut self, session: &Session, items: HashSet<Item>) -> Result<()> {
+    /// Reads items from the database, in one round trip. Documents of more than `max_bytes` are left out.
+    pub(super) async fn fetch(
+        &mut self,
+        session: &Session,
+        items: HashSet<Item>,
+        max_bytes: Option<usize>,
+    ) -> Result<()> {
         self.bytes += items.len() * BYTES_PER_ITEM;
         let (mut names, mut rows, mut subjects, mut keys) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         for item in items {
@@ -74,13 +79,14 @@ impl Overlay {
         let retained =
             Vec::from_iter(keys.iter().map(|key| versions::retained_at(session, key, MAX_RETAINED + 1)));
         let (entries, values, groups, retained) = futures_util::try_join!(
-            names::entries(session, &names),
+            names::entries_up_to(session, &names, max_bytes),
             tables::rows_at(session, &rows),
             counts::read(session, &subjects),
             try_join_all(retained),
         )?;
 
         for (name, entry) in names.into_iter().zip(entries) {
+            let Some(entry) = entry else { continue };
             // Whoever replaces or deletes it asks for it again by its CDID.
             if let Some(current) = entry.as_ref().filter(|entry| entry.status == Status::Current) {
                 self.set_entry(Name::Cdid(current.cdid).into(), Some(current));

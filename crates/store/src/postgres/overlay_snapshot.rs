@@ -14,11 +14,7 @@ pub(super) struct OverlaySnapshot<'a> {
 
 impl OverlaySnapshot<'_> {
     async fn need(&mut self, items: Vec<Item>) -> Result<()> {
-        if self.is_preview {
-            self.buffer.want(items);
-            return Ok(());
-        }
-        self.buffer.load(items).await
+        if self.is_preview { self.buffer.want(items) } else { self.buffer.load(items).await }
     }
 }
 

@@ -43,13 +43,14 @@ pub(super) async fn changed_between(
     Ok((reached as u64 == latest).then_some(scopes))
 }
 
-/// A transaction's last statement. Revisions follow the clock, so that none comes again after a restore.
+/// A transaction's last statement. No revision may come again after a restore, so they follow the clock, and rise by chance
+/// while that is behind.
 pub(super) fn finish(changed: &ChangedScopes, last_receipt: i64) -> Statement {
     let mut parameters = Parameters::default();
     // Every part of one statement sees `state` as it was before it.
     let text = format!(
         "WITH raised AS (UPDATE state SET last_receipt = {}, \
-            revision = greatest(revision + 1, (extract(epoch FROM clock_timestamp()) * 1e6)::bigint) RETURNING revision) \
+            revision = greatest(revision + 1 + (random() * 1000)::bigint, (extract(epoch FROM clock_timestamp()) * 1e6)::bigint) RETURNING revision) \
          UPDATE revisions SET number = (SELECT revision FROM raised), previous = (SELECT revision FROM state), scopes = {} \
          WHERE slot = (SELECT slot FROM revisions ORDER BY number LIMIT 1)",
         parameters.bind(last_receipt),

@@ -22,6 +22,9 @@ const MAX_QUICK_WORK: usize = 4096;
 pub(super) const WORK_PER_STATEMENT: usize = 64;
 const MAX_QUICK_TIME: Duration = Duration::from_secs(1);
 
+/// The official app gives up on a request after ten seconds.
+const MAX_SLOW_WAIT: Duration = Duration::from_secs(8);
+
 pub(super) struct Slots {
     quick: Arc<Semaphore>,
     slow: Arc<Semaphore>,
@@ -47,7 +50,8 @@ impl Slots {
     /// With no `pace`, the read cannot start again, and keeps its slot if it cannot move.
     pub(super) async fn take(&self, pace: Option<Pace>) -> Result<Slot> {
         let (permit, slow) = if pace == Some(Pace::Slow) {
-            (self.slow.clone().acquire_owned().await, None)
+            let permit = tokio::time::timeout(MAX_SLOW_WAIT, self.slow.clone().acquire_owned()).await;
+            (permit.map_err(|_| Error::TooManySlowReads)?, None)
         } else {
             let permit = tokio::time::timeout(POOL_TIMEOUT, self.quick.clone().acquire_owned()).await;
             (permit.map_err(|_| Error::Away("no connection in time".into()))?, Some(self.slow.clone()))

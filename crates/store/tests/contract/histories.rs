@@ -240,3 +240,25 @@ async fn a_copy_of_the_file_has_checksums_that_hold_and_none_of_what_was_erased(
     let report = copy.verify_checksums().await.unwrap().unwrap();
     assert!(report.is_whole() && report.items == 2, "{report:?}");
 }
+
+#[tokio::test]
+async fn checksums_notice_a_key_that_misleads_a_search() {
+    let (source, folder) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+    let store = Lmdb::open(source.path()).unwrap();
+    let row = |number| Effect::SetRow {
+        table: TABLE,
+        key: format!("row {number:04}"),
+        value: Some("x".repeat(500)),
+    };
+    write(&store, &Vec::from_iter((0..100).map(row))).await;
+    store.copy_file_to(folder.path(), Pages::InUse).await.unwrap();
+
+    // The first key of a leaf also stands in the branch page, and there no value follows it.
+    let path = folder.path().join(Lmdb::FILE);
+    let mut file = std::fs::read(&path).unwrap();
+    let in_branch =
+        memchr::memmem::find_iter(&file, b"row 005").find(|start| file[start + 12] != b'x').unwrap();
+    file[in_branch + 7] = b'~';
+    std::fs::write(path, file).unwrap();
+    assert!(!Lmdb::open(folder.path()).unwrap().verify_checksums().await.unwrap().unwrap().are_rows_whole);
+}

@@ -90,6 +90,9 @@ impl Findings {
             self.damaged_tables
                 .push("the accounts, tags, jobs and other rows do not have their checksum".into());
         }
+        if checksums.is_copy_of_damaged && self.damaged_documents.is_empty() {
+            self.damaged_tables.push("the store is a copy of a damaged one".into());
+        }
         if !checksums.are_indexes_whole && self.damaged_indexes.is_empty() {
             self.damaged_indexes.push("the indexes do not have their checksums".into());
         }

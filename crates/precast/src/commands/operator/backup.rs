@@ -107,7 +107,8 @@ impl Restore {
         .await?;
         if copied.taken_at.is_none() {
             terminal::warn(format_args!(
-                "{source} has no checksums, so only its signed documents were checked"
+                "{source} has no {} that applies, so its files were not compared with one",
+                backup_manifest::FILE
             ));
         }
 

@@ -22,6 +22,9 @@ pub(crate) struct Check {
     /// First make every index again from the log. A running server's commits wait until that is done
     #[arg(long)]
     rebuild: bool,
+    /// If no document is damaged, take accounts, tags and other rows as they are, although their checksum has failed
+    #[arg(long)]
+    accept: bool,
     #[command(flatten)]
     location: Location,
 }
@@ -38,7 +41,15 @@ impl Check {
             let progress = terminal::progress("entries indexed", None);
             store.rebuild(&mut |done| progress.set_position(done)).await?;
         }
-        let findings = verify(key.clone(), store.clone()).await?;
+        let mut findings = verify(key.clone(), store.clone()).await?;
+        if self.accept && findings.damaged_documents.is_empty() && !findings.damaged_tables.is_empty() {
+            let mut transaction = store.begin().await?;
+            transaction.accept_as_whole()?;
+            transaction.commit().await?;
+            for fault in findings.damaged_tables.drain(..) {
+                terminal::warn(format_args!("accepted, although {fault}"));
+            }
+        }
         let uploads = async {
             files::check(&Node::attach(key, store).await?.file_inventory(), Place::new(&storage, &files))
                 .await
@@ -74,7 +85,9 @@ fn conclude(findings: &Findings, damaged_files: &[String], uploads: Result<Vec<S
         bail!("{} of {entries} documents are damaged; restore a backup", damaged_documents.len());
     }
     if let Some(first) = damaged_tables.first() {
-        bail!("the documents are whole, but {first}; restore a backup");
+        bail!(
+            "the documents are whole, but {first}; restore a backup, or go on with `precast check --accept`"
+        );
     }
     if !damaged_indexes.is_empty() {
         bail!("the documents are whole, and the indexes are not; run `precast check --rebuild`");

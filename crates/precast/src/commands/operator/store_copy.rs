@@ -52,9 +52,12 @@ pub(super) async fn copy_store(
         Err(error) => (vec![format!("it cannot be checked: {error:#}")], Vec::new()),
     };
     let is_damaged = !damage.is_empty() || !damaged_indexes.is_empty();
+    if !damage.is_empty() && matches!(copied, Ok(_) | Err(Error::CopyDiffers(_))) {
+        mark_damaged(&*to.store().await?).await.with_context(failure)?;
+    }
     let amount = match (copied, new_folder) {
         (Ok(count), _) => in_words(count),
-        // The source's own damage explains the difference.
+        // The source's own damage explains any difference.
         (Err(Error::CopyDiffers(_)), _) if is_damaged => "all entries and other rows".into(),
         (Err(Error::Damaged(_) | Error::Lmdb(_)), Some(folder)) if is_damaged => {
             // Leaving out an entry that does not decode could drop a policy, and publish what that protects.
@@ -69,7 +72,7 @@ pub(super) async fn copy_store(
 
 /// Gives the number of entries and rows, or `None` if the copy has no checksums or does not match them.
 ///
-/// The source's writers have kept those checksums, so a copy that matches them shows that the source is whole too.
+/// The source's writers have kept those checksums, so a copy that matches them shows that the source is as they wrote it.
 async fn copy_file(source: &dyn Store, folder: &Path) -> precast_store::Result<Option<u64>> {
     source.copy_file_to(folder, Pages::InUse).await?;
     let report = Lmdb::open(folder)?.verify_checksums().await?;
@@ -91,6 +94,13 @@ async fn copy_entries(
         }
     };
     precast_store::copy(source, to, (KEY_ROW.0, KEY_ROW.1, key_row), report).await
+}
+
+/// The copy has checksums of its own, which would hide the damage that it has taken over.
+async fn mark_damaged(copy: &dyn Store) -> precast_store::Result<()> {
+    let mut transaction = copy.begin().await?;
+    transaction.mark_damaged()?;
+    transaction.commit().await
 }
 
 fn in_words(count: u64) -> String {

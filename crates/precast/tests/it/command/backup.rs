@@ -86,7 +86,13 @@ fn a_backup_notices_damage_to_a_row_and_no_rebuild_hides_it() {
     for command in ["check --rebuild", "backup copy"] {
         fails(&mut precast(folder, command), "do not have their checksum");
     }
-    assert!(has_post(folder, "copy", &post));
+    fails(&mut precast(folder, "restore copy --data restored"), "a copy of a damaged one");
+    assert!(has_post(folder, "restored", &post));
+
+    for data in ["precast-data", "restored"] {
+        says(&mut precast(folder, &format!("check --accept --data {data}")), "accepted, although");
+        succeeds(&mut precast(folder, &format!("backup {data}-again --data {data}")));
+    }
 }
 
 #[test]

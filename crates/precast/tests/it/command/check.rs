@@ -43,7 +43,7 @@ async fn a_changed_text_or_signature_is_named_and_no_rebuild_hides_it() {
             if is_signature { &signature.as_bytes()[..100] } else { b"the text of" },
         );
         fails(&mut precast(folder.path(), "backup copy"), post.ccfs.as_ref().unwrap());
-        fails(&mut precast(folder.path(), "check --rebuild"), "1 of 2 documents are damaged");
+        fails(&mut precast(folder.path(), "check --rebuild --accept"), "1 of 2 documents are damaged");
         let faults = precast(folder.path(), "check").output().unwrap().stdout;
         assert!(faults.starts_with(post.ccfs.unwrap().as_bytes()));
     }

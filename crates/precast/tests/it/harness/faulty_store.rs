@@ -53,7 +53,8 @@ impl Store for FaultyStore {
             return self.inner.begin();
         }
         Box::pin(async {
-            Ok(Box::new(FailingTransaction(self.inner.begin().await?)) as Box<dyn Transaction>)
+            let transaction = FailingTransaction(self.inner.begin().await?, &self.fails_commits);
+            Ok(Box::new(transaction) as Box<dyn Transaction>)
         })
     }
 
@@ -86,7 +87,7 @@ impl Store for FaultyStore {
     }
 }
 
-struct FailingTransaction<'a>(Box<dyn Transaction + 'a>);
+struct FailingTransaction<'a>(Box<dyn Transaction + 'a>, &'a AtomicBool);
 
 #[async_trait(?Send)]
 impl Transaction for FailingTransaction<'_> {
@@ -103,6 +104,7 @@ impl Transaction for FailingTransaction<'_> {
     }
 
     async fn commit(self: Box<Self>) -> Result<()> {
-        Err(Error::Full("on purpose".into()))
+        // A write that has come after the fault's end may have joined this transaction.
+        if self.1.load(SeqCst) { Err(Error::Full("on purpose".into())) } else { self.0.commit().await }
     }
 }

@@ -5,6 +5,7 @@ mod migration;
 mod outages;
 mod plans;
 mod races;
+mod reads;
 mod rebuild;
 mod round_trips;
 

@@ -1,6 +1,6 @@
 //! A server with full caches against one with none, while a third changes their store.
 
-use std::time::Duration;
+use std::{cell::Cell, sync::atomic::Ordering::SeqCst, time::Duration};
 
 use precast_node::Action;
 use precast_protocol::{Draft, SignedDocument};
@@ -31,6 +31,7 @@ enum Step {
     Follow(bool),
     Tag(&'static str, bool),
     Hide { is_alice: bool, is_on: bool },
+    TakeDown(bool),
     RevokeSubkey,
     CloseAccount,
 }
@@ -50,6 +51,7 @@ fn step() -> impl Strategy<Value = Step> {
         4 => any::<bool>().prop_map(Step::Follow),
         6 => (select(vec!["vip", "vip", "_blocked"]), any::<bool>()).prop_map(|(tag, is_on)| Step::Tag(tag, is_on)),
         5 => (any::<bool>(), prop::bool::weighted(0.4)).prop_map(|(is_alice, is_on)| Step::Hide { is_alice, is_on }),
+        3 => any::<bool>().prop_map(Step::TakeDown),
         2 => Just(Step::RevokeSubkey),
         1 => Just(Step::CloseAccount),
     ]
@@ -76,6 +78,8 @@ struct World {
     users: [User; 3],
     subkey: (User, SignedDocument),
     warm: Server,
+    /// How many of its answers have needed no snapshot.
+    hits: Cell<usize>,
 }
 
 impl World {
@@ -103,6 +107,7 @@ impl World {
             config,
             policies,
             users,
+            hits: Cell::new(0),
         }
     }
 
@@ -156,6 +161,10 @@ impl World {
                     .try_as_operator(if is_on { Action::Hide(ccid) } else { Action::Unhide(ccid) })
                     .await;
             }
+            Step::TakeDown(is_on) => {
+                let action = if is_on { Action::TakeDown } else { Action::UndoTakedown };
+                _ = server.try_as_operator(action(alice.key(PATHS[0]))).await;
+            }
             Step::RevokeSubkey => _ = carol.commit(Draft::revoke(carol.key("keys/1"), &self.subkey.1)).await,
             Step::CloseAccount => _ = server.node.accounts().remove(alice.signer.ccid()).await,
         }
@@ -178,7 +187,7 @@ impl World {
     }
 
     async fn compare(&self, steps: &[Step]) {
-        let cold = self.warm.restarted(self.config.clone()).await;
+        let cold = self.users[0].server.restarted(self.config.clone()).await;
         let mut readers = [&self.users[0], &self.users[1], &self.subkey.0, &cold.guest()].map(User::clone);
         // Whoever asks first fills the cache, so each gets that turn.
         readers.rotate_left(steps.len() % 4);
@@ -193,12 +202,15 @@ impl World {
                     (reply.status, headers, reply.unpacked().text())
                 };
                 let expected = ask(&cold, format!("&unique={number}")).await;
+                let before = self.warm.store.read_count.load(SeqCst);
                 assert_eq!(
                     ask(&self.warm, String::new()).await,
                     expected,
                     "{target} by {} after {steps:#?}",
                     reader.ccid()
                 );
+                self.hits
+                    .update(|hits| hits + usize::from(self.warm.store.read_count.load(SeqCst) == before));
             }
         }
     }
@@ -216,6 +228,7 @@ proptest! {
                 world.apply(number, step).await;
                 world.compare(&steps[..=number]).await;
             }
+            assert!(world.hits.get() > 2 * steps.len(), "only {:?} answers came from the cache", world.hits);
         });
     }
 }

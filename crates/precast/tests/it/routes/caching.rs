@@ -169,3 +169,20 @@ async fn an_answer_keeps_its_status_when_no_encoding_is_acceptable() {
         get_with(&alice, "/api/v2/query", ("accept-encoding", encoding)).await.expect(400);
     }
 }
+
+#[tokio::test]
+async fn a_large_answer_counts_as_memory_at_its_plain_size_until_it_is_sent() {
+    let server = Server::start().await;
+    let alice = server.user().await;
+    alice
+        .write_all((0..40).map(|number| Draft::record(alice.key(&number.to_string()), "x".repeat(30_000))))
+        .await;
+    let request =
+        alice.request("GET", "/api/v2/query?prefix=cckv://&limit=100").header("accept-encoding", "zstd");
+    let unread = server.call(request.body("".into()).unwrap()).await;
+    let metrics = server.admin("/metrics").await.text();
+    let held: usize =
+        metrics.lines().find_map(|line| line.strip_prefix("precast_held_bytes ")).unwrap().parse().unwrap();
+    let page = Reply::read(unread).await.unpacked();
+    assert!(page.items().len() == 40 && held > page.body.len(), "{held}");
+}

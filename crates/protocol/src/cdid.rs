@@ -38,6 +38,13 @@ impl Cdid {
         Self(bytes)
     }
 
+    /// The 26 characters of its text.
+    pub fn to_ascii(self) -> [u8; 26] {
+        let mut text = [0; 26];
+        BASE32.encode_mut(&self.0, &mut text);
+        text
+    }
+
     /// The 16 bytes of the CDID.
     pub const fn to_bytes(self) -> [u8; 16] {
         self.0

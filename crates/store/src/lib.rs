@@ -139,6 +139,11 @@ pub trait Snapshot: Send {
         Ok(self.entries(&[name]).await?.pop().flatten())
     }
 
+    /// As [`Self::entries`]. Each name comes with the receipt of a Reference to it, which was mostly logged right after it.
+    async fn targets(&mut self, names: &[(Name<'_>, Time)]) -> Result<Vec<Option<Entry>>> {
+        self.entries(&Vec::from_iter(names.iter().map(|(name, _)| *name))).await
+    }
+
     /// The first entries of a listing by time.
     async fn list(&mut self, listing: &Listing<'_>) -> Result<Vec<Entry>>;
 

@@ -25,8 +25,7 @@ pub(super) fn endpoint() -> Endpoint {
         .fails_with(&[400]);
     Endpoint::new(PATH)
         .advertised_as(endpoint::ASSOCIATION_COUNTS, "{?uri,schema}")
-        .shares_answers()
-        .get(get, operation)
+        .get_shared(get, operation)
 }
 
 async fn get(

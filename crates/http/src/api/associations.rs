@@ -27,8 +27,7 @@ pub(super) fn endpoint() -> Endpoint {
         .fails_with(&[400]);
     Endpoint::new(PATH)
         .advertised_as(endpoint::ASSOCIATIONS, "{?uri,schema,variant,author,since,until,limit,order}")
-        .shares_answers()
-        .get(get, operation)
+        .get_shared(get, operation)
 }
 
 async fn get(

@@ -33,8 +33,7 @@ pub(super) fn endpoint() -> Endpoint {
         .fails_with(&[400]);
     Endpoint::new(PATH)
         .advertised_as(endpoint::QUERY, "{?prefix,schema,since,until,limit,order,parent,author,orderby}")
-        .shares_answers()
-        .get(get, operation)
+        .get_shared(get, operation)
 }
 
 async fn get(

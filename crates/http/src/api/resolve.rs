@@ -55,7 +55,7 @@ pub(super) fn endpoint() -> Endpoint {
             as_json(json!({ "oneOf": [named("SignedDocument"), { "type": "null" }] })),
         )
         .fails_with(&[400, 404]);
-    Endpoint::new(PATH).advertised_as(endpoint::RESOLVE, "?uri={uri}").shares_answers().get(get, operation)
+    Endpoint::new(PATH).advertised_as(endpoint::RESOLVE, "?uri={uri}").get_shared(get, operation)
 }
 
 async fn get(

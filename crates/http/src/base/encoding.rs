@@ -32,8 +32,7 @@ pub(crate) const STREAM_COMPRESSOR_BYTES: usize = 768 << 10;
 
 thread_local! {
     // Setting one up costs more than compressing a page.
-    static ZSTD: RefCell<zstd::bulk::Compressor<'static>> =
-        zstd::bulk::Compressor::new(ZSTD_LEVEL).expect("the level exists").into();
+    static ZSTD: RefCell<zstd::bulk::Compressor<'static>> = new_zstd().expect("its parameters are in range").into();
     static GZIP: RefCell<libdeflater::Compressor> =
         libdeflater::Compressor::new(CompressionLvl::new(1).expect("the level exists")).into();
 }
@@ -114,6 +113,14 @@ impl Encoding {
         response.remove(CONTENT_LENGTH);
         response.remove(ACCEPT_RANGES);
     }
+}
+
+/// Rows repeat long stretches of the rows just before them, so a small table finds all that there is to find.
+fn new_zstd() -> io::Result<zstd::bulk::Compressor<'static>> {
+    let mut zstd = zstd::bulk::Compressor::new(ZSTD_LEVEL)?;
+    zstd.set_parameter(zstd::zstd_safe::CParameter::HashLog(11))?;
+    zstd.set_parameter(zstd::zstd_safe::CParameter::MinMatch(7))?;
+    Ok(zstd)
 }
 
 /// What does not parse counts as a refusal, since the plain answer is always safe.

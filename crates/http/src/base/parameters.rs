@@ -11,19 +11,30 @@ const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b
 
 /// Values are decoded when asked for, so a parameter that a route does not know can do no harm.
 #[derive(Clone, Copy)]
-pub(crate) struct Parameters<'a>(&'a str);
+pub(crate) struct Parameters<'a> {
+    text: &'a str,
+    /// A bit for the start of each name. A route asks mostly for names that are absent, and those then need no search.
+    name_starts: u64,
+}
 
 impl<'a> Parameters<'a> {
     pub(crate) fn new(query_string: &'a str) -> Self {
-        Self(query_string)
+        let starts = memchr::memchr_iter(b'&', query_string.as_bytes()).map(|at| at + 1).chain([0]);
+        Self {
+            text: query_string,
+            name_starts: starts.fold(0, |bits, at| bits | bit_for_start_of(&query_string[at..])),
+        }
     }
 
     pub(crate) fn of(uri: &'a axum::http::Uri) -> Self {
-        Self(uri.query().unwrap_or_default())
+        Self::new(uri.query().unwrap_or_default())
     }
 
     /// A parameter's value. An empty one is absent: that is how the official client leaves one out.
     pub(crate) fn text(self, name: &str) -> ApiResult<Option<String>> {
+        if self.name_starts & bit_for_start_of(name) == 0 {
+            return Ok(None);
+        }
         let given = self.values(name).filter(|value| !value.is_empty());
         let mut values = given.map(|value| decode_form_value(name, value));
         let first = values.next().transpose()?;
@@ -42,17 +53,18 @@ impl<'a> Parameters<'a> {
 
     /// Whether `&&` comes right after a parameter's value.
     pub(crate) fn is_followed_by_empty(self, name: &str) -> bool {
-        let pairs = self.0.split('&');
+        let pairs = self.text.split('&');
         pairs.clone().zip(pairs.clone().skip(1).zip(pairs.skip(2))).any(|(pair, (next, _))| {
             next.is_empty() && pair.split_once('=').is_some_and(|it| it.0 == name && !it.1.is_empty())
         })
     }
 
     fn values(self, name: &str) -> impl Iterator<Item = &'a str> {
-        let pair_ends = memchr::memchr_iter(b'&', self.0.as_bytes()).chain([self.0.len()]);
+        let text = self.text;
+        let pair_ends = memchr::memchr_iter(b'&', text.as_bytes()).chain([text.len()]);
         let mut start = 0;
         pair_ends.filter_map(move |end| {
-            let pair = &self.0[start..end];
+            let pair = &text[start..end];
             start = end + 1;
             pair.strip_prefix(name)?.strip_prefix('=')
         })
@@ -70,6 +82,10 @@ impl<'a> Parameters<'a> {
         let Some(text) = self.text(name)? else { return Ok(None) };
         parse(&text).map(Some).map_err(|error| ApiError::invalid(name, error))
     }
+}
+
+fn bit_for_start_of(name: &str) -> u64 {
+    1 << (name.bytes().next().unwrap_or_default() % 64)
 }
 
 /// In a query string a `+` is a space.

@@ -29,7 +29,9 @@ fn token(headers: &HeaderMap) -> Option<Cow<'_, str>> {
     let (scheme, token) = headers.get(AUTHORIZATION)?.as_bytes().split_at_checked("bearer".len())?;
     let is_bearer =
         scheme.eq_ignore_ascii_case(b"bearer") && token.first().is_none_or(u8::is_ascii_whitespace);
-    is_bearer.then(|| String::from_utf8_lossy(token.trim_ascii()))
+    let token = Some(token.trim_ascii()).filter(|_| is_bearer)?;
+    // Only the strict check takes many bytes at a time.
+    Some(str::from_utf8(token).map_or_else(|_| String::from_utf8_lossy(token), Cow::from))
 }
 
 /// RFC 6750 §3, whose description is printable ASCII without `"` and `\`. The problem may quote the token.

@@ -9,6 +9,7 @@ use axum::{
     extract::Request,
     handler::Handler,
     http::Method,
+    response::Response,
     routing::{MethodFilter, MethodRouter},
 };
 use futures_util::future::BoxFuture;
@@ -27,10 +28,15 @@ pub(crate) struct Endpoint {
     pub(super) alias: Option<&'static str>,
     pub(super) rules: Rules,
     pub(super) handlers: MethodRouter<HandlerState>,
+    pub(super) shared_handler: Option<SharedHandler>,
     operations: Map<String, Value>,
     /// Each name, and what follows the path in the URL template.
     discovery: Vec<(&'static str, &'static str)>,
 }
+
+/// The handler of [`Endpoint::get_shared`]. Nearly all requests are for one, so it is called without axum's router.
+pub(super) type SharedHandler =
+    Box<dyn Fn(Request, HandlerState) -> BoxFuture<'static, Response> + Send + Sync>;
 
 /// How the requests to a path are treated around their handler.
 #[derive(Clone, Copy)]
@@ -40,7 +46,6 @@ pub(crate) struct Rules {
     pub(crate) cache: CacheRule,
     pub(crate) batch: BatchRule,
     pub(crate) is_rate_limited: bool,
-    pub(crate) shares_answers: bool,
 }
 
 /// What an endpoint has to do with batches.
@@ -62,14 +67,7 @@ pub(crate) trait BatchHandler<R>: Send + Sync {
 impl Rules {
     pub(super) const fn new(metrics_label: &'static str, cache: CacheRule) -> Self {
         let body = BodyRule::UpTo(MAX_REQUEST_BYTES);
-        Self {
-            metrics_label,
-            body,
-            cache,
-            batch: BatchRule::Part,
-            is_rate_limited: true,
-            shares_answers: false,
-        }
+        Self { metrics_label, body, cache, batch: BatchRule::Part, is_rate_limited: true }
     }
 }
 
@@ -85,6 +83,7 @@ impl Endpoint {
             alias: None,
             rules,
             handlers: MethodRouter::new(),
+            shared_handler: None,
             operations: Map::new(),
             discovery: Vec::new(),
         }
@@ -96,6 +95,18 @@ impl Endpoint {
         operation: Operation,
     ) -> Self {
         self.on(Method::GET, handler, operation)
+    }
+
+    /// As [`Self::get`], and lets the server keep the answers and give them to other requesters. An answer has to follow
+    /// from the target, the `Accept` header and one read, to which the handler passes [`Caller::basis`].
+    pub(crate) fn get_shared<T: 'static>(
+        mut self,
+        handler: impl Handler<T, HandlerState, Future = BoxFuture<'static, Response>>,
+        operation: Operation,
+    ) -> Self {
+        let direct = handler.clone();
+        self.shared_handler = Some(Box::new(move |request, state| direct.clone().call(request, state)));
+        self.get(handler, operation)
     }
 
     pub(crate) fn post<T: 'static>(
@@ -153,13 +164,6 @@ impl Endpoint {
 
     pub(crate) fn cache(mut self, rule: CacheRule) -> Self {
         self.rules.cache = rule;
-        self
-    }
-
-    /// Lets the server keep its answers to GET, and give them to other requesters. The handler's answer has to follow from
-    /// the target, the `Accept` header and one read, to which it passes [`Caller::basis`].
-    pub(crate) fn shares_answers(mut self) -> Self {
-        self.rules.shares_answers = true;
         self
     }
 

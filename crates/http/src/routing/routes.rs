@@ -10,12 +10,13 @@ use axum::{
 };
 use futures_util::FutureExt;
 use precast_node::BasisSlot;
+use tokio::task::yield_now;
 use tower::Service;
 
 use super::{
     answer_cache::{AnswerCache, AnswerKey},
     caching::{CacheRule, Caching},
-    endpoint::{BatchHandler, BatchRule, Endpoint, OTHER_LABEL, Rules},
+    endpoint::{BatchHandler, BatchRule, Endpoint, OTHER_LABEL, Rules, SharedHandler},
     request_body::BodyLimit,
     state::HandlerState,
 };
@@ -35,6 +36,8 @@ const ADD_ON_RULES: Rules = Rules { batch: BatchRule::Alone, ..Rules::new("add-o
 pub(crate) struct Routes {
     router: Router,
     rules: RuleTable,
+    shared_handlers: HashMap<&'static str, SharedHandler, foldhash::fast::RandomState>,
+    state: HandlerState,
     answers: AnswerCache,
     batch: Box<dyn BatchHandler<Self>>,
     gateway: Arc<Gateway>,
@@ -64,17 +67,20 @@ impl Routes {
         gateway: Arc<Gateway>,
     ) -> Self {
         let rules = RuleTable::new(&endpoints, pages.counted_prefix);
-        let mut api = Router::new();
+        let (mut api, mut shared_handlers) = (Router::new(), HashMap::default());
         for endpoint in endpoints.into_iter().filter(|endpoint| endpoint.rules.batch != BatchRule::Container)
         {
             api = api.route(&endpoint.path.replace("{+", "{*"), endpoint.handlers);
+            shared_handlers.extend(endpoint.shared_handler.map(|handler| (endpoint.path, handler)));
         }
-        let router = api.with_state(state).merge(pages.router);
+        let router = api.with_state(state.clone()).merge(pages.router);
         // Without a last `with_state`, axum would turn a handler into a service again for each request.
         let router = router.method_not_allowed_fallback(async || ApiError::MethodNotAllowed).with_state(());
         Self {
             router,
             rules,
+            shared_handlers,
+            state,
             answers,
             batch: Box::new(batch),
             gateway,
@@ -106,16 +112,16 @@ impl Routes {
         if rules.batch == BatchRule::Container {
             return self.batch.answer(self.clone(), caller, request).await.into_response();
         }
-        let is_shared = rules.shares_answers && request.method() == Method::GET;
+        let shared =
+            self.shared_handlers.get(request.uri().path()).filter(|_| request.method() == Method::GET);
         let caching = Caching::of(rules.cache, &mut request, &caller.requester);
         if !request.method().is_safe() {
             request.extensions_mut().insert(BodyLimit(rules.body.max_bytes(&caller.requester)));
         }
         let answer = async {
-            if is_shared {
-                self.answer_shared(caller, request).await
-            } else {
-                Ok(self.handle(caller, request).await)
+            match shared {
+                Some(handler) => self.answer_shared(handler, caller, request).await,
+                None => Ok(self.route(caller, request).await),
             }
         };
         let response = match AssertUnwindSafe(answer).catch_unwind().await {
@@ -128,7 +134,12 @@ impl Routes {
         }
     }
 
-    async fn answer_shared(&self, mut caller: Caller, request: Request) -> ApiResult {
+    async fn answer_shared(
+        &self,
+        handler: &SharedHandler,
+        mut caller: Caller,
+        mut request: Request,
+    ) -> ApiResult {
         let (key, encoding) = (AnswerKey::of(&request, caller.encoding), caller.encoding);
         if let Some(kept) = self.answers.find(&key, &caller).await? {
             return Ok(kept);
@@ -137,14 +148,24 @@ impl Routes {
             caller.basis = BasisSlot::wanted();
         }
         let slot = caller.basis.clone();
-        let response = self.handle(caller, request).await;
+        let is_alone = !caller.is_in_batch;
+        request.extensions_mut().insert(caller);
+        // The code for a whole request does not fit into the processor's caches. With these two pauses a busy thread parses
+        // all waiting requests, then reads for all, and then sends all, which takes a fifth less time.
+        if is_alone {
+            yield_now().await;
+        }
+        let response = handler(request, self.state.clone()).await;
+        if is_alone {
+            yield_now().await;
+        }
         match slot.take() {
             Some(basis) => self.answers.keep(key, basis, encoding, response).await,
             None => Ok(response),
         }
     }
 
-    async fn handle(&self, caller: Caller, mut request: Request) -> Response {
+    async fn route(&self, caller: Caller, mut request: Request) -> Response {
         request.extensions_mut().insert(caller);
         // A router is always ready.
         let handled = self.router.clone().call(request);

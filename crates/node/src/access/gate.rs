@@ -1,10 +1,8 @@
 //! The one way out for a stored document. Responses are written from [`Readable`]s, and only a [`Gate`],
 //! which is bound to a requester, can make one.
 
-use std::io::Write;
-
 use precast_policy::{Action, Verdict};
-use precast_protocol::{Uri, key};
+use precast_protocol::key;
 use precast_store::{Child, Entry, Role, Status};
 
 use super::{
@@ -152,15 +150,11 @@ impl Gate<'_, '_> {
 
     /// Gives each Reference its target, if that is held here and passes the gate itself (CIP-5 §3.3).
     pub(crate) async fn attach_targets(&mut self, rows: &mut [Option<Readable>]) -> Result<()> {
-        let with_href = rows.iter_mut().flatten().filter_map(|row| {
-            let href: Uri = row.entry.reference()?.href.parse().ok()?;
-            Some((row, href))
-        });
-        let (rows, hrefs): (Vec<&mut Readable>, Vec<Uri>) = with_href.unzip();
+        let rows = Vec::from_iter(rows.iter_mut().flatten().filter(|row| row.entry.reference().is_some()));
         if rows.is_empty() {
             return Ok(());
         }
-        let mut targets = self.view.held(&hrefs).await?;
+        let mut targets = self.view.held_targets(&Vec::from_iter(rows.iter().map(|row| &row.entry))).await?;
         for (row, target) in rows.iter().zip(&mut targets) {
             // A generated Reference vouches for its author, and the key may have changed hands since.
             target
@@ -236,7 +230,8 @@ impl Readable {
         for piece in [",\"ccfs\":\"ccfs://", self.entry.owner(), "/concrnt/"] {
             out.extend_from_slice(piece.as_bytes());
         }
-        write!(out, "{}\"", self.entry.cdid).expect("a Vec takes any write");
+        out.extend_from_slice(&self.entry.cdid.to_ascii());
+        out.push(b'"');
     }
 
     fn bundled_target(&self) -> Option<(&str, &Self)> {

@@ -34,7 +34,8 @@ impl AccessControl {
     ) -> Result<bool> {
         Ok(self.is_unchanged(basis, revision)
             && (basis.judgements.families.is_empty()
-                || self.read_from_caches(revision, Recheck { control: self, basis, requester }).await?))
+                || Box::pin(self.read_from_caches(revision, Recheck { control: self, basis, requester }))
+                    .await?))
     }
 }
 

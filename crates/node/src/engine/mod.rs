@@ -23,6 +23,7 @@ mod revision_cache;
 mod revisions;
 mod run;
 mod shared_tables;
+mod stored_uri;
 mod table;
 mod transaction;
 mod view;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
-use precast_protocol::{Owner, Resource, SignedDocument, Time, Uri};
+use precast_protocol::{SignedDocument, Time, Uri};
 use precast_store::{Entity, Entry, Name, Role, Snapshot};
 
 use super::{
@@ -11,6 +11,7 @@ use super::{
     deferred_checks::DeferredChecks,
     recording_snapshot::{ReadScopes, RecordingSnapshot},
     revisions::{Dependencies, Revision},
+    stored_uri::StoredUri,
 };
 use crate::{
     base::{Error, Result, ThisServer},
@@ -117,23 +118,18 @@ impl<'a> View<'a> {
 
     /// The document that each URI names, if it is held here. Nobody has been allowed to read them yet.
     pub(crate) async fn held(&mut self, uris: &[Uri]) -> Result<Vec<Option<Entry>>> {
-        let keys: Vec<String> = uris.iter().map(Uri::to_string_without_hint).collect();
-        let names = uris.iter().zip(&keys).map(|(uri, key)| match (&uri.owner, &uri.resource) {
-            (Owner::Entity(ccid), Resource::Owner) => Name::Entity(ccid.as_str()),
-            (_, Resource::Document(cdid)) => Name::Cdid(*cdid),
-            _ => Name::Record(key),
-        });
-        let entries = self.snapshot.entries(&names.collect::<Vec<_>>()).await?;
-        let is_named = |entry: &Entry, key: &str| {
-            entry.is_held()
-                && entry.owner() == precast_protocol::key::owner(key)
-                && !matches!(entry.role, Role::Delete { .. })
-        };
-        Ok(entries
-            .into_iter()
-            .zip(&keys)
-            .map(|(entry, key)| entry.filter(|entry| is_named(entry, key)))
-            .collect())
+        let uris = Vec::from_iter(uris.iter().map(StoredUri::of));
+        let entries = self.snapshot.entries(&Vec::from_iter(uris.iter().map(StoredUri::name))).await?;
+        Ok(uris.iter().zip(entries).map(|(uri, entry)| uri.accept(entry)).collect())
+    }
+
+    /// As [`Self::held`], for the target of each of these References.
+    pub(crate) async fn held_targets(&mut self, references: &[&Entry]) -> Result<Vec<Option<Entry>>> {
+        let uris = Vec::from_iter(references.iter().map(|it| StoredUri::parse(&it.reference()?.href)));
+        let names =
+            uris.iter().zip(references).filter_map(|(uri, it)| Some((uri.as_ref()?.name(), it.received_at)));
+        let mut entries = self.snapshot.targets(&Vec::from_iter(names)).await?.into_iter();
+        Ok(uris.iter().map(|uri| uri.as_ref()?.accept(entries.next()?)).collect())
     }
 }
 

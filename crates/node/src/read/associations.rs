@@ -122,7 +122,7 @@ impl Counting<'_> {
             acted: ActedOn::Probe(&looks_at_self),
         };
         match view.authorize(self.requester, &[probe]).await?.remove(0) {
-            _ if looks_at_self.load(Relaxed) => self.count_one_by_one(view).await,
+            _ if looks_at_self.load(Relaxed) => Box::pin(self.count_one_by_one(view)).await,
             Verdict::Permitted => Ok(groups),
             Verdict::Refused(_) => Ok(Vec::new()),
         }

@@ -9,9 +9,9 @@
 //!
 //! Values and list names are postcard, whose encodings are never a prefix of one another.
 
-use std::ops::Deref;
+use std::{cmp::Ordering, ops::Deref};
 
-use heed::{Database, RoTxn, RwTxn, types::Bytes};
+use heed::{Comparator, Database, RoTxn, RwTxn, types::Bytes};
 use precast_protocol::{Cdid, Time};
 use serde::{Deserialize, Serialize};
 
@@ -32,6 +32,19 @@ impl Deref for Table {
 
     fn deref(&self) -> &Self::Target {
         &self.raw
+    }
+}
+
+/// The same order as LMDB's own. A page takes hundreds of comparisons, and most are settled here with no call of `memcmp`.
+pub(super) enum ByteOrder {}
+
+impl Comparator for ByteOrder {
+    fn compare(left: &[u8], right: &[u8]) -> Ordering {
+        let start = |key: &[u8]| key.first_chunk().copied().map(u64::from_be_bytes);
+        match start(left).zip(start(right)) {
+            Some((left, right)) if left != right => left.cmp(&right),
+            _ => left.cmp(right),
+        }
     }
 }
 

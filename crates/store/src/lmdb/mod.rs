@@ -22,11 +22,11 @@ use std::{fs::File, path::Path};
 
 use async_trait::async_trait;
 use futures_util::future::LocalBoxFuture;
-use heed::{CommitOrAbort, Env, WithoutTls};
+use heed::{CommitOrAbort, Env, WithoutTls, types::Bytes};
 
 pub use self::checksums::ChecksumReport;
 use self::{
-    layout::{Counter, TABLE_NAMES, Tables},
+    layout::{ByteOrder, Counter, TABLE_NAMES, Tables},
     map::Map,
     snapshot::LmdbSnapshot,
     writer::Writer,
@@ -84,6 +84,13 @@ fn open_tables(env: &Env<WithoutTls>) -> Result<Tables> {
         let mut tables = [counters; TABLE_NAMES.len()];
         for (table, name) in tables.iter_mut().zip(TABLE_NAMES) {
             *table = opener.create_database(txn, Some(name))?;
+            // The comparator stays with the table, whichever handle is used.
+            opener
+                .database_options()
+                .types::<Bytes, Bytes>()
+                .key_comparator::<ByteOrder>()
+                .name(name)
+                .create(txn)?;
         }
         Ok::<_, Error>(CommitOrAbort::<_, ()>::Commit(tables))
     })?;

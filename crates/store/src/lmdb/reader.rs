@@ -1,6 +1,6 @@
 //! Single look-ups and ranges, on a read or a write transaction.
 
-use std::ops::Bound::Included;
+use std::{ops::Bound::Included, time::Duration};
 
 use heed::RoTxn;
 use precast_protocol::{Order, Time, key::SCHEME};
@@ -10,12 +10,15 @@ use super::layout::{
     Facet, Id, List, Node, Pointer, Posting, ROOT, Sequence, Table, Tables, child_key, decode, decode_entry,
     encode, position_in, split,
 };
-use crate::{Entry, Error, Filter, Name, Position, Result};
+use crate::{Entry, Error, Filter, Name, Position, Result, Status};
 
 /// The first and last position of a range.
 pub(super) type Span = (Position, Position);
 
 pub(super) const ALL_TIME: Span = (Position::first_at(Time::MIN), Position::last_at(Time::MAX));
+
+/// A post goes to its author's home timeline and to a community or two.
+const MAX_REFERENCES_PASSED: u64 = 3;
 
 type Pairs<'a> = Box<dyn Iterator<Item = heed::Result<(&'a [u8], &'a [u8])>> + 'a>;
 
@@ -47,6 +50,29 @@ impl<'a> Reader<'a> {
             sequence,
             self.tables.log.get(self.txn, &sequence.0)?.ok_or(Error::Damaged("an index names no entry"))?,
         )
+    }
+
+    pub(super) fn named(self, name: Name<'_>) -> Result<Option<Entry>> {
+        self.sequence(name)?.map(|sequence| self.entry(sequence)).transpose()
+    }
+
+    /// The current record of a name, if only its References stand between it and a receipt in the log.
+    ///
+    /// That page of the log has just been read, while a look-up by name waits for memory in three tables.
+    pub(super) fn logged_just_before(self, name: Name<'_>, received_at: Time) -> Result<Option<Entry>> {
+        let Name::Record(key) = name else { return Ok(None) };
+        for distance in 1..=MAX_REFERENCES_PASSED {
+            // The entries of one commit are a microsecond apart.
+            let sequence = Sequence::after(None, received_at - Duration::from_micros(distance));
+            let Some(bytes) = self.tables.log.get(self.txn, &sequence.0)? else { break };
+            let entry = decode_entry(sequence, bytes)?;
+            if entry.generated_href() != Some(key) {
+                return Ok(
+                    Some(entry).filter(|entry| entry.status == Status::Current && entry.name() == name)
+                );
+            }
+        }
+        Ok(None)
     }
 
     pub(super) fn entries(self, sequences: impl ExactSizeIterator<Item = Sequence>) -> Result<Vec<Entry>> {

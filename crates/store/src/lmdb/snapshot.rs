@@ -1,6 +1,6 @@
 use async_trait::async_trait;
 use heed::{RoTxn, WithoutTls};
-use precast_protocol::{Cdid, Order};
+use precast_protocol::{Cdid, Order, Time};
 
 use super::{
     by_key, by_time,
@@ -46,11 +46,17 @@ impl Snapshot for LmdbSnapshot<'_> {
     }
 
     async fn entries(&mut self, names: &[Name<'_>]) -> Result<Vec<Option<Entry>>> {
+        names.iter().map(|&name| self.reader().named(name)).collect()
+    }
+
+    async fn targets(&mut self, names: &[(Name<'_>, Time)]) -> Result<Vec<Option<Entry>>> {
         let reader = self.reader();
-        names
-            .iter()
-            .map(|&name| reader.sequence(name)?.map(|sequence| reader.entry(sequence)).transpose())
-            .collect()
+        let find =
+            |&(name, referred_at): &(Name<'_>, Time)| match reader.logged_just_before(name, referred_at)? {
+                None => reader.named(name),
+                found => Ok(found),
+            };
+        names.iter().map(find).collect()
     }
 
     async fn list(&mut self, listing: &Listing<'_>) -> Result<Vec<Entry>> {

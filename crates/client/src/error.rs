@@ -59,6 +59,11 @@ impl Error {
         if let Self::Status { status, .. } = self { Some(*status) } else { None }
     }
 
+    /// Whether the server refused with this HTTP status.
+    pub fn is_status(&self, status: u16) -> bool {
+        self.status().is_some_and(|it| it == status)
+    }
+
     /// The server's code for the error, such as `resync` or `outdated`, if it refused and gave one.
     pub fn code(&self) -> Option<&str> {
         if let Self::Status { code, .. } = self { code.as_deref() } else { None }

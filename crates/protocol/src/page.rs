@@ -35,6 +35,16 @@ pub enum Item {
 }
 
 impl Item {
+    /// The item's document, unless it is a bare key.
+    pub fn document(&self) -> Option<&SignedDocument> {
+        if let Self::Document(signed) = self { Some(signed) } else { None }
+    }
+
+    /// As [`Self::document`], taking the item.
+    pub fn into_document(self) -> Option<SignedDocument> {
+        if let Self::Document(signed) = self { Some(signed) } else { None }
+    }
+
     /// The item's key, if it has one.
     pub fn cckv(&self) -> Option<&str> {
         match self {

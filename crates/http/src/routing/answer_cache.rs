@@ -23,7 +23,7 @@ use axum::{
 use precast_node::{Basis, Node};
 use quick_cache::{OptionsBuilder, Weighter, sync::Cache};
 
-use super::caching::tag_of;
+use super::caching::{add_cache_headers, tag_of};
 use crate::base::{
     body,
     caller::Caller,
@@ -133,6 +133,8 @@ impl AnswerCache {
         if head.status != StatusCode::OK || plain.len() > MAX_BODY_BYTES {
             return Ok(Response::from_parts(head, plain.into()));
         }
+        // They are set again for each requester. This only gives them their usual place.
+        add_cache_headers(&mut head.headers, false);
         head.headers.entry(ETAG).or_insert_with(|| tag_of(&plain));
         let packed = encoding.filter(|_| plain.len() >= MIN_COMPRESSED_BYTES).map(|encoding| {
             encoding.mark(&mut head.headers);

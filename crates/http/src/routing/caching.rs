@@ -62,10 +62,7 @@ impl Caching {
     }
 
     pub(crate) async fn apply(self, mut response: Response) -> ApiResult {
-        let control = if self.is_guest { "no-cache" } else { "private, no-cache" };
-        let headers = response.headers_mut();
-        headers.insert(CACHE_CONTROL, HeaderValue::from_static(control));
-        headers.insert(VARY, const { HeaderValue::from_static("authorization, accept, accept-encoding") });
+        add_cache_headers(response.headers_mut(), self.is_guest);
         if self.has_etag && response.status() == StatusCode::OK {
             let bytes = body::read(std::mem::take(response.body_mut()), usize::MAX).await?;
             response.headers_mut().entry(ETAG).or_insert_with(|| tag_of(&bytes));
@@ -88,6 +85,12 @@ impl Caching {
         let Some(condition) = &self.condition else { return false };
         response.headers().typed_get().is_some_and(|tag| !condition.precondition_passes(&tag))
     }
+}
+
+pub(super) fn add_cache_headers(headers: &mut HeaderMap, is_guest: bool) {
+    let control = if is_guest { "no-cache" } else { "private, no-cache" };
+    headers.insert(CACHE_CONTROL, HeaderValue::from_static(control));
+    headers.insert(VARY, const { HeaderValue::from_static("authorization, accept, accept-encoding") });
 }
 
 /// Whether a request's `If-None-Match` names a tag.

@@ -109,7 +109,7 @@ impl Remote {
 
 /// §8: the answer is trusted as it comes.
 fn other_party(item: &Item, side: Side) -> Option<String> {
-    let Item::Document(signed) = item else { return None };
+    let signed = item.document()?;
     let document = signed.parse().ok()?;
     Some(if side == Side::From {
         key::owner(&document.associate?).to_owned()

@@ -1,6 +1,7 @@
 //! What the commands print: results on standard output, and notes and progress on standard error.
 
 mod results;
+pub(crate) mod signals;
 pub(crate) mod terminal;
 
 pub(crate) use results::{

@@ -107,7 +107,7 @@ impl Rows {
     /// The table leaves `base` out of the key.
     pub(crate) fn add_item(&mut self, item: &Item, base: &str) -> Result<()> {
         self.add(item, || {
-            let ccfs = if let Item::Document(signed) = item { signed.ccfs.as_deref() } else { None };
+            let ccfs = item.document().and_then(|signed| signed.ccfs.as_deref());
             let key = item.cckv().or(ccfs).unwrap_or_default();
             let key = key.strip_prefix(base).unwrap_or(key);
             match item {

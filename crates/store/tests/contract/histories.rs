@@ -111,6 +111,11 @@ async fn point_reads(snapshot: &mut dyn Snapshot, entries: &[Entry]) -> Vec<(Opt
 
 async fn all_reads(snapshot: &mut dyn Snapshot, entries: &[Entry]) -> Vec<(Option<Scope>, String)> {
     let mut reads = point_reads(snapshot, entries).await;
+    // Wherever a Reference stands in the log, its target is what has that name.
+    let near = Vec::from_iter(entries.iter().map(|entry| (Name::Record(KEYS[0]), entry.received_at)));
+    let named = snapshot.entry(Name::Record(KEYS[0])).await.unwrap();
+    assert!(snapshot.targets(&near).await.unwrap().iter().all(|target| *target == named));
+
     let parents = ["cckv://o", "cckv://o/a", "cckv://o/ab"];
     let prefixes =
         ["", "cc", "cckv://", "cckv://o", "cckv://o/", "cckv://o/a", "cckv://o/a/", "cckv://o/ab/c/d"];

@@ -65,7 +65,7 @@ async fn newest(explorer: &Explorer, key: &str, schema: &str) -> ApiResult<Vec<D
             .await?
             .json,
     )?;
-    let document = |item: &Item| if let Item::Document(signed) = item { signed.parse().ok() } else { None };
+    let document = |item: &Item| item.document()?.parse().ok();
     Ok(page.items.iter().rev().filter_map(document).collect())
 }
 

@@ -19,10 +19,10 @@ pub(super) async fn fetch_all(
     for (uri, answer) in uris.iter().zip(client.run_all(uris.iter().map(Request::resolve)).await) {
         match answer {
             Ok(signed) => _ = found.insert(uri.clone(), signed),
-            Err(error) if is_status(&error, 404) => {
+            Err(error) if error.is_status(404) => {
                 missing.entry(uri.parse::<Uri>()?.owner.to_string()).or_default().push(uri.clone())
             }
-            Err(error) if is_status(&error, 403) => {}
+            Err(error) if error.is_status(403) => {}
             // Anyone can name any URI in what they send to a timeline.
             Err(error @ (Error::Status { .. } | Error::Malformed(_) | Error::Invalid(_))) => {
                 terminal::warn(format_args!("{uri} is left out: {error}"))
@@ -34,7 +34,7 @@ pub(super) async fn fetch_all(
     for (owner, fetched) in join_all(fetches).await {
         match fetched {
             Ok(documents) => found.extend(documents),
-            Err(error) if is_status(&error, 404) => {}
+            Err(error) if error.is_status(404) => {}
             Err(error) => terminal::warn(format_args!("what {owner} has written is left out: {error}")),
         }
     }
@@ -53,7 +53,7 @@ async fn fetch_elsewhere(
     let mut found = Vec::new();
     for (uri, answer) in uris.iter().zip(home.run_all(uris.iter().map(Request::resolve)).await) {
         match answer {
-            Err(error) if is_status(&error, 403) || is_status(&error, 404) => {}
+            Err(error) if error.is_status(403) || error.is_status(404) => {}
             answer => {
                 let signed = answer?;
                 // Any server can put a row here, and must not speak for another's users.
@@ -64,8 +64,4 @@ async fn fetch_elsewhere(
         }
     }
     Ok(found)
-}
-
-pub(super) fn is_status(error: &Error, status: u16) -> bool {
-    error.status().is_some_and(|it| it == status)
 }

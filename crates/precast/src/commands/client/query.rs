@@ -9,13 +9,10 @@ use clap::{Args, ValueEnum};
 use futures_util::{FutureExt, StreamExt, TryStreamExt, stream};
 use precast_client::{Client, Error, Listing, Request};
 use precast_protocol::{Item, Order, Proof, SignedDocument};
-use tokio::{
-    signal::unix::{SignalKind, signal},
-    sync::{oneshot, watch},
-};
+use tokio::sync::{oneshot, watch};
 
 use super::{connection::Connection, documents::fetch_all, selection::Selection};
-use crate::output::{Rows, terminal};
+use crate::output::{Rows, signals::stop_signal, terminal};
 
 const TIME_TO_FINISH_A_PAGE: Duration = Duration::from_secs(3);
 
@@ -92,7 +89,7 @@ impl Printer<'_> {
     async fn print_resumably(&self, listing: Listing, start: Option<String>) -> Result<()> {
         let (mut pages, (cursor, shown_cursor)) =
             (self.client.pages(listing, start.as_deref()), watch::channel(None));
-        let mut stop = pin!(stop_signal(shown_cursor)?);
+        let mut stop = pin!(interruption(shown_cursor)?);
         let (mut rest, mut next) = (Vec::new().into_iter(), None);
         let items = stream::poll_fn(|context| {
             loop {
@@ -167,14 +164,10 @@ impl Printer<'_> {
 }
 
 /// Resolves on SIGINT or SIGTERM. If the command has not ended soon after, its output is blocked, and the process is ended.
-fn stop_signal(cursor: watch::Receiver<Option<String>>) -> Result<impl Future<Output = ()>> {
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-    let (sender, receiver) = oneshot::channel();
+fn interruption(cursor: watch::Receiver<Option<String>>) -> Result<impl Future<Output = ()>> {
+    let (signal, (sender, receiver)) = (stop_signal()?, oneshot::channel());
     tokio::spawn(async move {
-        tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
-        }
+        signal.await;
         _ = sender.send(());
         tokio::time::sleep(TIME_TO_FINISH_A_PAGE).await;
         print_cursor(cursor.borrow().as_deref());

@@ -36,7 +36,7 @@ impl Rm {
         let has_keys_below = self.check(&client, &uri).await?;
         let request = commits::request(&client, &Draft::delete(&uri), self.if_match).await?;
         let answer = match client.send(request).await {
-            Err(Error::Status { status, .. }) if status == 404 && has_keys_below => {
+            Err(error) if error.is_status(404) && has_keys_below => {
                 bail!(
                     "there is no record at {uri}, only keys below it; `precast rm '{}*'` deletes those",
                     self.uri

@@ -2,7 +2,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
-use precast_client::{Client, Error, Request};
+use precast_client::{Client, Request};
 use precast_protocol::{Ccid, Draft, Key, SignedDocument, Signer, key::SCHEME};
 use serde_json::{
     Value, json,
@@ -71,7 +71,7 @@ impl Share {
             bail!("{both} is given with both --with and --without");
         }
         let stored = match client.send(Request::resolve(key)).await {
-            Err(Error::Status { status, .. }) if status == 404 => None,
+            Err(error) if error.is_status(404) => None,
             stored => Some(stored?),
         };
         let document = stored.as_ref().map(SignedDocument::parse).transpose()?;

@@ -128,7 +128,7 @@ impl Stacks {
             for (key, answer) in keys.iter().zip(answers) {
                 let held = match answer {
                     Ok(signed) => Held::Record(Protection::of(&signed.parse()?)),
-                    Err(Error::Status { status, .. }) if status == 404 => Held::Nothing,
+                    Err(error) if error.is_status(404) => Held::Nothing,
                     Err(Error::Status { status, message, .. }) if status == 403 => {
                         Held::Unreadable(self.client.ignored_token().unwrap_or(message))
                     }
@@ -206,7 +206,7 @@ impl Stacks {
     pub(super) async fn are_shown_to_guests(&self, keys: &[&str]) -> Result<Vec<bool>> {
         let answers = self.guest.run_all(keys.iter().copied().map(Request::resolve)).await;
         let is_shown = |answer: precast_client::Result<_>| match answer {
-            Err(Error::Status { status, .. }) if status == 403 || status == 404 => Ok(false),
+            Err(error) if error.is_status(403) || error.is_status(404) => Ok(false),
             other => Ok(other.map(|_| true)?),
         };
         answers.into_iter().map(is_shown).collect()

@@ -139,10 +139,7 @@ impl Watcher<'_> {
         let since = start.max(if is_after_gap { self.cursor - OVERLAP } else { self.cursor });
         let mut pages = self.client.pages(log.since(since).until(head), None);
         while let Some(page) = pages.try_next().await? {
-            let documents = page
-                .items
-                .into_iter()
-                .filter_map(|item| if let Item::Document(signed) = item { Some(signed) } else { None });
+            let documents = page.items.into_iter().filter_map(Item::into_document);
             let new = documents
                 .filter_map(|signed| self.event_for(signed))
                 .filter(|(id, _)| !self.seen.ids.contains(id));

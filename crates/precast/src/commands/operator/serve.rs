@@ -2,9 +2,9 @@ use std::io::{IsTerminal, Write, stderr, stdout};
 
 use anyhow::{Context, Result};
 use clap::Args;
+use futures_util::FutureExt;
 use precast_http::{Services, sign_in_link};
 use precast_node::{Action, Actor, AdminRole, Clock, Node, StoredSettings};
-use tokio::signal::unix::{SignalKind, signal};
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::{EnvFilter, filter::filter_fn, prelude::*};
 
@@ -14,13 +14,16 @@ use super::{
     perform::{PUBLIC_URL, login_name, perform_quietly, public_url},
     scheduled_backups,
 };
-use crate::settings::{
-    Location, Settings,
-    backups::backups,
-    local_url,
-    services::{quotas, services},
-    storage::Storage,
-    values::LogFormat,
+use crate::{
+    output::signals::stop_signal,
+    settings::{
+        Location, Settings,
+        backups::backups,
+        local_url,
+        services::{quotas, services},
+        storage::Storage,
+        values::LogFormat,
+    },
 };
 
 /// Run a server.
@@ -47,7 +50,7 @@ impl Serve {
     pub(crate) async fn run(self) -> Result<()> {
         let settings = self.location.settings(self.settings)?;
         start_logging(settings.log_format.as_ref().map_or(LogFormat::Text, |format| format.0))?;
-        let stop = stop_signal()?;
+        let stop = stop_signal()?.map(|()| tracing::info!("draining"));
         // Everything that can be mistyped is tried before the data folder is made and the domain fixed.
         let mut node_settings = settings.node()?;
         let (acme, own_certificate) = (settings.acme(&node_settings.domain)?, settings.own_certificate()?);
@@ -148,16 +151,4 @@ fn start_logging(format: LogFormat) -> Result<()> {
     };
     tracing_subscriber::registry().with(filter).with(is_safe).with(lines).init();
     Ok(())
-}
-
-/// Resolves on SIGTERM or Ctrl-C.
-fn stop_signal() -> Result<impl Future<Output = ()> + Send + 'static> {
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    Ok(async move {
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-        }
-        tracing::info!("draining");
-    })
 }

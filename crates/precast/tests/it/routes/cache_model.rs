@@ -243,6 +243,10 @@ async fn a_policy_that_changes_at_its_url_closes_a_kept_answer() {
         guest.resolve(&post).await.expect(200);
     }
     world.policies.set("/switch", denying_reads_unless(constant(false)));
-    world.warm.advance(Duration::from_hours(24));
-    eventually(async || guest.resolve(&post).await.status == 403).await;
+    // A fetch that is under way may still bring the old text, so it has to fall due more than once.
+    eventually(async || {
+        world.warm.advance(Duration::from_hours(1));
+        guest.resolve(&post).await.status == 403
+    })
+    .await;
 }

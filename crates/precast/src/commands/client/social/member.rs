@@ -65,10 +65,7 @@ impl Target {
     pub(super) async fn associations(&self, member: &Member, schema: &str) -> Result<Vec<SignedDocument>> {
         let listing = Associations::of(&self.key).schema(schema).author(member.profile.ccid().as_str());
         let items: Vec<Item> = self.home.list(listing).try_collect().await?;
-        Ok(items
-            .into_iter()
-            .filter_map(|item| if let Item::Document(signed) = item { Some(signed) } else { None })
-            .collect())
+        Ok(items.into_iter().filter_map(Item::into_document).collect())
     }
 
     /// Gives the ccfs URI that it has deleted.

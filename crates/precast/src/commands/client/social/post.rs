@@ -6,7 +6,7 @@ use precast_client::{
     Query, Request,
     world::{Post, schema, uri_in},
 };
-use precast_protocol::{Document, Draft, Item};
+use precast_protocol::{Document, Draft};
 use serde_json::json;
 
 use super::{member::Member, publish::Publishing};
@@ -48,10 +48,7 @@ impl PostCommand {
 /// The user's post at a URI, or the newest of their last hundred that has this text.
 async fn find_own(member: &Member, typed: &str) -> Result<Document> {
     let page = member.client.send(Request::page(Query::parent(member.profile.posts()).limit(100))).await?;
-    let mut posts = page
-        .items
-        .iter()
-        .filter_map(|item| if let Item::Document(signed) = item { signed.parse().ok() } else { None });
+    let mut posts = page.items.iter().filter_map(|item| item.document()?.parse().ok());
     let is_uri = ["cckv://", "ccfs://"].iter().any(|scheme| uri_in(typed.trim()).starts_with(scheme));
     match (posts.find(|post| post.value["body"] == typed), is_uri) {
         (Some(post), true) => {

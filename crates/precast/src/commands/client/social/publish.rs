@@ -18,7 +18,6 @@ use crate::{
     commands::client::{
         commits,
         connection::absolute_parent,
-        documents::is_status,
         privacy::{Review, Wish},
         stacks::{Held, Protection, Stacks},
         upload::{check_file, upload},
@@ -66,7 +65,7 @@ impl Publishing {
             // The user's server learns another's policy as a guest.
             if home.discovery().await?.domain != client.discovery().await?.domain {
                 match home.as_guest().resolve_itself(&timeline).await {
-                    Err(error) if is_status(&error, 403) => locked_elsewhere = Some(timeline.clone()),
+                    Err(error) if error.is_status(403) => locked_elsewhere = Some(timeline.clone()),
                     found => stacks.set(&timeline, Held::Record(Protection::of(&found?.parse()?))).await?,
                 }
             }
@@ -107,7 +106,7 @@ impl Publishing {
         let home = client.home_of(&uri).await.with_context(not_found)?;
         let key: Key = match home.resolve_itself(&uri).await {
             // One may be allowed to write to a timeline that one may not read.
-            Err(error) if is_status(&error, 403) => uri.parse::<Uri>()?.without_hint().to_string().parse()?,
+            Err(error) if error.is_status(403) => uri.parse::<Uri>()?.without_hint().to_string().parse()?,
             found => {
                 let document = found.with_context(not_found)?.parse()?;
                 let is_post = document.schema.starts_with(schema::POST_PREFIX);

@@ -117,7 +117,7 @@ async fn find_reply(member: &Member, target: Target, text: Option<&str>) -> Resu
     for association in target.associations(member, schema::REPLY_ASSOCIATION).await? {
         let key = association.parse()?.value["targetURI"].as_str().unwrap_or_default().to_owned();
         match member.client.resolve_itself(&key).await {
-            Err(error) if error.status().is_some_and(|status| status == 404) => {}
+            Err(error) if error.is_status(404) => {}
             found => replies.push((key, found?.parse()?)),
         }
     }

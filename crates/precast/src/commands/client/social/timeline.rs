@@ -16,7 +16,7 @@ use super::{
 use crate::{
     commands::client::{
         connection::{Connection, absolute_parent},
-        documents::{fetch_all, is_status},
+        documents::fetch_all,
         when,
     },
     output::terminal,
@@ -105,8 +105,8 @@ async fn timeline_at(client: &Client, typed: &str) -> Result<Option<String>> {
         };
     }
     let problem = match home.resolve_itself(&timeline).await {
-        Err(error) if is_status(&error, 404) => "there is no timeline at",
-        Err(error) if is_status(&error, 403) => "you may not read",
+        Err(error) if error.is_status(404) => "there is no timeline at",
+        Err(error) if error.is_status(403) => "you may not read",
         found if found.clone()?.parse()?.schema.starts_with(schema::POST_PREFIX) => {
             "there is a post and no timeline at"
         }

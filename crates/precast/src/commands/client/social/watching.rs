@@ -15,7 +15,7 @@ pub(super) async fn all(member: &Member) -> Result<Vec<(String, String)>> {
     let items: Vec<Item> =
         member.client.list(Query::prefix(member.profile.lists() + "/")).try_collect().await?;
     let watched = |item: Item| {
-        let Item::Document(signed) = item else { return None };
+        let signed = item.document()?;
         Some((
             signed.cckv.clone()?,
             signed.parse().ok()?.href()?.parse::<Uri>().ok()?.without_hint().to_string(),
@@ -41,7 +41,7 @@ pub(super) async fn remove(member: &Member, timeline: &str) -> Result<()> {
 /// The list that the app opens on. If there is none, it is made and pinned as the app would.
 async fn first_list(Member { client, profile }: &Member) -> Result<String> {
     match client.resolve_itself(&profile.lists()).await {
-        Err(error) if error.status().is_some_and(|status| status == 404) => {}
+        Err(error) if error.is_status(404) => {}
         pins => {
             let first = pins?.parse()?.value[0]["uri"].as_str().map(str::to_owned);
             return first

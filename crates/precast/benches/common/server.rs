@@ -21,7 +21,7 @@ pub(crate) struct Server {
 impl Server {
     /// Waits for the line of its log that has its `url=`.
     pub(crate) fn start(command: &mut Command) -> Result<Self> {
-        let mut child = command.stderr(Stdio::piped()).spawn()?;
+        let mut child = command.stdout(Stdio::null()).stderr(Stdio::piped()).spawn()?;
         let mut log = BufReader::new(child.stderr.take().context("no log")?).lines().map_while(Result::ok);
         let address = log.find_map(|line| line.split_once("url=http://")?.1.split(' ').next()?.parse().ok());
         std::thread::spawn(move || log.for_each(|line| eprintln!("{line}")));

@@ -66,7 +66,7 @@ async fn drain_rate(binary: &Path, delay: Duration) -> Result<f64> {
     let policy = json!({"entries": [{"url": "https://policy.concrnt.world/t/write-public.json"}]});
     owner.commit(&Draft::record(timeline, json!({})).policy(policy)).await?;
     post_all(&resident(&sender).await?, timeline).await?;
-    ensure!(outbox(admin, "backlog").await? == BACKLOG, "the posts are not waiting");
+    ensure!(outbox(admin, "backlog").await? == Some(BACKLOG), "the posts are not waiting");
 
     forth.target.send_replace(Some(receiver.address));
     ensure!(precast("peers --data=a b.test --retry".into()).output()?.status.success(), "no retry");
@@ -74,10 +74,11 @@ async fn drain_rate(binary: &Path, delay: Duration) -> Result<f64> {
     let (began, mut waiting) = (Instant::now(), BACKLOG);
     while waiting > 0 && began.elapsed() < MAX_TIME {
         tokio::time::sleep(Duration::from_millis(20)).await;
-        waiting = outbox(admin, "backlog").await?;
+        waiting = outbox(admin, "backlog").await?.context("no backlog gauge")?;
     }
     let rate = (BACKLOG - waiting) as f64 / began.elapsed().as_secs_f64();
-    ensure!(outbox(admin, "given_up").await? == 0, "deliveries have been refused");
+    // The first release does not count them.
+    ensure!(outbox(admin, "given_up").await?.unwrap_or(0) == 0, "deliveries have been refused");
     Ok(rate)
 }
 
@@ -102,10 +103,10 @@ async fn post_all(author: &Client, timeline: &str) -> Result<()> {
     Ok(author.run_all((0..BACKLOG).map(post)).await.into_iter().try_for_each(|answer| answer.map(drop))?)
 }
 
-async fn outbox(admin: SocketAddr, gauge: &str) -> Result<usize> {
+async fn outbox(admin: SocketAddr, gauge: &str) -> Result<Option<usize>> {
     let metrics = Connection::open(admin).await?.send(&Call::get("/metrics", None)).await?;
     let value = str::from_utf8(&metrics)?
         .lines()
         .find_map(|line| line.strip_prefix(&format!("precast_outbox_{gauge} ")));
-    Ok(value.context("no such gauge")?.parse()?)
+    Ok(value.map(str::parse).transpose()?)
 }

@@ -37,6 +37,7 @@ async fn start() -> Service {
         meta: Default::default(),
         texts: Vec::new(),
         web_root: None,
+        add_ons: Vec::new(),
         certificate_expiry: Default::default(),
     };
     Services::new(node, options).public

@@ -59,6 +59,7 @@ pub trait Store: Send + Sync {
     fn rebuild<'a>(&'a self, report: &'a mut dyn FnMut(u64)) -> LocalBoxFuture<'a, Result<()>>;
 
     /// Copies the store's file into a folder as it is at one moment, with any damage. Only LMDB has such a file.
+    /// The caller has to sync the copy.
     async fn copy_file_to(&self, _folder: &Path, _pages: Pages) -> Result<()> {
         Err(io::Error::from(io::ErrorKind::Unsupported).into())
     }

@@ -48,6 +48,7 @@ pub(crate) use delete_target::DeleteTarget;
 pub(crate) use entity::decide_entity;
 pub(crate) use go_import::DumpedCommit;
 pub use precondition::{ExpectedVersion, Precondition};
+pub(crate) use prefetch::prefetch;
 pub(crate) use proof::address_in;
 pub(crate) use purge::{entry_from, policy_holder, purge};
 pub(crate) use quota::{check_quota, record_quota};

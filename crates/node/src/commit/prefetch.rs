@@ -20,7 +20,7 @@ use crate::{
     fanout::{DELIVERIES, UNREAD, WATCHERS},
 };
 
-pub(super) async fn prefetch(preview: &mut dyn Snapshot, home: &str, submission: &Submission) -> Result<()> {
+pub(crate) async fn prefetch(preview: &mut dyn Snapshot, home: &str, submission: &Submission) -> Result<()> {
     let (document, author) = (&submission.document, submission.document.author.as_str());
     let mut reads = Reads { preview, home, author, namespaces: BTreeSet::new(), ancestors: BTreeSet::new() };
     reads.preview.entry(Name::Cdid(document.cdid)).await?;

@@ -55,7 +55,7 @@ struct Options {
     /// Keep the data in this folder, and use what an earlier run left there
     #[arg(long, value_name = "DIR")]
     keep: Option<PathBuf>,
-    /// Another precast binary, to compare with in the groups clients, database-writes, backup and deliveries
+    /// Another precast binary, to compare with in the groups clients, commits, database-writes, backup and deliveries
     #[arg(long, value_name = "FILE")]
     against: Option<PathBuf>,
     /// Write the chart to this file

@@ -81,15 +81,20 @@ pub(crate) async fn pages(Stage { large, baseline, floor, .. }: &Stage, table: &
             .len();
         let floor =
             calls::load(floor.address, CLIENTS, at_random([Call::get(&format!("/?{bytes}"), None)])).await?;
-        let [ours, plain, uncached, baseline, floor] = compare([
-            large.rereading_posts(listing, limit, true).await?,
+        // By itself, since uncompressed pages would push these out of the cache between turns.
+        let compressed =
+            large.rereading_posts(listing, limit, true).await?.warmed_for(Duration::from_secs(3)).await?;
+        let [ours, theirs] =
+            compare([compressed, baseline.reading_posts(data, listing, limit).await?.warmed().await?])
+                .await?;
+        table.over_baseline(work, &ours, &theirs, least);
+        let [plain, uncached, baseline, floor] = compare([
             large.rereading_posts(listing, limit, false).await?,
             large.reading_posts(listing, limit).await?.warmed().await?,
             baseline.reading_posts(data, listing, limit).await?.warmed().await?,
             floor,
         ])
         .await?;
-        table.over_baseline(work, &ours, &baseline, least);
         table.rate("The same uncompressed", &plain, ("Baseline", &baseline), Target::AtLeast(least));
         let target =
             if (listing, limit) == (Listing::Parent, 10) { Target::AtLeast(0.2) } else { Target::None };

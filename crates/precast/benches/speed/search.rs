@@ -10,7 +10,7 @@ use url::form_urlencoded::byte_serialize;
 
 use crate::{
     baseline::Listing,
-    calls::at_random,
+    calls::{at_random, never_repeating},
     data::now,
     fill::commit,
     http::{Call, Connection},
@@ -111,7 +111,7 @@ pub(crate) async fn empty_polls(Stage { large, .. }: &Stage, table: &mut Table) 
     let pages = readers.iter().map(|(owner, bearer)| posts(owner, Listing::Parent, 10, Some(bearer)));
     let [polls, pages] = compare([
         large.reading_with(CLIENTS, at_random(polls)).await?,
-        large.reading_with(CLIENTS, at_random(pages)).await?,
+        large.reading_with(CLIENTS, never_repeating(at_random(pages))).await?,
     ])
     .await?;
     table.time("An empty `changes` poll, with a token", &polls, ("A page of 10", &pages), 1.0);
@@ -127,8 +127,10 @@ impl Client for Finder {
                 tokio::time::sleep(self.delay).await;
             }
             let name = if self.filter.is_some() { "until" } else { "cursor" };
-            let body =
-                self.connection.send(&Call::get(&format!("{}&{name}={position}", self.target), None)).await?;
+            let body = self
+                .connection
+                .send(&Call::get(&format!("{}&{name}={position}", self.target), None).unique())
+                .await?;
             let page: Page = serde_json::from_slice(&body)?;
             for Item { document } in page.items {
                 let value = serde_json::from_str::<Value>(&document)?["value"].take();

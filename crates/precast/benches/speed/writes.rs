@@ -12,7 +12,7 @@ use crate::{
     http::{Call, Connection},
     instance::Instance,
     load::{Sample, compare},
-    stage::Stage,
+    stage::{OTHER, Stage},
     table::{Table, Target},
 };
 
@@ -33,7 +33,7 @@ pub(crate) fn to_timeline(data: &Data) -> Calls {
     one_by_one(&new_posts(data, &[data.timeline()], POSTS))
 }
 
-pub(crate) async fn commits(Stage { large, baseline, .. }: &Stage, table: &mut Table) -> Result<()> {
+pub(crate) async fn commits(Stage { large, other, baseline, .. }: &Stage, table: &mut Table) -> Result<()> {
     let data = &large.data;
     let batches = new_posts(data, &[], POSTS)
         .chunks(100)
@@ -51,6 +51,12 @@ pub(crate) async fn commits(Stage { large, baseline, .. }: &Stage, table: &mut T
     let [ours, theirs] = compare([large.load(CLIENTS, one_by_one(&posts)).await?, theirs]).await?;
     check_delivered(large, &posts[..ours.spans.len()]).await?;
     table.over_baseline("Durable verified posts to one timeline, 64 clients", &ours, &theirs, 5.0);
+    if let Some(other) = other {
+        other.large.warm_up()?;
+        let posting = async |instance: &Instance| instance.load(CLIENTS, to_timeline(&instance.data)).await;
+        let [ours, theirs] = compare([posting(large).await?, posting(&other.large).await?]).await?;
+        table.rate("The same", &ours, (OTHER, &theirs), Target::None);
+    }
 
     wide_post(large, table, CLIENTS).await?;
     wide_post(large, table, 1).await

@@ -129,8 +129,7 @@ impl Map {
         let mut file = File::options().write(true).create_new(true).mode(0o600).open(path)?;
         let option =
             if pages == Pages::InUse { CompactionOption::Enabled } else { CompactionOption::Disabled };
-        self.env.copy_to_file(&mut file, option)?;
-        Ok(file.sync_all()?)
+        Ok(self.env.copy_to_file(&mut file, option)?)
     }
 
     async fn grow_as(&self, _writer: &Permit<'_>, bytes: usize) -> Result<()> {

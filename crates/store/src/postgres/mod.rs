@@ -20,6 +20,7 @@ mod rebuild;
 mod revisions;
 mod row;
 mod session;
+mod shared_query;
 mod slots;
 mod snapshot;
 mod tables;
@@ -40,6 +41,7 @@ use futures_util::{future::LocalBoxFuture, stream::BoxStream};
 
 use self::{
     session::Session,
+    shared_query::SharedQuery,
     slots::{SLOTS, Slots},
     snapshot::PostgresSnapshot,
     writer::Writer,
@@ -56,6 +58,7 @@ pub struct Postgres {
     /// With the writer's and the one that listens, a replica has 18 connections.
     readers: Pool,
     slots: Slots,
+    revision_query: SharedQuery,
     /// Apart, so that a flood of reads cannot starve the writer.
     writers: Pool,
     /// Tells this server from the others.
@@ -74,6 +77,7 @@ impl Postgres {
         let store = Self {
             readers: address.0.pool(SLOTS),
             slots: Slots::new(),
+            revision_query: SharedQuery::default(),
             writers: address.0.pool(1),
             replica: RandomState::new().hash_one(std::process::id()) as i64,
             address,
@@ -119,7 +123,9 @@ impl Store for Postgres {
     }
 
     async fn revision(&self) -> Result<Option<u64>> {
-        revisions::current(&self.reader(None).await?, self.is_upgraded.load(Relaxed)).await
+        let query =
+            async { revisions::current(&self.reader(None).await?, self.is_upgraded.load(Relaxed)).await };
+        self.revision_query.run(query).await
     }
 
     fn begin(&self) -> Begun<'_> {

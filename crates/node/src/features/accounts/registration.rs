@@ -1,6 +1,7 @@
 //! Signing up, which CIP-0 §4.1 leaves to the implementation. The wire form is the Go reference server's.
 
 use precast_protocol::{Draft, Signer, Token};
+use precast_store::Snapshot;
 use serde_json::Value;
 
 use super::{
@@ -8,10 +9,13 @@ use super::{
     captcha, erasure, invites,
 };
 use crate::{
-    access::{AccessControl, AccessView},
+    access::{AccessControl, AccessView, Subject},
     base::{Error, Registration, Result},
-    commit::{Decision, Operation, Remarks, Submission, check_quota, decide_entity, finish_withdrawal_first},
-    engine::{ACCOUNTS, Account, CLOSED_ACCOUNTS, Mutation, Plan, View},
+    commit::{
+        Decision, Operation, Remarks, Submission, check_quota, decide_entity, finish_withdrawal_first,
+        prefetch,
+    },
+    engine::{ACCOUNTS, Account, CLOSED_ACCOUNTS, Mutation, PENDING_REMOVALS, Plan, RemovalScope, View},
     remote::Lookups,
 };
 
@@ -66,6 +70,15 @@ impl Mutation for Register {
 
     async fn decide(&self, view: View<'_>) -> Result<Plan<Remarks>> {
         decide(&mut self.access.view(view), self).await.map(Decision::into_plan)
+    }
+
+    async fn prefetch(&self, preview: &mut dyn Snapshot) -> Result<()> {
+        let (domain, ccid) =
+            (&self.access.database.server.settings.domain, self.submission.document.author.as_str());
+        PENDING_REMOVALS.contains(preview, &RemovalScope::Namespace(ccid.into()).row_key()).await?;
+        Subject::ErasedUser(ccid.into()).is_hidden(preview).await?;
+        CLOSED_ACCOUNTS.contains(preview, ccid).await?;
+        prefetch(preview, domain.as_str(), &self.submission).await
     }
 }
 

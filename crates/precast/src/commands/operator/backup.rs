@@ -59,7 +59,7 @@ impl Backup {
         let copied =
             transfer((Place::new(&source, &files), Source::Live), Place::new(&copy, &copy.own_files()))
                 .await?;
-        backup_manifest::write(&staged, taken_at)?;
+        backup_manifest::write(&staged, taken_at, copied.checksum.clone())?;
         fs::rename(staged, &folder).with_context(|| format!("cannot make {}", folder.display()))?;
         File::open(beside)?.sync_all()?;
         terminal::note(format_args!(

@@ -5,7 +5,7 @@
 use std::{
     collections::BTreeMap,
     fs::{self, File},
-    io::{BufRead, BufReader, ErrorKind, Write},
+    io::{self, BufRead, BufReader, ErrorKind, Write},
     path::Path,
 };
 
@@ -31,10 +31,17 @@ struct Manifest {
     files: BTreeMap<String, Checksum>,
 }
 
-#[derive(PartialEq, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 struct Checksum {
     bytes: u64,
     sha256: String,
+}
+
+/// That of a store's file as of one transaction.
+#[derive(Clone)]
+pub(super) struct StoreChecksum {
+    last_transaction: u64,
+    checksum: Checksum,
 }
 
 /// What a folder's manifest has shown.
@@ -45,14 +52,16 @@ pub(super) struct Verified {
     pub(super) damage: Vec<String>,
 }
 
-pub(super) fn write(folder: &Path, taken_at: Time) -> Result<()> {
-    let files = [Lmdb::FILE, KEY_FILE].map(|name| Ok((name.to_owned(), checksum(&folder.join(name))?)));
-    let manifest = Manifest {
-        format: FORMAT,
-        taken_at: taken_at.to_string(),
-        last_transaction: Lmdb::last_transaction(folder)?,
-        files: files.into_iter().collect::<Result<_>>()?,
+pub(super) fn write(folder: &Path, taken_at: Time, known: Option<StoreChecksum>) -> Result<()> {
+    let last_transaction = Lmdb::last_transaction(folder)?;
+    // Copying users' files writes to the store if one has been deleted meanwhile.
+    let of_store = match known.filter(|known| known.last_transaction == last_transaction) {
+        Some(known) => known.checksum,
+        None => checksum(&folder.join(Lmdb::FILE))?,
     };
+    let files = [(Lmdb::FILE.into(), of_store), (KEY_FILE.into(), checksum(&folder.join(KEY_FILE))?)];
+    let manifest =
+        Manifest { format: FORMAT, taken_at: taken_at.to_string(), last_transaction, files: files.into() };
     let mut file = File::create_new(folder.join(FILE))?;
     writeln!(file, "{}", serde_json::to_string_pretty(&manifest)?)?;
     file.sync_all()?;
@@ -102,13 +111,28 @@ pub(super) fn verify(folder: &Path) -> Result<Verified> {
 }
 
 fn checksum(path: &Path) -> Result<Checksum> {
-    let file = File::open(path).with_context(|| format!("cannot read {}", path.display()))?;
-    let (mut reader, mut hash, mut bytes) = (BufReader::with_capacity(1 << 20, file), Sha256::new(), 0);
-    while let chunk @ [_, ..] = reader.fill_buf()? {
-        hash.update(chunk);
-        let length = chunk.len();
-        reader.consume(length);
-        bytes += length as u64;
+    Checksum::of(path).with_context(|| format!("cannot read {}", path.display()))
+}
+
+impl StoreChecksum {
+    pub(super) fn of(folder: &Path) -> precast_store::Result<Self> {
+        Ok(Self {
+            last_transaction: Lmdb::last_transaction(folder)?,
+            checksum: Checksum::of(&folder.join(Lmdb::FILE))?,
+        })
     }
-    Ok(Checksum { bytes, sha256: HEXLOWER.encode(&hash.finalize()) })
+}
+
+impl Checksum {
+    fn of(path: &Path) -> io::Result<Self> {
+        let file = File::open(path)?;
+        let (mut reader, mut hash, mut bytes) = (BufReader::with_capacity(1 << 20, file), Sha256::new(), 0);
+        while let chunk @ [_, ..] = reader.fill_buf()? {
+            hash.update(chunk);
+            let length = chunk.len();
+            reader.consume(length);
+            bytes += length as u64;
+        }
+        Ok(Self { bytes, sha256: HEXLOWER.encode(&hash.finalize()) })
+    }
 }

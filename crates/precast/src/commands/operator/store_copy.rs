@@ -1,12 +1,18 @@
 //! The two ways of copying a store, and checking it: as a file, or entry by entry.
 
-use std::{fs, path::Path, sync::Arc};
+use std::{
+    fs::{self, File},
+    io,
+    path::Path,
+    sync::Arc,
+};
 
 use anyhow::{Context, Result};
 use precast_protocol::SecretKey;
 use precast_store::{Error, Lmdb, Pages, Source, Stage, Store};
+use tokio::task::spawn_blocking;
 
-use super::check;
+use super::{backup_manifest::StoreChecksum, check};
 use crate::{
     output::terminal,
     settings::storage::{KEY_ROW, Storage},
@@ -16,6 +22,8 @@ use crate::{
 pub(super) struct StoreCopy {
     /// What was copied, in words.
     pub(super) amount: String,
+    /// That of the copy's file, if it has been read already.
+    pub(super) checksum: Option<StoreChecksum>,
     /// What is wrong with the source's documents or rows, and so with the copy.
     pub(super) damage: Vec<String>,
     /// What is wrong with the source's indexes. The copy has new ones.
@@ -35,7 +43,7 @@ pub(super) async fn copy_store(
     };
     if let Some(folder) = new_folder.filter(|_| state == Source::Live) {
         match copy_file(&**source, folder).await {
-            Ok(Some(count)) => return Ok(StoreCopy { amount: in_words(count), ..StoreCopy::default() }),
+            Ok(Some(copy)) => return Ok(copy),
             // The slower way names the damage, and leaves behind any in the indexes.
             Ok(None) | Err(Error::Damaged(_) | Error::Lmdb(_)) => fs::remove_file(folder.join(Lmdb::FILE))?,
             Err(error) => return Err(error).with_context(failure),
@@ -63,20 +71,29 @@ pub(super) async fn copy_store(
             // Leaving out an entry that does not decode could drop a policy, and publish what that protects.
             fs::remove_file(folder.join(Lmdb::FILE))?;
             source.copy_file_to(folder, Pages::All).await.with_context(failure)?;
+            File::open(folder.join(Lmdb::FILE))?.sync_all()?;
             "the store's file as it is".into()
         }
         (Err(error), _) => return Err(error).with_context(failure),
     };
-    Ok(StoreCopy { amount, damage, damaged_indexes })
+    Ok(StoreCopy { amount, checksum: None, damage, damaged_indexes })
 }
 
-/// Gives the number of entries and rows, or `None` if the copy has no checksums or does not match them.
+/// `None` if the copy has no checksums or does not match them.
 ///
 /// The source's writers have kept those checksums, so a copy that matches them shows that the source is as they wrote it.
-async fn copy_file(source: &dyn Store, folder: &Path) -> precast_store::Result<Option<u64>> {
+async fn copy_file(source: &dyn Store, folder: &Path) -> precast_store::Result<Option<StoreCopy>> {
     source.copy_file_to(folder, Pages::InUse).await?;
-    let report = Lmdb::open(folder)?.verify_checksums().await?;
-    Ok(report.filter(|report| report.is_whole()).map(|report| report.items))
+    let (copy, file) = (Lmdb::open(folder)?, File::open(folder.join(Lmdb::FILE))?);
+    // Each of the three takes seconds.
+    let folder = folder.to_owned();
+    let (synced, checksum) =
+        (spawn_blocking(move || file.sync_all()), spawn_blocking(move || StoreChecksum::of(&folder)));
+    let report = copy.verify_checksums().await;
+    synced.await.map_err(io::Error::other)??;
+    let checksum = Some(checksum.await.map_err(io::Error::other)??);
+    let whole = report?.filter(|report| report.is_whole());
+    Ok(whole.map(|report| StoreCopy { amount: in_words(report.items), checksum, ..StoreCopy::default() }))
 }
 
 async fn copy_entries(

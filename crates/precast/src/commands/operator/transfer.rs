@@ -8,7 +8,7 @@ use precast_protocol::{Order, Time};
 use precast_store::{Listing, Set, Source};
 
 use super::{
-    backup_manifest,
+    backup_manifest::{self, StoreChecksum},
     files::{self, Place},
     store_copy::{StoreCopy, copy_store},
 };
@@ -22,6 +22,8 @@ pub(super) struct Transferred {
     pub(super) node: Option<Node>,
     /// What was copied, in words.
     pub(super) amount: String,
+    /// That of the copy's file, if it has been read already.
+    pub(super) checksum: Option<StoreChecksum>,
     /// When the source was taken, if it is a backup with checksums.
     pub(super) taken_at: Option<String>,
     pub(super) last_commit_at: Option<Time>,
@@ -49,7 +51,7 @@ pub(super) async fn transfer(
     }
     let _lock = to.lock_for_serving()?;
     to.put_key_file(&key)?;
-    let StoreCopy { amount, mut damage, damaged_indexes } =
+    let StoreCopy { amount, checksum, mut damage, damaged_indexes } =
         copy_store((from, &source, state), to, &key).await?;
     let is_damaged = !damage.is_empty() || !damaged_indexes.is_empty();
     let newest = source.snapshot().await?.list(&Listing::first(Set::Log(None), Order::Desc, 1)).await;
@@ -69,7 +71,15 @@ pub(super) async fn transfer(
             return Err(error).with_context(|| format!("cannot copy the files; empty {to}, and try again"));
         }
     }
-    Ok(Transferred { node, amount, taken_at: manifest.taken_at, last_commit_at, damage, damaged_indexes })
+    Ok(Transferred {
+        node,
+        amount,
+        checksum,
+        taken_at: manifest.taken_at,
+        last_commit_at,
+        damage,
+        damaged_indexes,
+    })
 }
 
 impl Transferred {

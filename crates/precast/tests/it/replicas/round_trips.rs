@@ -36,10 +36,12 @@ async fn a_group_of_the_apps_commits_takes_six_round_trips_at_most() {
         let commits = (0..GROUP).map(|number| Request::commit(&signer.sign(&draft(number), now())));
         let answers =
             Vec::from_iter(client.run_all(commits).await.into_iter().map(|answer| answer.unwrap().ccfs));
-        let count =
-            |line: &String| line.split("round_trips=").nth(1).unwrap().trim().parse::<usize>().unwrap();
-        (server.lines_with("transaction committed")[earlier..].iter().map(count).max().unwrap(), answers)
+        (most_round_trips(&server, earlier), answers)
     };
+    let earlier = server.lines_with("transaction committed").len();
+    server.user().await;
+    assert!(most_round_trips(&server, earlier) <= 6);
+
     // The second round's follows replace earlier ones.
     for round in 0..2 {
         let post_key = |number: usize| {
@@ -60,4 +62,10 @@ async fn a_group_of_the_apps_commits_takes_six_round_trips_at_most() {
         ];
         assert!(counts.iter().all(|count| *count <= 6), "{counts:?}");
     }
+}
+
+/// Of the transactions after the first `earlier`.
+fn most_round_trips(server: &LoggedServer, earlier: usize) -> usize {
+    let count = |line: &String| line.split("round_trips=").nth(1).unwrap().trim().parse::<usize>().unwrap();
+    server.lines_with("transaction committed")[earlier..].iter().map(count).max().unwrap()
 }

@@ -84,17 +84,17 @@ impl Findings {
     /// Adds the damage that nothing else has named.
     fn add(&mut self, checksums: &ChecksumReport) {
         if !checksums.is_log_whole && self.damaged_documents.is_empty() {
-            self.damaged_tables.push("the log does not have its checksum".into());
+            self.damaged_tables.push("the log does not match its checksum".into());
         }
         if !checksums.are_rows_whole {
             self.damaged_tables
-                .push("the accounts, tags, jobs and other rows do not have their checksum".into());
+                .push("the accounts, tags, jobs and other rows do not match their checksum".into());
         }
         if checksums.is_copy_of_damaged && self.damaged_documents.is_empty() {
             self.damaged_tables.push("the store is a copy of a damaged one".into());
         }
         if !checksums.are_indexes_whole && self.damaged_indexes.is_empty() {
-            self.damaged_indexes.push("the indexes do not have their checksums".into());
+            self.damaged_indexes.push("the indexes do not match their checksums".into());
         }
     }
 }

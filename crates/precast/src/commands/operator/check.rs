@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use precast_node::{CheckStage, Findings, Node};
 use precast_protocol::SecretKey;
@@ -36,6 +36,11 @@ impl Check {
             Storage::Folder(folder) => backup_manifest::verify(folder)?.damage,
             Storage::Database(_) => Vec::new(),
         };
+        // After a write its manifest would no longer apply, and the backup would pass as whole.
+        ensure!(
+            !self.accept || damaged_files.is_empty(),
+            "this backup is damaged, and was left as it is; restore it, and run `check --accept` on the result"
+        );
         let (key, store) = storage.open().await?;
         if self.rebuild {
             let progress = terminal::progress("entries indexed", None);
@@ -85,9 +90,11 @@ fn conclude(findings: &Findings, damaged_files: &[String], uploads: Result<Vec<S
         bail!("{} of {entries} documents are damaged; restore a backup", damaged_documents.len());
     }
     if let Some(first) = damaged_tables.first() {
-        bail!(
-            "the documents are whole, but {first}; restore a backup, or go on with `precast check --accept`"
-        );
+        let advice = match damaged_files {
+            [] => "restore a backup, or go on with `precast check --accept`",
+            _ => "use another backup",
+        };
+        bail!("the documents are whole, but {first}; {advice}");
     }
     if !damaged_indexes.is_empty() {
         bail!("the documents are whole, and the indexes are not; run `precast check --rebuild`");

@@ -66,7 +66,8 @@ fn restore_says_what_it_undoes_and_notices_damage_that_no_signature_covers() {
     );
 
     damage(&folder.join("whole"), b"findable-tag");
-    fails(&mut precast(folder, "check --data whole"), "checksum");
+    fails(&mut precast(folder, "check --accept --data whole"), "left as it is");
+    fails(&mut precast(folder, "check --data whole"), "use another backup");
     fails(&mut precast(folder, "restore whole --data second"), "checksum");
     assert!(has_post(folder, "second", &post));
     fails(&mut precast(folder, "migrate-store --from whole --to moved"), "checksum");
@@ -74,7 +75,7 @@ fn restore_says_what_it_undoes_and_notices_damage_that_no_signature_covers() {
 
     // A backup of the first release has no manifest.
     fs::remove_file(folder.join("whole/backup.json")).unwrap();
-    fails(&mut precast(folder, "restore whole --data third"), "do not have their checksum");
+    fails(&mut precast(folder, "restore whole --data third"), "do not match their checksum");
     says(&mut precast(folder, "restore precast-data --data fourth"), &format!("last commit is of {today}"));
 }
 
@@ -84,7 +85,7 @@ fn a_backup_notices_damage_to_a_row_and_no_rebuild_hides_it() {
     let folder = folder.path();
     damage(&folder.join("precast-data"), b"findable-tag");
     for command in ["check --rebuild", "backup copy"] {
-        fails(&mut precast(folder, command), "do not have their checksum");
+        fails(&mut precast(folder, command), "do not match their checksum");
     }
     fails(&mut precast(folder, "restore copy --data restored"), "a copy of a damaged one");
     assert!(has_post(folder, "restored", &post));

@@ -116,6 +116,7 @@ async fn a_replica_that_is_killed_in_the_middle_of_a_delivery_loses_nothing() {
     let hrefs = taken[1..].iter().map(|body| {
         serde_json::from_str::<SignedDocument>(body).unwrap().parse().unwrap().href().unwrap().to_owned()
     });
-    assert_eq!((taken.len(), &taken[0]), (11, &taken[1]));
+    // This peer gets several at once, so the repeated one need not be the first to arrive.
+    assert_eq!((taken.len(), taken[1..].contains(&taken[0])), (11, true));
     assert_eq!(BTreeSet::from_iter(hrefs), (0..10).map(|number| key(&alice, &number.to_string())).collect());
 }

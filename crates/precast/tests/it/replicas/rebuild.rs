@@ -34,8 +34,11 @@ async fn readers_see_every_row_throughout_and_damage_is_mended() {
         assert!(running.0.wait().unwrap().success());
     }
 
-    psql(&database, "DELETE FROM ancestry; DELETE FROM counts");
-    assert_eq!(read().await, (0, 1, 0));
+    // The new revision makes the replicas read again. The rebuild has to drop what they then keep.
+    psql(&database, "DELETE FROM ancestry; DELETE FROM counts; UPDATE state SET revision = revision + 1");
+    for _ in 0..3 {
+        assert_eq!(read().await, (0, 1, 0));
+    }
     succeeds(&mut rebuild());
     assert_eq!(read().await, (20, 1, 1));
 }

@@ -115,11 +115,16 @@ impl Encoding {
     }
 }
 
-/// Rows repeat long stretches of the rows just before them, so a small table finds all that there is to find.
+/// Rows repeat long stretches of the rows just before them, so a small table and long steps find nearly all there is.
 fn new_zstd() -> io::Result<zstd::bulk::Compressor<'static>> {
+    use zstd::zstd_safe::{CParameter::*, ParamSwitch};
+
     let mut zstd = zstd::bulk::Compressor::new(ZSTD_LEVEL)?;
-    zstd.set_parameter(zstd::zstd_safe::CParameter::HashLog(11))?;
-    zstd.set_parameter(zstd::zstd_safe::CParameter::MinMatch(7))?;
+    // With a step (`TargetLength`), zstd would leave the literals as they are. Most are hex digits, which halve.
+    for parameter in [HashLog(11), MinMatch(7), TargetLength(4), LiteralCompressionMode(ParamSwitch::Enable)]
+    {
+        zstd.set_parameter(parameter)?;
+    }
     Ok(zstd)
 }
 
@@ -132,6 +137,15 @@ fn weight_in(parameter: &str) -> f32 {
 #[cfg(test)]
 mod tests {
     use super::{Encoding::*, *};
+
+    #[test]
+    fn signatures_shrink_by_half_although_they_never_repeat() {
+        let hashes = (0_u8..200).map(|number| format!("{:032x}", xxhash_rust::xxh3::xxh3_128(&[number])));
+        let digits: String = hashes.collect();
+        for encoding in [Gzip, Zstd] {
+            assert!(encoding.compress(digits.as_bytes()).len() < digits.len() * 6 / 10, "{encoding:?}");
+        }
+    }
 
     #[test]
     fn a_client_gets_what_it_likes_best_and_nothing_that_it_has_ruled_out() {

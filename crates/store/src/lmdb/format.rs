@@ -25,13 +25,15 @@ pub(super) fn check(found: u64) -> Result<u64> {
 
 /// Every transaction starts with this, so a process stops writing once a newer one has upgraded the store.
 pub(super) fn upgrade(writer: &mut Writer<'_>, lock_file: &File) -> Result<()> {
-    if check(Counter::Format.get(writer.tables.counters, &writer.txn)?)? == VERSION {
+    let found = check(Counter::Format.get(writer.tables.counters, &writer.txn)?)?;
+    if found == VERSION {
         return Ok(());
     }
     // The release that wrote version 1 looks at the version only when it opens the store.
     if is_open_elsewhere(lock_file)? {
         return Err(Error::InUseByOlderRelease);
     }
+    tracing::info!(from = found, to = VERSION, "upgrading the store's format");
     writer.count_rows()?;
     writer.accept_as_whole()?;
     writer.reset_checksums(&writer.tables.indexes())?;

@@ -56,6 +56,9 @@ pub(super) async fn run(pool: &Pool) -> Result<()> {
         session.run("CREATE TABLE migrations (number bigint PRIMARY KEY, applied_at timestamptz NOT NULL DEFAULT now())").await?;
     }
     let found = version(&session).await?;
+    if (1..VERSION).contains(&found) {
+        tracing::info!(from = found, to = VERSION, "upgrading the store's format");
+    }
     for (number, migration) in (1..).zip(MIGRATIONS).skip(found as usize) {
         session.run(&format!("{migration}; INSERT INTO migrations VALUES ({number})")).await?;
     }

@@ -22,6 +22,7 @@ mod retirements;
 mod revision_cache;
 mod revisions;
 mod run;
+mod run_queue;
 mod shared_tables;
 mod stored_uri;
 mod table;

@@ -8,21 +8,18 @@
 //! that needs something fetched is handed back undecided, and comes again.
 
 use std::{
-    collections::VecDeque,
     sync::Arc,
     time::{Duration, Instant},
 };
 
 use precast_store::{Store, Transaction};
-use tokio::{
-    runtime::Handle,
-    sync::{mpsc, oneshot},
-};
+use tokio::{runtime::Handle, sync::oneshot};
 
 use super::{
     deferred_checks::WRITER_THREAD,
     mutation::{Mutation, Outcome},
     run::{Ending, Queued, QueuedRun, Run, TransactionError},
+    run_queue::{RunQueue, RunSender},
     transaction::OpenTransaction,
     wakeups::Wakeups,
 };
@@ -37,20 +34,15 @@ const TIME_PER_TRANSACTION: Duration = Duration::from_millis(250);
 /// What a commit reads depends on what it has read before, as a like's timelines do on its post.
 const PREFETCH_ROUNDS: usize = 3;
 
-/// Further runs wait in their own tasks.
-const MAX_QUEUED_RUNS: usize = 1024;
-
 /// A handle to the thread, which ends when the last one is dropped.
-pub(super) struct Writer(mpsc::Sender<Box<dyn QueuedRun>>);
+pub(super) struct Writer(RunSender);
 
 struct WriterThread {
     store: Arc<dyn Store>,
     server: Arc<ThisServer>,
     clock: Clock,
     wakeups: Arc<Wakeups>,
-    queue: mpsc::Receiver<Box<dyn QueuedRun>>,
-    /// The runs that have left the queue, and have not begun.
-    taken: VecDeque<Box<dyn QueuedRun>>,
+    queue: RunQueue,
 }
 
 impl Writer {
@@ -60,11 +52,8 @@ impl Writer {
         clock: Clock,
         wakeups: Arc<Wakeups>,
     ) -> Result<Self> {
-        let (sender, queue) = mpsc::channel(MAX_QUEUED_RUNS);
-        let (writer, runtime) = (
-            WriterThread { store, server, clock, wakeups, queue, taken: VecDeque::new() },
-            Handle::current(),
-        );
+        let (sender, queue) = RunQueue::new();
+        let (writer, runtime) = (WriterThread { store, server, clock, wakeups, queue }, Handle::current());
         let thread = std::thread::Builder::new().name(WRITER_THREAD.into());
         thread.spawn(move || runtime.block_on(writer.serve())).map_err(Error::internal)?;
         Ok(Self(sender))
@@ -89,23 +78,19 @@ impl Writer {
 
 impl WriterThread {
     async fn serve(mut self) {
-        while let Some(first) = self.first_run().await {
+        while let Some(first) = self.queue.wait_for_next().await {
             let mut runs = vec![first];
             // A bug in one write must not end the thread that all writes need.
             let ending =
                 Error::catch_panic(self.transact_or_grow(&mut runs)).await.unwrap_or_else(Ending::Failed);
             // Each of those that have queued up would wait out the same failure in turn.
             while matches!(ending, Ending::Failed(Error::StoreAway(_)))
-                && let Some(run) = self.taken.pop_front().or_else(|| self.queue.try_recv().ok())
+                && let Some(run) = self.queue.next_if(|_| true)
             {
                 runs.push(run);
             }
             runs.into_iter().for_each(|run| run.hand_back(&ending));
         }
-    }
-
-    async fn first_run(&mut self) -> Option<Box<dyn QueuedRun>> {
-        if self.taken.is_empty() { self.queue.recv().await } else { self.taken.pop_front() }
     }
 
     async fn transact_or_grow(&mut self, runs: &mut Vec<Box<dyn QueuedRun>>) -> Result<Ending> {
@@ -130,9 +115,15 @@ impl WriterThread {
         // Where reads are prefetched, a run that comes later waits for the next transaction's prefetch.
         let mut may_join = usize::MAX;
         if transaction.has_prefetch() {
-            may_join = take_joiners(&mut self.queue, &mut self.taken, runs[0].mutation_count());
-            let group = runs.iter().chain(self.taken.iter().take(may_join));
-            prefetch(&mut *transaction, &Vec::from_iter(group.map(|run| &**run))).await?;
+            let mut mutations = runs[0].mutation_count();
+            let mut group = self.queue.peek_while(|run| {
+                let has_room = mutations < MAX_MUTATIONS_PER_TRANSACTION;
+                mutations += run.mutation_count();
+                has_room && can_join(run)
+            });
+            may_join = group.len();
+            group.insert(0, &*runs[0]);
+            prefetch(&mut *transaction, &group).await?;
         }
         let deadline = Instant::now() + TIME_PER_TRANSACTION;
         let (mut open, mut mutations) =
@@ -146,34 +137,16 @@ impl WriterThread {
             {
                 break;
             }
-            let Some(next) = self.taken.pop_front().or_else(|| self.queue.try_recv().ok()) else { break };
-            // Rolling it back must undo nobody else's work.
-            if next.is_atomic() {
-                self.taken.push_front(next);
-                break;
-            }
+            let Some(next) = self.queue.next_if(can_join) else { break };
             runs.push(next);
         }
         Ok(open.commit(&self.wakeups).await?)
     }
 }
 
-/// Takes from the queue the runs that can join a transaction with this many mutations, and says how many they are.
-fn take_joiners(
-    queue: &mut mpsc::Receiver<Box<dyn QueuedRun>>,
-    taken: &mut VecDeque<Box<dyn QueuedRun>>,
-    mut mutations: usize,
-) -> usize {
-    let mut count = 0;
-    while mutations < MAX_MUTATIONS_PER_TRANSACTION {
-        if count == taken.len() {
-            taken.extend(queue.try_recv().ok());
-        }
-        let Some(run) = taken.get(count).filter(|run| !run.is_atomic()) else { break };
-        mutations += run.mutation_count();
-        count += 1;
-    }
-    count
+/// Rolling back an atomic run must undo nobody else's work.
+fn can_join(run: &dyn QueuedRun) -> bool {
+    !run.is_atomic()
 }
 
 async fn prefetch(transaction: &mut dyn Transaction, runs: &[&dyn QueuedRun]) -> precast_store::Result<()> {

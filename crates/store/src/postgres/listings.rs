@@ -78,7 +78,11 @@ pub(super) async fn by_time(session: &Session, listing: &Listing<'_>) -> Result<
         }
         Set::Acks(side, holder) => {
             let holder = statement.parameters.bind(identifier(holder));
-            let index = filtered("acks", listing.filter).replace("acks_by_author", "ack_states");
+            // Two entities have few acks between them, and the index of their states finds those.
+            let index = match listing.filter.author {
+                Some(_) => "ack_states".into(),
+                None => filtered("acks", listing.filter),
+            };
             statement.entries(
                 &index,
                 &format!(

@@ -3,7 +3,7 @@
 use axum::{
     http::{
         StatusCode,
-        header::{CONTENT_SECURITY_POLICY, REFERRER_POLICY, X_CONTENT_TYPE_OPTIONS},
+        header::{CACHE_CONTROL, CONTENT_SECURITY_POLICY, REFERRER_POLICY, X_CONTENT_TYPE_OPTIONS},
     },
     response::{Html, IntoResponse, Response},
 };
@@ -35,6 +35,8 @@ pub(super) fn document(status: StatusCode, title: &str, more_head: Markup, body:
         }
     };
     let headers = [
+        // What a page may show changes with any policy or take-down.
+        (CACHE_CONTROL, "no-cache"),
         (CONTENT_SECURITY_POLICY, POLICY),
         (X_CONTENT_TYPE_OPTIONS, "nosniff"),
         (REFERRER_POLICY, "no-referrer"),

@@ -93,6 +93,7 @@ async fn it_shows_only_what_a_guest_may_see_whoever_asks() {
     ] {
         let page = alice.get(&format!("/explore{target}")).await.expect(status);
         assert!(page.header("content-security-policy").unwrap().starts_with("default-src 'none'"));
+        assert_eq!(page.header("cache-control"), Some("no-cache"));
         assert!(page.text().starts_with("<!DOCTYPE html>") && !page.text().contains("MARKER"), "{target}");
     }
 }

@@ -6,8 +6,9 @@ use anyhow::{Context, Result};
 use url::Url;
 
 use crate::{
+    baseline::Listing,
     clients::new_pages,
-    cluster::Cluster,
+    cluster::{Cluster, psql},
     instance::Instance,
     link::Link,
     load::{CLIENTS, Sample, compare, compare_for},
@@ -22,8 +23,13 @@ const DELAY: Duration = Duration::from_millis(1);
 /// With the delay, the first release takes seconds for one group of commits.
 const TURN_WITH_DELAY: Duration = Duration::from_secs(2);
 
+/// Into the system's cache, like the other stores' files. They are more than the database's own buffers hold.
+const WARM_UP: &str = "CREATE EXTENSION IF NOT EXISTS pg_prewarm; \
+    SELECT pg_prewarm(oid, 'read') FROM pg_class WHERE relnamespace = 'public'::regnamespace AND relkind IN ('r', 'i')";
+
 pub(crate) async fn pages(Stage { large, baseline, .. }: &Stage, table: &mut Table) -> Result<()> {
     let cluster = large.copy_to_postgres()?;
+    psql(&cluster.url("postgres"), WARM_UP);
     let replica = large.replica(&cluster.url("postgres")).await?;
     let (data, mut samples) = (&replica.data, Vec::new());
     for ((work, listing, limit, _), least) in PAGES.into_iter().zip([2.0, 5.0, 20.0]) {
@@ -42,7 +48,11 @@ pub(crate) async fn pages(Stage { large, baseline, .. }: &Stage, table: &mut Tab
         table.time(&work, &ours, ("Over 1,000 keys", &like), 1.5);
         samples.extend([ours, like]);
     }
-    samples.extend(compare([replica.reading_with(CLIENTS, new_pages(data, true)).await?]).await?);
+    let anywhere = replica.reading_with(CLIENTS, new_pages(data, true)).await?.warmed().await?;
+    let [ours, first] = compare([anywhere, replica.reading_posts(Listing::Parent, 10).await?]).await?;
+    let work = "On PostgreSQL: compressed pages of 10 whose URL never repeats";
+    table.rate(work, &ours, ("First pages, uncached", &first), Target::None);
+    samples.extend([ours, first]);
     let least = samples.iter().filter_map(Sample::share_beside).fold(1.0, f64::min);
     table.at_least("Of 100 commits a second beside any such load, the fewest", (100.0 * least, ""), 100.0);
     Ok(())

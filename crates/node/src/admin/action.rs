@@ -2,7 +2,7 @@
 
 use std::{fmt, time::Duration};
 
-use precast_protocol::{Ccid, Host, Signer};
+use precast_protocol::{Ccid, Host, Signer, Time};
 use serde::{Deserialize, Serialize};
 
 /// Who does something.
@@ -70,6 +70,11 @@ pub enum Action {
     MakeSignInLink(Actor),
     EndSession(String),
     BackUpNow,
+    /// Purges the damaged documents that were received at these times. The caller then renews the store's checksums.
+    AcceptDamage {
+        fault: String,
+        purgeable: Vec<Time>,
+    },
 }
 
 /// What an action has done.
@@ -129,6 +134,7 @@ impl Action {
             Self::MakeSignInLink(actor) => ("make sign-in link", actor.name.clone()),
             Self::EndSession(id) => ("end session", id.clone()),
             Self::BackUpNow => ("back up", String::new()),
+            Self::AcceptDamage { fault, .. } => ("accept damage", fault.clone()),
         }
     }
 }

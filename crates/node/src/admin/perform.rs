@@ -1,6 +1,7 @@
 //! Carries out an action. The command line and the dashboard both come through here, so each action has one audit entry.
 
 use precast_protocol::{Ccid, Host, Signer, Uri};
+use precast_store::Effect;
 
 use super::{
     action::{Action, Actor, AdminRole, Done, QuotaKind},
@@ -126,6 +127,13 @@ impl Administration {
             Action::EndSession(id) => Done::new(format!("Signed {} out.", self.end_session(&id).await?.name)),
             Action::BackUpNow => {
                 self.request_backup().await.map(|()| Done::new("A backup starts within a minute.".into()))?
+            }
+            Action::AcceptDamage { purgeable, .. } => {
+                self.database.write(Vec::from_iter(purgeable.iter().copied().map(Effect::Blank))).await?;
+                Done::new(format!(
+                    "Accepted the store as it is. Damaged documents purged: {}.",
+                    purgeable.len()
+                ))
             }
         })
     }

@@ -1,7 +1,7 @@
 //! Verifies everything that a store holds, as of one moment.
 
-use precast_protocol::{Address, Order, Proof, Subkey, Uri, key};
-use precast_store::{Audit, ChecksumReport, Entry, Listing, Name, Record, Role, Set, Snapshot};
+use precast_protocol::{Address, Order, Proof, Subkey, Time, Uri, key};
+use precast_store::{Audit, ChecksumReport, Entry, Listing, Name, Record, Role, Set, Snapshot, Status};
 
 use crate::{
     base::{Error, Result},
@@ -29,6 +29,8 @@ pub struct Findings {
     pub unverifiable: u64,
     /// What is wrong with documents. Only a backup can mend that.
     pub damaged_documents: Vec<String>,
+    /// When each of those was received that has been deleted or replaced since, and so can be purged.
+    pub purgeable: Vec<Time>,
     /// What is wrong with indexes. Rebuilding them mends that.
     pub damaged_indexes: Vec<String>,
     /// What differs from its checksum, with no document to show for it. Only a backup can mend that.
@@ -62,7 +64,7 @@ impl Checker {
             for entry in entries.iter().filter(|entry| !entry.is_tombstone()) {
                 match Error::tolerate(verify_entry(&mut *snapshot, entry).await)? {
                     Ok(is_verified) => findings.unverifiable += u64::from(!is_verified),
-                    Err(problem) => findings.damaged_documents.push(format!("{}: {problem}", entry.ccfs())),
+                    Err(problem) => findings.add_document(entry, &problem),
                 }
             }
             audit.add(&mut *snapshot, &entries).await?;
@@ -81,6 +83,22 @@ impl Checker {
 }
 
 impl Findings {
+    /// Whether there is damage besides the indexes', and none of it in a document that is still needed.
+    pub fn can_be_accepted(&self) -> bool {
+        self.damaged_documents.len() == self.purgeable.len()
+            && !(self.damaged_documents.is_empty() && self.damaged_tables.is_empty())
+    }
+
+    fn add_document(&mut self, entry: &Entry, problem: &Error) {
+        let is_purgeable = matches!(entry.status, Status::Deleted | Status::Forgotten);
+        let place = entry.record().map(|record| format!(" at {}", record.key)).unwrap_or_default();
+        let state = if is_purgeable { ", since deleted or replaced" } else { "" };
+        let (ccfs, author, received_at) = (entry.ccfs(), &entry.author, entry.received_at);
+        self.damaged_documents
+            .push(format!("{ccfs}: {problem} (by {author}{place}, received {received_at}{state})"));
+        self.purgeable.extend(is_purgeable.then_some(received_at));
+    }
+
     /// Adds the damage that nothing else has named.
     fn add(&mut self, checksums: &ChecksumReport) {
         if !checksums.is_log_whole && self.damaged_documents.is_empty() {

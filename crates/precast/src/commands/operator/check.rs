@@ -2,13 +2,14 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
-use precast_node::{CheckStage, Findings, Node};
+use precast_node::{Action, CheckStage, Findings, Node};
 use precast_protocol::SecretKey;
 use precast_store::Store;
 
 use super::{
     backup_manifest,
     files::{self, Place},
+    perform::perform_quietly,
 };
 use crate::{
     output::{print_line, terminal},
@@ -22,7 +23,7 @@ pub(crate) struct Check {
     /// First make every index again from the log. A running server's commits wait until that is done
     #[arg(long)]
     rebuild: bool,
-    /// If no document is damaged, take accounts, tags and other rows as they are, although their checksum has failed
+    /// Take accounts, tags and other rows as they are although their checksum has failed, and purge damaged documents that have been deleted or replaced
     #[arg(long)]
     accept: bool,
     #[command(flatten)]
@@ -47,19 +48,11 @@ impl Check {
             store.rebuild(&mut |done| progress.set_position(done)).await?;
         }
         let mut findings = verify(key.clone(), store.clone()).await?;
-        if self.accept && findings.damaged_documents.is_empty() && !findings.damaged_tables.is_empty() {
-            let mut transaction = store.begin().await?;
-            transaction.accept_as_whole()?;
-            transaction.commit().await?;
-            for fault in findings.damaged_tables.drain(..) {
-                terminal::warn(format_args!("accepted, although {fault}"));
-            }
+        let node = Node::attach(key, store.clone()).await?;
+        if self.accept && findings.can_be_accepted() {
+            accept(&node, &*store, &mut findings).await?;
         }
-        let uploads = async {
-            files::check(&Node::attach(key, store).await?.file_inventory(), Place::new(&storage, &files))
-                .await
-        }
-        .await;
+        let uploads = files::check(&node.file_inventory(), Place::new(&storage, &files)).await;
         conclude(&findings, &damaged_files, uploads)
     }
 }
@@ -77,8 +70,26 @@ pub(super) async fn verify(key: SecretKey, store: Arc<dyn Store>) -> Result<Find
     Ok(Node::attach(key, store).await?.checker().check(report).await?)
 }
 
+/// Takes the damage out of `findings`.
+async fn accept(node: &Node, store: &dyn Store, findings: &mut Findings) -> Result<()> {
+    let purgeable = std::mem::take(&mut findings.purgeable);
+    let purged = (!purgeable.is_empty()).then(|| format!("{} documents are damaged", purgeable.len()));
+    let fault = Vec::from_iter(findings.damaged_tables.iter().cloned().chain(purged)).join("; ");
+    perform_quietly(node, Action::AcceptDamage { fault, purgeable }, None).await?;
+    let mut transaction = store.begin().await?;
+    transaction.accept_as_whole()?;
+    transaction.commit().await?;
+    for fault in findings.damaged_documents.drain(..) {
+        terminal::warn(format_args!("purged {fault}"));
+    }
+    for fault in findings.damaged_tables.drain(..) {
+        terminal::warn(format_args!("accepted, although {fault}"));
+    }
+    Ok(())
+}
+
 fn conclude(findings: &Findings, damaged_files: &[String], uploads: Result<Vec<String>>) -> Result<()> {
-    let Findings { entries, unverifiable, damaged_documents, damaged_indexes, damaged_tables } = findings;
+    let Findings { entries, unverifiable, damaged_documents, damaged_indexes, damaged_tables, .. } = findings;
     damaged_documents
         .iter()
         .chain(damaged_tables)
@@ -87,7 +98,12 @@ fn conclude(findings: &Findings, damaged_files: &[String], uploads: Result<Vec<S
         .chain(uploads.iter().flatten())
         .try_for_each(|fault| print_line(fault))?;
     if !damaged_documents.is_empty() {
-        bail!("{} of {entries} documents are damaged; restore a backup", damaged_documents.len());
+        let advice = match (damaged_files, findings.can_be_accepted()) {
+            ([_, ..], _) => "use another backup",
+            (_, true) => "none of those is in use, and `precast check --accept` purges them",
+            (_, false) => "restore a backup, or have those deleted and run `precast check --accept`",
+        };
+        bail!("{} of {entries} documents are damaged; {advice}", damaged_documents.len());
     }
     if let Some(first) = damaged_tables.first() {
         let advice = match damaged_files {

@@ -44,7 +44,7 @@ pub(super) async fn transfer(
     };
     let (key, source) = from.open().await?;
     ensure!(StoredSettings::domain_of(&*source).await?.is_some(), "{from} holds no server's data");
-    // A store that is too damaged to list its files is still copied.
+    // A store that is too damaged to list its files, or whose key is, is still copied.
     let inventory = Node::attach(key.clone(), source.clone()).await.map(|node| node.file_inventory());
     if let Ok(inventory) = &inventory {
         files::prepare_copy(inventory, source_place, destination).await?;
@@ -53,7 +53,7 @@ pub(super) async fn transfer(
     to.put_key_file(&key)?;
     let StoreCopy { amount, checksum, mut damage, damaged_indexes } =
         copy_store((from, &source, state), to, &key).await?;
-    let is_damaged = !damage.is_empty() || !damaged_indexes.is_empty();
+    let is_damaged = !damage.is_empty() || !damaged_indexes.is_empty() || inventory.is_err();
     let newest = source.snapshot().await?.list(&Listing::first(Set::Log(None), Order::Desc, 1)).await;
     let newest =
         newest.inspect_err(|error| terminal::warn(format_args!("the last commit was not read: {error}")));

@@ -127,3 +127,13 @@ fn nothing_is_restored_under_a_running_server() {
     fs::remove_file(session.folder.path().join("precast-data/data.mdb")).unwrap();
     fails(&mut session.guest("restore whole"), "another server is running");
 }
+
+#[test]
+fn a_damaged_key_file_is_named_and_the_store_is_still_copied() {
+    let (folder, post) = stopped_server();
+    let (folder, path) = (folder.path(), folder.path().join("precast-data/server.key"));
+    fs::write(path, precast_protocol::SecretKey::generate().to_hex()).unwrap();
+    fails(&mut precast(folder, "backup copy"), "keep any older backup");
+    fs::copy(folder.join("whole/server.key"), folder.join("copy/server.key")).unwrap();
+    assert!(has_post(folder, "copy", &post));
+}

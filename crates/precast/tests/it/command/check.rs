@@ -5,6 +5,7 @@ use std::{fs, path::Path};
 use precast_client::Client;
 use precast_protocol::{Proof, SecretKey, SignedDocument, Signer};
 
+use super::client::Session;
 use crate::harness::*;
 
 /// Gives a post that is in a stopped server's store.
@@ -47,6 +48,32 @@ async fn a_changed_text_or_signature_is_named_and_no_rebuild_hides_it() {
         let faults = precast(folder.path(), "check").output().unwrap().stdout;
         assert!(faults.starts_with(post.ccfs.unwrap().as_bytes()));
     }
+}
+
+#[test]
+fn damaged_documents_are_purged_once_none_of_them_is_in_use() {
+    let mut session = Session::start();
+    session.quietly(&["put posts/1 findable-text", "put posts/2 findable-text", "put posts/3 whole"]);
+    session.process.kill();
+    damage(&session.folder.path().join("precast-data"), b"findable-text");
+    session.process = Process::serve(session.folder.path(), "");
+    fails(&mut session.guest("backup first"), &format!("at {}/posts/1, received", session.root));
+
+    succeeds(&mut session.run("rm posts/1 --force"));
+    fails(&mut session.guest("check --accept"), "have those deleted");
+    succeeds(&mut session.run("put posts/2 another --force --policy none"));
+    fails(&mut session.guest("check"), "none of those is in use");
+    says(&mut session.guest("check --accept"), "purged ccfs://");
+
+    for command in ["check", "backup second", "restore second --data restored"] {
+        succeeds(&mut session.guest(command));
+    }
+    assert!(session.is_public("posts/2") && session.is_public("posts/3"));
+    let audited = json_lines(&mut session.guest("audit"));
+    assert_eq!(
+        Vec::from_iter(audited.iter().map(|entry| &entry["action"])),
+        ["accept damage", "make sign-in link"]
+    );
 }
 
 #[tokio::test]

@@ -131,7 +131,7 @@ impl Administration {
             Action::AcceptDamage { purgeable, .. } => {
                 self.database.write(Vec::from_iter(purgeable.iter().copied().map(Effect::Blank))).await?;
                 Done::new(format!(
-                    "Accepted the store as it is. Damaged documents purged: {}.",
+                    "Damaged documents purged: {}. Began to accept the rest as it is.",
                     purgeable.len()
                 ))
             }

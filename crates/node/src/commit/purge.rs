@@ -1,14 +1,13 @@
 //! Removes a document and its text at once, with no delete from its author.
 
 use precast_protocol::{Proof, SignedDocument, parse_strict_json};
-use precast_store::{Effect, Entity, Entry, Status};
-use serde_json::{Value, json};
+use precast_store::{Effect, Entity, Entry, Record, Status};
+use serde_json::json;
 
 use super::{decision::Decision, removal::Removal, roles::role_of, submission::entry_of};
 use crate::{
     access::{AccessView, Requester},
     base::Result,
-    engine::signed_document,
 };
 
 /// A `successor` takes a record's key in the same step, so that what is below it is never without its policy.
@@ -35,14 +34,26 @@ pub(crate) async fn purge(
 }
 
 /// A record with nothing of `entry` but its key, author, date, policy and timelines. Nobody has signed it.
-pub(crate) fn policy_holder(entry: &Entry) -> Result<Entry> {
-    let original = parse_strict_json(&signed_document(entry)?.document)?;
-    let mut document = json!({ "value": {}, "takenDown": true });
-    let schema = entry.reference().is_none().then_some("schema");
-    for name in ["kind", "key", "author", "createdAt", "policy", "distributes"].into_iter().chain(schema) {
-        if original[name] != Value::Null {
-            document[name] = original[name].clone();
-        }
+///
+/// It is made from what is kept beside the text. That is what has governed so far, even if the text is damaged.
+pub(crate) fn policy_holder(entry: &Entry, record: &Record) -> Result<Entry> {
+    let mut document = json!({
+        "kind": "record",
+        "key": record.key,
+        "author": entry.author,
+        "createdAt": entry.created_at.to_string(),
+        "value": {},
+        "takenDown": true,
+    });
+    if let Some(policy) = &record.policy {
+        document["policy"] = parse_strict_json(policy)?;
+    }
+    if !record.distributes.is_empty() {
+        document["distributes"] = json!(record.distributes);
+    }
+    // A Reference is filed under its target's schema.
+    if record.reference.is_none() && !entry.schema.is_empty() {
+        document["schema"] = json!(entry.schema);
     }
     entry_from(&SignedDocument::new(document.to_string(), Proof::Other(json!({ "type": "none" }))))
 }
@@ -51,4 +62,34 @@ pub(crate) fn policy_holder(entry: &Entry) -> Result<Entry> {
 pub(crate) fn entry_from(signed: &SignedDocument) -> Result<Entry> {
     let document = signed.parse()?;
     Ok(entry_of(signed, &document, role_of(signed, &document)?))
+}
+
+#[cfg(test)]
+mod tests {
+    use precast_protocol::{SecretKey, Signer};
+
+    use super::*;
+
+    #[test]
+    fn a_policy_holder_keeps_what_governs_whatever_has_become_of_the_text_and_is_its_own_holder() {
+        let signer = Signer::master(SecretKey::generate());
+        let root = format!("cckv://{}", signer.ccid());
+        let document = json!({
+            "kind": "record",
+            "key": format!("{root}/locked"),
+            "author": signer.ccid().as_str(),
+            "schema": "https://example.com/folder.json",
+            "createdAt": "2026-08-01T09:00:00.123456789+09:00",
+            "value": "secret",
+            "policy": { "entries": [{ "url": "https://example.com/policy.json", "params": { "readers": [1.5] } }] },
+            "distributes": [format!("{root}/timeline")],
+        });
+        let entry =
+            entry_from(&SignedDocument::new(document.to_string(), Proof::Other(json!({ "type": "none" }))))
+                .unwrap();
+        let holder_of = |entry: &Entry| policy_holder(entry, entry.record().unwrap()).unwrap();
+        let holder = holder_of(&Entry { signed: b"damaged".into(), ..entry.clone() });
+        assert_eq!(Entry { cdid: entry.cdid, signed: entry.signed.clone(), ..holder.clone() }, entry);
+        assert_eq!(holder_of(&holder), holder);
+    }
 }

@@ -27,13 +27,13 @@ pub struct Findings {
     pub entries: u64,
     /// Those that were taken over with no signature, or whose subkey cannot be known here.
     pub unverifiable: u64,
-    /// What is wrong with documents. Only a backup can mend that.
+    /// What is wrong with documents.
     pub damaged_documents: Vec<String>,
-    /// When each of those was received that has been deleted or replaced since, and so can be purged.
+    /// When each of those was received whose text alone is damaged, and which has been deleted or replaced since.
     pub purgeable: Vec<Time>,
     /// What is wrong with indexes. Rebuilding them mends that.
     pub damaged_indexes: Vec<String>,
-    /// What differs from its checksum, with no document to show for it. Only a backup can mend that.
+    /// What differs from its checksum.
     pub damaged_tables: Vec<String>,
 }
 
@@ -63,8 +63,16 @@ impl Checker {
             };
             for entry in entries.iter().filter(|entry| !entry.is_tombstone()) {
                 match Error::tolerate(verify_entry(&mut *snapshot, entry).await)? {
-                    Ok(is_verified) => findings.unverifiable += u64::from(!is_verified),
-                    Err(problem) => findings.add_document(entry, &problem),
+                    Ok(Verified::Whole) => {}
+                    Ok(Verified::WithoutProof) => findings.unverifiable += 1,
+                    // A purge would keep the wrong part, and that can go on governing.
+                    Ok(Verified::MetadataDiffers) => {
+                        findings.add_document(entry, "what is kept beside it differs from its text", false);
+                    }
+                    Err(problem) => {
+                        let is_out_of_use = matches!(entry.status, Status::Deleted | Status::Forgotten);
+                        findings.add_document(entry, &problem.to_string(), is_out_of_use);
+                    }
                 }
             }
             audit.add(&mut *snapshot, &entries).await?;
@@ -76,7 +84,7 @@ impl Checker {
             audit.finish(&mut *snapshot, |done, total| report(CheckStage::Indexes(done, total))).await?;
         drop(snapshot);
         if let Some(checksums) = self.0.verify_checksums().await? {
-            findings.add(&checksums);
+            findings.add_checksums(&checksums);
         }
         Ok(findings)
     }
@@ -89,8 +97,7 @@ impl Findings {
             && !(self.damaged_documents.is_empty() && self.damaged_tables.is_empty())
     }
 
-    fn add_document(&mut self, entry: &Entry, problem: &Error) {
-        let is_purgeable = matches!(entry.status, Status::Deleted | Status::Forgotten);
+    fn add_document(&mut self, entry: &Entry, problem: &str, is_purgeable: bool) {
         let place = entry.record().map(|record| format!(" at {}", record.key)).unwrap_or_default();
         let state = if is_purgeable { ", since deleted or replaced" } else { "" };
         let (ccfs, author, received_at) = (entry.ccfs(), &entry.author, entry.received_at);
@@ -99,16 +106,15 @@ impl Findings {
         self.purgeable.extend(is_purgeable.then_some(received_at));
     }
 
-    /// Adds the damage that nothing else has named.
-    fn add(&mut self, checksums: &ChecksumReport) {
-        if !checksums.is_log_whole && self.damaged_documents.is_empty() {
+    fn add_checksums(&mut self, checksums: &ChecksumReport) {
+        if !checksums.is_log_whole {
             self.damaged_tables.push("the log does not match its checksum".into());
         }
         if !checksums.are_rows_whole {
             self.damaged_tables
                 .push("the accounts, tags, jobs and other rows do not match their checksum".into());
         }
-        if checksums.is_copy_of_damaged && self.damaged_documents.is_empty() {
+        if checksums.is_copy_of_damaged {
             self.damaged_tables.push("the store is a copy of a damaged one".into());
         }
         if !checksums.are_indexes_whole && self.damaged_indexes.is_empty() {
@@ -117,8 +123,15 @@ impl Findings {
     }
 }
 
-/// Whether its proof could be followed to the end.
-async fn verify_entry(snapshot: &mut dyn Snapshot, entry: &Entry) -> Result<bool> {
+enum Verified {
+    Whole,
+    /// Its proof could not be followed to the end.
+    WithoutProof,
+    MetadataDiffers,
+}
+
+/// Fails if its text or its proof is damaged.
+async fn verify_entry(snapshot: &mut dyn Snapshot, entry: &Entry) -> Result<Verified> {
     let signed = signed_document(entry).map_err(|_| Error::Invalid("it is no Signed Document".into()))?;
     let document = signed.parse()?;
     if document.cdid != entry.cdid {
@@ -136,18 +149,18 @@ async fn verify_entry(snapshot: &mut dyn Snapshot, entry: &Entry) -> Result<bool
         || entry.role != role
         || !(has_own_place || document.is_reference())
     {
-        return Err(Error::Invalid("what is kept beside it differs from its text".into()));
+        return Ok(Verified::MetadataDiffers);
     }
     let signed = match &signed.proof {
         Proof::Derived { .. } => signed.original_ack()?,
         _ => signed,
     };
     match &signed.proof {
-        Proof::Direct { .. } => Ok(signed.verify_direct().map(|_| true)?),
+        Proof::Direct { .. } => Ok(signed.verify_direct().map(|_| Verified::Whole)?),
         Proof::Subkey { key, .. } => verify_subkey(snapshot, entry, &key.parse()?, signed.signer()?).await,
-        Proof::Reference { href } if document.href() == Some(href) => Ok(true),
+        Proof::Reference { href } if document.href() == Some(href) => Ok(Verified::Whole),
         Proof::Reference { .. } => Err(Error::invalid("proof.href", "differs from value.href")),
-        _ => Ok(false),
+        _ => Ok(Verified::WithoutProof),
     }
 }
 
@@ -156,18 +169,18 @@ async fn verify_subkey(
     entry: &Entry,
     uri: &Uri,
     signer: Address,
-) -> Result<bool> {
+) -> Result<Verified> {
     // That the subkey was in force was checked at the commit.
     let uri = uri.to_string_without_hint();
     if address_in(&uri) == Some(signer) {
-        return Ok(key::owner(&uri) == entry.author);
+        return Ok(if key::owner(&uri) == entry.author { Verified::Whole } else { Verified::WithoutProof });
     }
     let enactment = snapshot.entry(Name::Record(&uri)).await.ok().flatten();
     let subkey = enactment.as_ref().and_then(|it| Subkey::from_document(&signed_document(it).ok()?).ok());
     // One that was enacted later may be another subkey at the same key.
     match subkey.filter(|subkey| subkey.enacted_at <= entry.created_at) {
-        Some(subkey) if subkey.address == signer => Ok(true),
-        None if address_in(&uri).is_none() => Ok(false),
+        Some(subkey) if subkey.address == signer => Ok(Verified::Whole),
+        None if address_in(&uri).is_none() => Ok(Verified::WithoutProof),
         _ => Err(Error::invalid("proof.signature", "not made by the subkey at proof.key")),
     }
 }

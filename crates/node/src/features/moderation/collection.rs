@@ -1,7 +1,7 @@
 //! Removes for good what was taken down too long ago to be undone.
 
 use precast_protocol::Order;
-use precast_store::{Entry, Listing, Name, Set, Status};
+use precast_store::{Entry, Listing, Name, Record, Set, Status};
 
 use super::takedowns::Takedowns;
 use crate::{
@@ -57,8 +57,12 @@ impl Mutation for CollectVersion {
             plan.effects.push(COLLECTED_KEYS.put(&self.key, &Hiding { cdids: Vec::new(), ..hiding.clone() }));
         }
         if let Some(entry) = entry {
-            let holder =
-                if protects_others(&mut view, &entry).await? { Some(policy_holder(&entry)?) } else { None };
+            let holder = match entry.record().filter(|_| entry.status == Status::Current) {
+                Some(record) if protects_others(&mut view, record).await? => {
+                    Some(policy_holder(&entry, record)?)
+                }
+                _ => None,
+            };
             hiding.cdids.extend(holder.as_ref().map(|holder| holder.cdid.to_string()));
             match holder {
                 Some(holder) if holder.cdid == entry.cdid && hiding.is_collected => {
@@ -78,8 +82,7 @@ impl Mutation for CollectVersion {
 }
 
 /// Its own policy, and those of its timelines, govern what is below it (CIP-12 §5.3).
-async fn protects_others(view: &mut View<'_>, entry: &Entry) -> Result<bool> {
-    let Some(record) = entry.record().filter(|_| entry.status == Status::Current) else { return Ok(false) };
+async fn protects_others(view: &mut View<'_>, record: &Record) -> Result<bool> {
     let below = format!("{}/", record.key);
     let any_below = Listing::first(Set::Prefix(&below), Order::Asc, 1);
     Ok(record.policy.is_some()

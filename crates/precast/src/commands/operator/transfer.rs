@@ -3,7 +3,7 @@
 //! A damaged source is still copied, since it may be all that is left. The caller then reports the damage.
 
 use anyhow::{Context, Result, bail, ensure};
-use precast_node::{Node, StoredSettings};
+use precast_node::{Error, Node, StoredSettings};
 use precast_protocol::{Order, Time};
 use precast_store::{Listing, Set, Source};
 
@@ -44,7 +44,7 @@ pub(super) async fn transfer(
     };
     let (key, source) = from.open().await?;
     ensure!(StoredSettings::domain_of(&*source).await?.is_some(), "{from} holds no server's data");
-    // A store that is too damaged to list its files, or whose key is, is still copied.
+    // A damaged store or a wrong key may keep the files from being listed. The store is still copied.
     let inventory = Node::attach(key.clone(), source.clone()).await.map(|node| node.file_inventory());
     if let Ok(inventory) = &inventory {
         files::prepare_copy(inventory, source_place, destination).await?;
@@ -53,7 +53,8 @@ pub(super) async fn transfer(
     to.put_key_file(&key)?;
     let StoreCopy { amount, checksum, mut damage, damaged_indexes } =
         copy_store((from, &source, state), to, &key).await?;
-    let is_damaged = !damage.is_empty() || !damaged_indexes.is_empty() || inventory.is_err();
+    let cannot_open = inventory.as_ref().is_err_and(|error| !matches!(error, Error::StoreAway(_)));
+    let is_damaged = !damage.is_empty() || !damaged_indexes.is_empty() || cannot_open;
     let newest = source.snapshot().await?.list(&Listing::first(Set::Log(None), Order::Desc, 1)).await;
     let newest =
         newest.inspect_err(|error| terminal::warn(format_args!("the last commit was not read: {error}")));

@@ -50,10 +50,11 @@ async fn a_changed_text_or_signature_is_named_and_no_rebuild_hides_it() {
     }
 }
 
-#[test]
-fn damaged_documents_are_purged_once_none_of_them_is_in_use() {
+#[tokio::test]
+async fn damaged_documents_are_purged_once_none_of_them_is_in_use_and_cannot_be_sent_again() {
     let mut session = Session::start();
     session.quietly(&["put posts/1 findable-text", "put posts/2 findable-text", "put posts/3 whole"]);
+    let replaced = succeeds(&mut session.run("get posts/2"));
     session.process.kill();
     damage(&session.folder.path().join("precast-data"), b"findable-text");
     session.process = Process::serve(session.folder.path(), "");
@@ -69,11 +70,29 @@ fn damaged_documents_are_purged_once_none_of_them_is_in_use() {
         succeeds(&mut session.guest(command));
     }
     assert!(session.is_public("posts/2") && session.is_public("posts/3"));
+    succeeds(&mut session.run("rm posts/2 --force"));
+    let commit = http().post(format!("{}/api/v2/commit", session.process.url));
+    assert_eq!(
+        commit.header("content-type", "application/json").body(replaced).send().await.unwrap().status(),
+        200
+    );
+    fails(&mut session.run("get posts/2"), "404");
     let audited = json_lines(&mut session.guest("audit"));
     assert_eq!(
         Vec::from_iter(audited.iter().map(|entry| &entry["action"])),
         ["accept damage", "make sign-in link"]
     );
+}
+
+#[test]
+fn damage_beside_a_deleted_text_is_not_purged() {
+    let mut session = Session::start();
+    session.quietly(&["put posts/1 text --schema https://example.com/findable"]);
+    succeeds(&mut session.run("rm posts/1"));
+    session.process.kill();
+    // Only beside the text does the schema follow its length.
+    damage(&session.folder.path().join("precast-data"), b"\x1chttps://example.com/findable");
+    fails(&mut session.guest("check --accept"), "restore a backup");
 }
 
 #[tokio::test]

@@ -10,7 +10,7 @@ use std::{
 use anyhow::{Context as _, Result};
 use precast_client::{Client, Error, Query, Request};
 use precast_policy::{Action, Call, Calls, Context, Evaluation, Subject, Unit, Verdict};
-use precast_protocol::{Ccid, Document, batch::MAX_PARTS, key};
+use precast_protocol::{Ccid, Document, SignedDocument, batch::MAX_PARTS, key};
 use serde_json::{Value, json};
 
 use super::{
@@ -31,7 +31,7 @@ pub(super) struct Protection {
 #[derive(Clone, Debug)]
 pub(super) enum Held {
     Nothing,
-    /// A record that the caller may not read, with the server's words.
+    /// A record that the caller may not read or that is damaged, with the reason.
     Unreadable(String),
     Record(Protection),
 }
@@ -60,6 +60,19 @@ struct Stack<'a> {
     has_unseen_lock: bool,
     is_uncertain: Cell<bool>,
     no_acks: Value,
+}
+
+impl Held {
+    /// A command signs the policy that it keeps, so it must not take one from a text that has changed.
+    fn of(signed: &SignedDocument) -> Self {
+        let has_its_id = |document: &Document| {
+            signed.ccfs.as_ref().is_none_or(|ccfs| ccfs.ends_with(&document.cdid.to_string()))
+        };
+        match signed.parse().ok().filter(has_its_id) {
+            Some(document) => Self::Record(Protection::of(&document)),
+            None => Self::Unreadable("its text on the server is damaged".into()),
+        }
+    }
 }
 
 impl Protection {
@@ -127,7 +140,7 @@ impl Stacks {
             let answers = self.client.run_all(keys.iter().copied().map(Request::resolve)).await;
             for (key, answer) in keys.iter().zip(answers) {
                 let held = match answer {
-                    Ok(signed) => Held::Record(Protection::of(&signed.parse()?)),
+                    Ok(signed) => Held::of(&signed),
                     Err(error) if error.is_status(404) => Held::Nothing,
                     Err(Error::Status { status, message, .. }) if status == 403 => {
                         Held::Unreadable(self.client.ignored_token().unwrap_or(message))

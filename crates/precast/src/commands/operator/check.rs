@@ -73,8 +73,9 @@ pub(super) async fn verify(key: SecretKey, store: Arc<dyn Store>) -> Result<Find
 /// Takes the damage out of `findings`.
 async fn accept(node: &Node, store: &dyn Store, findings: &mut Findings) -> Result<()> {
     let purgeable = std::mem::take(&mut findings.purgeable);
-    let purged = (!purgeable.is_empty()).then(|| format!("{} documents are damaged", purgeable.len()));
-    let fault = Vec::from_iter(findings.damaged_tables.iter().cloned().chain(purged)).join("; ");
+    // An audit entry has room for one document.
+    let faults = findings.damaged_tables.iter().chain(findings.damaged_documents.first());
+    let fault = Vec::from_iter(faults.map(String::as_str)).join("; ");
     perform_quietly(node, Action::AcceptDamage { fault, purgeable }, None).await?;
     let mut transaction = store.begin().await?;
     transaction.accept_as_whole()?;
@@ -101,7 +102,9 @@ fn conclude(findings: &Findings, damaged_files: &[String], uploads: Result<Vec<S
         let advice = match (damaged_files, findings.can_be_accepted()) {
             ([_, ..], _) => "use another backup",
             (_, true) => "none of those is in use, and `precast check --accept` purges them",
-            (_, false) => "restore a backup, or have those deleted and run `precast check --accept`",
+            (_, false) => {
+                "restore a backup, or run `precast check --accept` once those are deleted, or taken down and collected"
+            }
         };
         bail!("{} of {entries} documents are damaged; {advice}", damaged_documents.len());
     }

@@ -61,7 +61,7 @@ async fn damaged_documents_are_purged_once_none_of_them_is_in_use_and_cannot_be_
     fails(&mut session.guest("backup first"), &format!("at {}/posts/1, received", session.root));
 
     succeeds(&mut session.run("rm posts/1 --force"));
-    fails(&mut session.guest("check --accept"), "have those deleted");
+    fails(&mut session.guest("check --accept"), "once those are deleted");
     succeeds(&mut session.run("put posts/2 another --force --policy none"));
     fails(&mut session.guest("check"), "none of those is in use");
     says(&mut session.guest("check --accept"), "purged ccfs://");
@@ -82,6 +82,21 @@ async fn damaged_documents_are_purged_once_none_of_them_is_in_use_and_cannot_be_
         Vec::from_iter(audited.iter().map(|entry| &entry["action"])),
         ["accept damage", "make sign-in link"]
     );
+}
+
+#[test]
+fn no_command_signs_a_policy_from_a_damaged_text() {
+    let mut session = Session::start();
+    session.quietly(&["put secret old"]);
+    succeeds(&mut session.run("share secret --nobody"));
+    session.process.kill();
+    damage(&session.folder.path().join("precast-data"), br#"\"record:read"#);
+    session.process = Process::serve(session.folder.path(), "");
+    for command in ["put secret new", "share secret --nobody"] {
+        fails(&mut session.run(command), "its text on the server is damaged");
+    }
+    succeeds(&mut session.run("put secret new --policy private"));
+    assert!(!session.is_public("secret"));
 }
 
 #[test]

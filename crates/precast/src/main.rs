@@ -24,7 +24,7 @@ use self::{
 
 /// A request makes some hundreds of small allocations.
 #[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
 
 /// A Concrnt v2 server, and a command line for any Concrnt server.
 #[derive(Parser)]

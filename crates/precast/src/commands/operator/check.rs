@@ -1,9 +1,6 @@
-use std::sync::Arc;
-
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use precast_node::{Action, CheckStage, Findings, Node};
-use precast_protocol::SecretKey;
 use precast_store::Store;
 
 use super::{
@@ -47,8 +44,8 @@ impl Check {
             let progress = terminal::progress("entries indexed", None);
             store.rebuild(&mut |done| progress.set_position(done)).await?;
         }
-        let mut findings = verify(key.clone(), store.clone()).await?;
         let node = Node::attach(key, store.clone()).await?;
+        let mut findings = verify(&node).await?;
         if self.accept && findings.can_be_accepted() {
             accept(&node, &*store, &mut findings).await?;
         }
@@ -58,7 +55,7 @@ impl Check {
 }
 
 /// Checks a store, with progress.
-pub(super) async fn verify(key: SecretKey, store: Arc<dyn Store>) -> Result<Findings> {
+pub(super) async fn verify(node: &Node) -> Result<Findings> {
     let progress = terminal::progress("documents verified", None);
     let report = |stage: CheckStage| match stage {
         CheckStage::Documents(done) => progress.set_position(done),
@@ -67,7 +64,7 @@ pub(super) async fn verify(key: SecretKey, store: Arc<dyn Store>) -> Result<Find
             progress.set_position(done);
         }
     };
-    Ok(Node::attach(key, store).await?.checker().check(report).await?)
+    Ok(node.checker().check(report).await?)
 }
 
 /// Takes the damage out of `findings`.

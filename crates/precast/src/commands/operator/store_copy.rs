@@ -8,6 +8,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
+use precast_node::Node;
 use precast_protocol::SecretKey;
 use precast_store::{Error, Lmdb, Pages, Source, Stage, Store};
 use tokio::task::spawn_blocking;
@@ -55,7 +56,8 @@ pub(super) async fn copy_store(
     if !matches!(copied, Ok(_) | Err(Error::CopyDiffers(_) | Error::Damaged(_) | Error::Lmdb(_))) {
         return Err(copied.unwrap_err()).with_context(failure);
     }
-    let (damage, damaged_indexes) = match check::verify(key.clone(), source.clone()).await {
+    let findings = async { check::verify(&Node::attach(key.clone(), source.clone()).await?).await };
+    let (damage, damaged_indexes) = match findings.await {
         Ok(found) => ([found.damaged_documents, found.damaged_tables].concat(), found.damaged_indexes),
         Err(error) => (vec![format!("it cannot be checked: {error:#}")], Vec::new()),
     };

@@ -71,8 +71,9 @@ async fn decide_document(
     let document = &submission.document;
     // §3.4: the log is the guard against replay. What left with a closed account may come back with its owner.
     let logged = view.snapshot.entry(Name::Cdid(document.cdid)).await?;
-    // An import may bring a taken-down record again, whose policy what is below it needs.
-    let stays_gone = |status| status == Status::Deleted || (status == Status::Forgotten && route.is_live());
+    // Its owner's import may bring a taken-down record again, whose policy what is below it needs.
+    let stays_gone =
+        |status| status == Status::Deleted || (status == Status::Forgotten && !route.restores(document));
     if logged.as_ref().is_some_and(|logged| logged.is_tombstone() && stays_gone(logged.status)) {
         return Ok(Decision::default());
     }

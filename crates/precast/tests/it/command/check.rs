@@ -55,6 +55,7 @@ async fn damaged_documents_are_purged_once_none_of_them_is_in_use_and_cannot_be_
     let mut session = Session::start();
     session.quietly(&["put posts/1 findable-text", "put posts/2 findable-text", "put posts/3 whole"]);
     let replaced = succeeds(&mut session.run("get posts/2"));
+    session.join("bob");
     session.process.kill();
     damage(&session.folder.path().join("precast-data"), b"findable-text");
     session.process = Process::serve(session.folder.path(), "");
@@ -71,6 +72,8 @@ async fn damaged_documents_are_purged_once_none_of_them_is_in_use_and_cannot_be_
     }
     assert!(session.is_public("posts/2") && session.is_public("posts/3"));
     succeeds(&mut session.run("rm posts/2 --force"));
+    let line = serde_json::from_str::<serde_json::Value>(&replaced).unwrap().to_string();
+    succeeds(feeding(&mut session.as_user("bob", "import"), &line));
     let commit = http().post(format!("{}/api/v2/commit", session.process.url));
     assert_eq!(
         commit.header("content-type", "application/json").body(replaced).send().await.unwrap().status(),

@@ -54,9 +54,11 @@ enum Command {
     },
 }
 
-#[tokio::main]
-async fn main() -> ExitCode {
-    match run(parse_arguments()).await {
+fn main() -> ExitCode {
+    // Where the kernel gives them unasked, a few bytes in use would hold 2 MiB. A refusal only costs that memory.
+    #[cfg(target_os = "linux")]
+    let _ = rustix::thread::disable_transparent_huge_pages(true);
+    match run(parse_arguments()) {
         Ok(()) => ExitCode::SUCCESS,
         // Whoever reads our output has seen enough.
         Err(error)
@@ -102,6 +104,7 @@ fn without_empty_variables(command: clap::Command) -> clap::Command {
         .mut_subcommands(without_empty_variables)
 }
 
+#[tokio::main]
 async fn run(cli: Cli) -> Result<()> {
     match cli.command {
         Command::Operator(command) => command.run(cli.connection.format()).await,

@@ -187,3 +187,12 @@ async fn sigterm_closes_realtime_sockets_with_1001() {
     assert_eq!(u16::from(frame.code), 1001);
     assert!(process.wait().success());
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn the_server_takes_no_transparent_huge_pages() {
+    let folder = tempfile::tempdir().unwrap();
+    let process = Process::serve(folder.path(), "");
+    let status = fs::read_to_string(format!("/proc/{}/status", process.id())).unwrap();
+    assert!(status.contains("THP_enabled:\t0\n"), "{status}");
+}

@@ -100,8 +100,12 @@ impl Process {
         String::from_utf8(output).unwrap()
     }
 
+    pub(crate) fn id(&self) -> u32 {
+        self.child.0.id()
+    }
+
     pub(crate) fn terminate(&self) {
-        succeeds(Command::new("sh").args(["-c", &format!("kill -TERM {}", self.child.0.id())]));
+        succeeds(Command::new("sh").args(["-c", &format!("kill -TERM {}", self.id())]));
     }
 
     pub(crate) fn kill(&mut self) {

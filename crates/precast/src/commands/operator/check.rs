@@ -98,7 +98,9 @@ fn conclude(findings: &Findings, damaged_files: &[String], uploads: Result<Vec<S
     if !damaged_documents.is_empty() {
         let advice = match (damaged_files, findings.can_be_accepted()) {
             ([_, ..], _) => "use another backup",
-            (_, true) => "none of those is in use, and `precast check --accept` purges them",
+            (_, true) => {
+                "none of those is in use. Restore a backup, or let `precast check --accept` purge them and accept every other fault that is listed"
+            }
             (_, false) => {
                 "restore a backup, or run `precast check --accept` once those are deleted, or taken down and collected"
             }

@@ -58,7 +58,13 @@ fn main() -> ExitCode {
     // Where the kernel gives them unasked, a few bytes in use would hold 2 MiB. A refusal only costs that memory.
     #[cfg(target_os = "linux")]
     let _ = rustix::thread::disable_transparent_huge_pages(true);
-    match run(parse_arguments()) {
+    run_and_report()
+}
+
+/// An error is printed inside the runtime, whose end waits for blocking work such as a read of the terminal.
+#[tokio::main]
+async fn run_and_report() -> ExitCode {
+    match run(parse_arguments()).await {
         Ok(()) => ExitCode::SUCCESS,
         // Whoever reads our output has seen enough.
         Err(error)
@@ -104,7 +110,6 @@ fn without_empty_variables(command: clap::Command) -> clap::Command {
         .mut_subcommands(without_empty_variables)
 }
 
-#[tokio::main]
 async fn run(cli: Cli) -> Result<()> {
     match cli.command {
         Command::Operator(command) => command.run(cli.connection.format()).await,

@@ -30,11 +30,14 @@ pub(super) async fn list(snapshot: &mut LmdbSnapshot<'_>, listing: &KeyListing<'
     let mut search = ByKey { directory, facets, names, order: listing.order, best };
     race(snapshot, &mut search, plans).await?;
 
-    let child = |(name, posting): (Vec<u8>, Option<Posting>)| {
-        let entry = posting.map(|posting| snapshot.reader().entry(posting.sequence)).transpose()?;
-        Ok(Child { key: format!("{base}{}", String::from_utf8_lossy(&name)), entry })
+    let page = search.best.into_page();
+    let sequences = Vec::from_iter(page.iter().filter_map(|(_, posting)| Some(posting.as_ref()?.sequence)));
+    let mut entries = snapshot.reader().entries(&sequences)?.into_iter();
+    let child = |(name, posting): (Vec<u8>, Option<Posting>)| Child {
+        key: format!("{base}{}", String::from_utf8_lossy(&name)),
+        entry: posting.and_then(|_| entries.next()),
     };
-    search.best.into_page().into_iter().map(child).collect()
+    Ok(page.into_iter().map(child).collect())
 }
 
 /// The bounds as names below `base`, or `None` if one of them shuts out all of it.

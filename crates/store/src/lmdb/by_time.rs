@@ -23,7 +23,9 @@ pub(super) async fn list(snapshot: &mut LmdbSnapshot<'_>, listing: &Listing<'_>)
     if !plans.is_empty() {
         race(snapshot, &mut search, plans).await?;
     }
-    snapshot.reader().entries(search.best.into_page().into_iter().map(|(_, sequence)| sequence))
+    snapshot
+        .reader()
+        .entries(&Vec::from_iter(search.best.into_page().into_iter().map(|(_, sequence)| sequence)))
 }
 
 struct ByTime<'a> {

@@ -2,19 +2,17 @@
 //!
 //! Comparing the length with the header's last page is not enough, since LMDB never writes a last page that it has
 //! freed again. So a short file is whole if all that it lacks is in the list of free pages. That list is read here with
-//! plain reads, by the layout of `MDB_page`, `MDB_node` and `MDB_meta` in LMDB's `mdb.c` on a 64-bit little-endian host.
+//! plain reads. The header has the layout of `MDB_meta` in LMDB's `mdb.c` on a 64-bit little-endian host.
 
 use std::{collections::HashSet, fs::File, io, os::unix::fs::FileExt, path::Path};
 
+use super::page::{HEADER_BYTES, Page, Value, number};
 use crate::{Error, Result};
 
 pub(super) const NAME: &str = "data.mdb";
 
 const MAGIC: u64 = 0xBEEF_C0DE;
-const PAGE_HEADER_BYTES: u64 = 16;
-const NODE_HEADER_BYTES: u64 = 8;
-const BRANCH_PAGE: u64 = 0x01;
-const VALUE_IS_ELSEWHERE: u64 = 0x01;
+const META_BYTES: usize = 136;
 const NO_PAGE: u64 = u64::MAX;
 
 /// The newer of the file's two meta pages.
@@ -47,7 +45,7 @@ fn last_transaction_if_whole(file: &File) -> io::Result<u64> {
         return Ok(header.transaction);
     }
     let is_whole = free_pages(file, &header)
-        .is_ok_and(|free| (first_missing..=header.last_page).all(|page| free.contains(&page)));
+        .is_some_and(|free| (first_missing..=header.last_page).all(|page| free.contains(&page)));
     // A running server may have changed the list meanwhile, and then it can read the file.
     let now = Header::read(file)?.transaction;
     if is_whole || now != header.transaction { Ok(now) } else { Err(io::ErrorKind::UnexpectedEof.into()) }
@@ -61,50 +59,55 @@ impl Header {
     }
 
     fn read_at(file: &File, page: u64) -> io::Result<Self> {
-        let meta = page + PAGE_HEADER_BYTES;
+        let meta = read(file, page + HEADER_BYTES as u64, META_BYTES)?;
+        Self::decode(&meta).ok_or(io::ErrorKind::InvalidData.into())
+    }
+
+    fn decode(meta: &[u8]) -> Option<Self> {
         let header = Self {
-            page_bytes: number::<4>(file, meta + 24)?,
-            free_list_root: number::<8>(file, meta + 64)?,
-            last_page: number::<8>(file, meta + 120)?,
-            transaction: number::<8>(file, meta + 128)?,
+            page_bytes: number::<4>(meta, 24)?,
+            free_list_root: number::<8>(meta, 64)?,
+            last_page: number::<8>(meta, 120)?,
+            transaction: number::<8>(meta, 128)?,
         };
-        let is_header = number::<4>(file, meta)? == MAGIC && header.page_bytes.is_power_of_two();
-        is_header.then_some(header).ok_or(io::ErrorKind::InvalidData.into())
+        (number::<4>(meta, 0)? == MAGIC && header.page_bytes.is_power_of_two()).then_some(header)
     }
 }
 
-/// The list is a B-tree whose values are a count and that many page numbers.
-fn free_pages(file: &File, header: &Header) -> io::Result<HashSet<u64>> {
-    let start_of = |page: u64| page.min(header.last_page + 1).saturating_mul(header.page_bytes);
+/// The list is a B-tree whose values are a count and that many page numbers. `None` if it cannot be read.
+fn free_pages(file: &File, header: &Header) -> Option<HashSet<u64>> {
+    let read_page = |page: u64, bytes: usize| {
+        read(file, page.min(header.last_page + 1).saturating_mul(header.page_bytes), bytes).ok()
+    };
     let (mut free, mut visited, mut pending) = (HashSet::new(), HashSet::new(), vec![header.free_list_root]);
     while let Some(page) = pending.pop() {
         if page == NO_PAGE || !visited.insert(page) {
             continue;
         }
-        let page = start_of(page);
-        let is_branch = number::<2>(file, page + 10)? & BRANCH_PAGE != 0;
-        for pointer in (PAGE_HEADER_BYTES..number::<2>(file, page + 12)?).step_by(2) {
-            let node = page + number::<2>(file, page + pointer)?;
-            if is_branch {
-                pending.push(number::<6>(file, node)?);
+        let bytes = read_page(page, header.page_bytes as usize)?;
+        let page = Page(&bytes);
+        for index in 0..page.key_count()? {
+            if page.is_branch()? {
+                pending.push(page.child(index)?);
                 continue;
             }
-            let mut value = node + NODE_HEADER_BYTES + number::<2>(file, node + 6)?;
-            if number::<2>(file, node + 4)? & VALUE_IS_ELSEWHERE != 0 {
-                value = start_of(number::<8>(file, value)?) + PAGE_HEADER_BYTES;
-            }
-            for index in 1..=number::<8>(file, value)? {
-                free.insert(number::<8>(file, value + 8 * index)?);
+            let value = match page.value(index)? {
+                Value::Inline(value) => value.to_vec(),
+                Value::Overflow { page, bytes } => {
+                    read_page(page, HEADER_BYTES + bytes)?.split_off(HEADER_BYTES)
+                }
+            };
+            for index in 1..=number::<8>(&value, 0)? as usize {
+                free.insert(number::<8>(&value, 8 * index)?);
             }
         }
     }
-    Ok(free)
+    Some(free)
 }
 
-fn number<const BYTES: usize>(file: &File, offset: u64) -> io::Result<u64> {
-    let mut bytes = [0; 8];
-    file.read_exact_at(&mut bytes[..BYTES], offset)?;
-    Ok(u64::from_le_bytes(bytes))
+fn read(file: &File, offset: u64, length: usize) -> io::Result<Vec<u8>> {
+    let mut bytes = vec![0; length];
+    file.read_exact_at(&mut bytes, offset).map(|()| bytes)
 }
 
 #[cfg(test)]

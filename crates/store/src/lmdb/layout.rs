@@ -62,6 +62,8 @@ pub(super) const TABLE_NAMES: [&str; 10] = [
 ];
 
 pub(super) struct Tables {
+    /// LMDB's own: a table's name → where it is in the file.
+    pub(super) main: RawTable<'static>,
     /// [`Counter`], or a [`row_count_key`] → number. It also has the other tables' checksums and the recent revisions,
     /// and no checksum of its own.
     pub(super) counters: RawTable<'static>,
@@ -85,15 +87,25 @@ pub(super) struct Tables {
     pub(super) rows: Table,
 }
 
-impl From<[RawTable<'static>; TABLE_NAMES.len()]> for Tables {
-    fn from(raw: [RawTable<'static>; TABLE_NAMES.len()]) -> Self {
+impl Tables {
+    pub(super) fn new(main: RawTable<'static>, raw: [RawTable<'static>; TABLE_NAMES.len()]) -> Self {
         let [log, pointers, words, directories, children, lists, retained, counts, rows] =
             std::array::from_fn(|index| Table { raw: raw[index + 1], index: index + 1 });
-        Self { counters: raw[0], log, pointers, words, directories, children, lists, retained, counts, rows }
+        Self {
+            main,
+            counters: raw[0],
+            log,
+            pointers,
+            words,
+            directories,
+            children,
+            lists,
+            retained,
+            counts,
+            rows,
+        }
     }
-}
 
-impl Tables {
     /// Those that can be made again from the log.
     pub(super) fn indexes(&self) -> [Table; 7] {
         [self.pointers, self.words, self.directories, self.children, self.lists, self.retained, self.counts]
@@ -143,6 +155,12 @@ impl Counter {
 /// An entry's number: the microsecond of its receipt, big-endian.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Sequence(pub(super) [u8; 8]);
+
+impl AsRef<[u8]> for Sequence {
+    fn as_ref(&self) -> &[u8] {
+        &self.0
+    }
+}
 
 impl Sequence {
     /// The receipt of an entry logged at `now`, which has to follow `last` even if the clock steps back.

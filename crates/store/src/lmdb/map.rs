@@ -112,6 +112,10 @@ impl Map {
         self.grow_as(&self.permit(&self.writer, 1).await?, bytes).await
     }
 
+    pub(super) fn env(&self) -> &Env<WithoutTls> {
+        &self.env
+    }
+
     pub(super) fn file_bytes(&self) -> Result<u64> {
         Ok(self.env.real_disk_size()?)
     }

@@ -8,6 +8,8 @@ mod format;
 mod index;
 mod layout;
 mod map;
+mod multi_get;
+mod page;
 mod race;
 mod reader;
 mod revisions;
@@ -71,7 +73,7 @@ impl Lmdb {
 
     async fn read(&self) -> Result<LmdbSnapshot<'_>> {
         let (txn, permit) = self.map.read().await?;
-        Ok(LmdbSnapshot { txn, tables: &self.tables, permit: Some(permit) })
+        Ok(LmdbSnapshot { txn, tables: &self.tables, map: Some(&self.map), _permit: Some(permit) })
     }
 }
 
@@ -92,9 +94,10 @@ fn open_tables(env: &Env<WithoutTls>) -> Result<Tables> {
                 .name(name)
                 .create(txn)?;
         }
-        Ok::<_, Error>(CommitOrAbort::<_, ()>::Commit(tables))
+        Ok::<_, Error>(CommitOrAbort::<_, ()>::Commit((opener.create_database(txn, None)?, tables)))
     })?;
-    Ok(tables.unwrap_commit().into())
+    let (main, named) = tables.unwrap_commit();
+    Ok(Tables::new(main, named))
 }
 
 #[async_trait]

@@ -6,9 +6,13 @@ use heed::RoTxn;
 use precast_protocol::{Order, Time, key::SCHEME};
 use serde::de::DeserializeOwned;
 
-use super::layout::{
-    Facet, Id, List, Node, Pointer, Posting, ROOT, Sequence, Table, Tables, child_key, decode, decode_entry,
-    encode, position_in, split,
+use super::{
+    layout::{
+        Facet, Id, List, Node, Pointer, Posting, ROOT, Sequence, TABLE_NAMES, Table, Tables, child_key,
+        decode, decode_entry, encode, position_in, split,
+    },
+    map::Map,
+    multi_get::MappedTable,
 };
 use crate::{Entry, Error, Filter, Name, Position, Result, Status};
 
@@ -20,12 +24,19 @@ pub(super) const ALL_TIME: Span = (Position::first_at(Time::MIN), Position::last
 /// A post goes to its author's home timeline and to a community or two.
 const MAX_REFERENCES_PASSED: u64 = 3;
 
+/// LMDB looks up fewer keys faster one by one.
+const MIN_KEYS_SIDE_BY_SIDE: usize = 3;
+
+const NO_ENTRY: Error = Error::Damaged("an index names no entry");
+
 type Pairs<'a> = Box<dyn Iterator<Item = heed::Result<(&'a [u8], &'a [u8])>> + 'a>;
 
 #[derive(Clone, Copy)]
 pub(super) struct Reader<'a> {
     pub(super) txn: &'a RoTxn<'a>,
     pub(super) tables: &'a Tables,
+    /// The map that `txn` reads. `None` within a write, whose changes are not in it.
+    pub(super) map: Option<&'a Map>,
 }
 
 impl<'a> Reader<'a> {
@@ -46,14 +57,36 @@ impl<'a> Reader<'a> {
     }
 
     pub(super) fn entry(self, sequence: Sequence) -> Result<Entry> {
-        decode_entry(
-            sequence,
-            self.tables.log.get(self.txn, &sequence.0)?.ok_or(Error::Damaged("an index names no entry"))?,
-        )
+        decode_entry(sequence, self.tables.log.get(self.txn, &sequence.0)?.ok_or(NO_ENTRY)?)
     }
 
     pub(super) fn named(self, name: Name<'_>) -> Result<Option<Entry>> {
         self.sequence(name)?.map(|sequence| self.entry(sequence)).transpose()
+    }
+
+    /// As [`Self::named`] for each. Records are looked up side by side.
+    pub(super) fn named_all(self, names: &[Name<'_>]) -> Result<Vec<Option<Entry>>> {
+        if names.len() < MIN_KEYS_SIDE_BY_SIDE {
+            return names.iter().map(|&name| self.named(name)).collect();
+        }
+        let (mut sequences, mut places, mut keys) = (vec![None; names.len()], Vec::new(), Vec::new());
+        for (place, &name) in names.iter().enumerate() {
+            let Name::Record(key) = name else {
+                sequences[place] = self.sequence(name)?;
+                continue;
+            };
+            let (directory, name) = split(key);
+            if let Some(directory) = self.directory(directory)? {
+                places.push(place);
+                keys.push(child_key(directory, name.as_bytes()));
+            }
+        }
+        for (place, node) in places.into_iter().zip(self.get_all(self.tables.children, &keys)?) {
+            let node: Node = node.map(decode).transpose()?.unwrap_or_default();
+            sequences[place] = node.record.map(|(_, posting)| posting.sequence);
+        }
+        let mut entries = self.entries(&Vec::from_iter(sequences.iter().flatten().copied()))?.into_iter();
+        Ok(sequences.iter().map(|sequence| sequence.and_then(|_| entries.next())).collect())
     }
 
     /// The current record of a name, if only its References stand between it and a receipt in the log.
@@ -75,10 +108,10 @@ impl<'a> Reader<'a> {
         Ok(None)
     }
 
-    pub(super) fn entries(self, sequences: impl ExactSizeIterator<Item = Sequence>) -> Result<Vec<Entry>> {
+    pub(super) fn entries(self, sequences: &[Sequence]) -> Result<Vec<Entry>> {
         let mut entries = Vec::with_capacity(sequences.len());
-        for sequence in sequences {
-            entries.push(self.entry(sequence)?);
+        for (&sequence, bytes) in sequences.iter().zip(self.get_all(self.tables.log, sequences)?) {
+            entries.push(decode_entry(sequence, bytes.ok_or(NO_ENTRY)?)?);
         }
         Ok(entries)
     }
@@ -166,5 +199,20 @@ impl<'a> Reader<'a> {
 
     pub(super) fn get<T: DeserializeOwned>(self, table: Table, key: &[u8]) -> Result<Option<T>> {
         table.get(self.txn, key)?.map(decode).transpose()
+    }
+
+    fn get_all(self, table: Table, keys: &[impl AsRef<[u8]>]) -> Result<Vec<Option<&'a [u8]>>> {
+        let side_by_side = || self.mapped(table)?.get_all(keys);
+        match (keys.len() >= MIN_KEYS_SIDE_BY_SIDE).then(side_by_side).flatten() {
+            Some(values) => Ok(values),
+            // LMDB also says what is wrong with a page that does not decode.
+            None => keys.iter().map(|key| Ok(table.get(self.txn, key.as_ref())?)).collect(),
+        }
+    }
+
+    #[expect(unsafe_code)]
+    pub(super) fn mapped(self, table: Table) -> Option<MappedTable<'a>> {
+        // SAFETY: Only the reader of a read transaction is given the map.
+        unsafe { MappedTable::open(self.map?.env(), self.txn, self.tables.main, TABLE_NAMES[table.index]) }
     }
 }

@@ -5,7 +5,7 @@ use precast_protocol::{Cdid, Order, Time};
 use super::{
     by_key, by_time,
     layout::{Counted, END, Facet, List, Posting, StoredCount, Tables, cdid_in, decode, encode},
-    map::Permit,
+    map::{Map, Permit},
     reader::{ALL_TIME, Reader},
 };
 use crate::{
@@ -16,13 +16,15 @@ use crate::{
 pub(super) struct LmdbSnapshot<'a> {
     pub(super) txn: RoTxn<'a, WithoutTls>,
     pub(super) tables: &'a Tables,
-    /// `None` within a transaction. It is declared after `txn`, so that it is dropped after it.
-    pub(super) permit: Option<Permit<'a>>,
+    /// `None` within a transaction.
+    pub(super) map: Option<&'a Map>,
+    /// So is this. It is declared after `txn`, so that it is dropped after it.
+    pub(super) _permit: Option<Permit<'a>>,
 }
 
 impl LmdbSnapshot<'_> {
     pub(super) fn reader(&self) -> Reader<'_> {
-        Reader { txn: &self.txn, tables: self.tables }
+        Reader { txn: &self.txn, tables: self.tables, map: self.map }
     }
 
     fn records_below(&self, key: &str) -> Result<impl Iterator<Item = Result<(Position, Posting)>>> {
@@ -38,7 +40,7 @@ impl LmdbSnapshot<'_> {
 #[async_trait]
 impl Snapshot for LmdbSnapshot<'_> {
     fn revision(&self) -> Option<u64> {
-        self.permit.as_ref().map(|_| self.txn.id() as u64)
+        self.map.map(|_| self.txn.id() as u64)
     }
 
     async fn changed_since(&mut self, revision: u64) -> Result<Option<Vec<Scope>>> {
@@ -46,7 +48,7 @@ impl Snapshot for LmdbSnapshot<'_> {
     }
 
     async fn entries(&mut self, names: &[Name<'_>]) -> Result<Vec<Option<Entry>>> {
-        names.iter().map(|&name| self.reader().named(name)).collect()
+        self.reader().named_all(names)
     }
 
     async fn targets(&mut self, names: &[(Name<'_>, Time)]) -> Result<Vec<Option<Entry>>> {

@@ -31,7 +31,12 @@ pub(super) struct Writer<'a> {
 #[async_trait(?Send)]
 impl Transaction for Writer<'_> {
     fn snapshot(&mut self) -> Result<Box<dyn Snapshot + '_>> {
-        Ok(Box::new(LmdbSnapshot { txn: self.txn.nested_read_txn()?, tables: self.tables, permit: None }))
+        Ok(Box::new(LmdbSnapshot {
+            txn: self.txn.nested_read_txn()?,
+            tables: self.tables,
+            map: None,
+            _permit: None,
+        }))
     }
 
     async fn apply(&mut self, effects: &[Effect], now: Time) -> Result<()> {
@@ -141,7 +146,7 @@ impl Writer<'_> {
     }
 
     pub(super) fn reader(&self) -> Reader<'_> {
-        Reader { txn: &self.txn, tables: self.tables }
+        Reader { txn: &self.txn, tables: self.tables, map: None }
     }
 
     pub(super) fn put(&mut self, table: Table, key: &[u8], value: &impl Serialize) -> Result<()> {

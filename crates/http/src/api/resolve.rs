@@ -6,13 +6,13 @@ use axum::{
     Json,
     extract::State,
     http::{
-        self, HeaderMap, StatusCode,
+        self, HeaderMap, Method, StatusCode,
         header::{ETAG, LOCATION},
     },
     response::{IntoResponse, Response},
 };
-use precast_node::{Node, Resolved};
-use precast_protocol::{Discovery, Resource, endpoint};
+use precast_node::{Node, Reader, Resolved};
+use precast_protocol::{Discovery, Resource, Uri, endpoint};
 use serde_json::json;
 use url::Url;
 
@@ -77,7 +77,28 @@ async fn get(
         };
         return Ok((StatusCode::FOUND, [(LOCATION, location)], body::json(b"null".into())).into_response());
     }
-    Ok(match node.reader().resolve(&requester, &uri, &basis).await? {
+    let resolved = node.reader().resolve(&requester, &uri, &basis).await?;
+    respond(&node, &public_url, &gateway, resolved).await
+}
+
+/// The URI of a request that can be resolved together with others.
+pub(super) fn joinable_uri<B>(request: &http::Request<B>) -> Option<Uri> {
+    if request.method() != Method::GET
+        || request.uri().path() != PATH
+        || manifest::is_wanted(request.headers())
+    {
+        return None;
+    }
+    identifiers::uri(Parameters::of(request.uri())).ok().filter(Reader::can_resolve_with_others)
+}
+
+pub(super) async fn respond(
+    node: &Node,
+    public_url: &PublicUrl,
+    gateway: &Gateway,
+    resolved: Resolved,
+) -> ApiResult {
+    Ok(match resolved {
         Resolved::Document { json, version } => {
             // A commit's `If-Match` compares this. It is weak, since the compressed answer has the same tag.
             let tag = version.map(|cdid| [(ETAG, format!("W/\"{cdid}\""))]);
@@ -85,7 +106,7 @@ async fn get(
         }
         Resolved::Reference { href, json } => {
             let elsewhere = Box::pin(node.reader().address_elsewhere(&href)).await?;
-            let location = elsewhere.unwrap_or_else(|| location(&public_url, &href));
+            let location = elsewhere.unwrap_or_else(|| location(public_url, &href));
             (StatusCode::FOUND, [(LOCATION, location)], body::json(json)).into_response()
         }
         Resolved::ThisServer => server((*gateway.discovery()).clone()),

@@ -40,7 +40,7 @@ pub(crate) struct Caching {
 
 impl Caching {
     /// `None` if there is nothing to apply. A HEAD becomes a GET, since its tag is a hash of the body too.
-    pub(super) fn of(rule: CacheRule, request: &mut Request, requester: &Requester) -> Option<Self> {
+    pub(crate) fn of<B>(rule: CacheRule, request: &mut Request<B>, requester: &Requester) -> Option<Self> {
         let is_head = request.method() == Method::HEAD;
         let is_read = is_head || request.method() == Method::GET;
         if !is_read || rule == CacheRule::NoHeaders {

@@ -1,6 +1,11 @@
 //! The router, which answers lone requests and the parts of batches alike.
 
-use std::{collections::HashMap, panic::AssertUnwindSafe, sync::Arc};
+use std::{
+    collections::HashMap,
+    panic::AssertUnwindSafe,
+    pin::{Pin, pin},
+    sync::Arc,
+};
 
 use axum::{
     Router,
@@ -89,6 +94,10 @@ impl Routes {
         }
     }
 
+    pub(crate) fn state(&self) -> &HandlerState {
+        &self.state
+    }
+
     /// The rules for a path, also for one that is no endpoint's.
     pub(crate) fn rules_for(&self, path: &str) -> Rules {
         if self.mount_for(path).is_some() { ADD_ON_RULES } else { self.rules.get(path) }
@@ -118,20 +127,13 @@ impl Routes {
         if !request.method().is_safe() {
             request.extensions_mut().insert(BodyLimit(rules.body.max_bytes(&caller.requester)));
         }
-        let answer = async {
+        let answer = pin!(async {
             match shared {
                 Some(handler) => self.answer_shared(handler, caller, request).await,
                 None => Ok(self.route(caller, request).await),
             }
-        };
-        let response = match AssertUnwindSafe(answer).catch_unwind().await {
-            Ok(answer) => answer.into_response(),
-            Err(_) => return ApiError::Internal("a handler panicked".into()).into_response(),
-        };
-        match caching {
-            Some(caching) => caching.apply(response).await.into_response(),
-            None => response,
-        }
+        });
+        run_handler(answer, caching).await
     }
 
     async fn answer_shared(
@@ -171,6 +173,21 @@ impl Routes {
         let handled = self.router.clone().call(request);
         let Ok(response) = handled.await;
         response
+    }
+}
+
+/// Turns an error or a panic into a response too, and applies the rule for caches.
+pub(crate) async fn run_handler(
+    handler: Pin<&mut impl Future<Output = ApiResult>>,
+    caching: Option<Caching>,
+) -> Response {
+    let response = match AssertUnwindSafe(handler).catch_unwind().await {
+        Ok(answer) => answer.into_response(),
+        Err(_) => return ApiError::Internal("a handler panicked".into()).into_response(),
+    };
+    match caching {
+        Some(caching) => caching.apply(response).await.into_response(),
+        None => response,
     }
 }
 

@@ -7,7 +7,7 @@ use precast_store::{Entry, Status};
 
 use super::reader::Reader;
 use crate::{
-    access::{AccessRead, AccessView, BasisSlot, Gate, Requester},
+    access::{AccessRead, AccessView, BasisSlot, Gate, Readable, Requester},
     base::{Error, Result},
     engine::{FindHome, Home},
     remote::Purpose,
@@ -40,6 +40,24 @@ impl Reader {
     /// What `uri` names, if `requester` may read it. An entity or a server that is not known here is looked up.
     pub async fn resolve(&self, requester: &Requester, uri: &Uri, basis: &BasisSlot) -> Result<Resolved> {
         self.access.read_shareable(basis, Resolve(requester, uri)).await
+    }
+
+    /// Whether [`Self::resolve_all`] takes a URI: it names a document just as the store does.
+    pub fn can_resolve_with_others(uri: &Uri) -> bool {
+        let is_as_stored = match &uri.resource {
+            Resource::Record(key) => !key.ends_with('/'),
+            resource => matches!(resource, Resource::Document(_)),
+        };
+        is_as_stored && !matches!(uri.owner, Owner::Alias(_))
+    }
+
+    /// As [`Self::resolve`] for each URI, in one read of the store. `None` if they have to be resolved one by one, since
+    /// that read has failed or needs something from another host.
+    pub async fn resolve_all(&self, requester: &Requester, uris: &[Uri]) -> Option<Vec<Result<Resolved>>> {
+        if !uris.iter().all(Self::can_resolve_with_others) {
+            return None;
+        }
+        self.access.read(ResolveAll(requester, uris)).await.ok()?
     }
 
     /// The URL at which another server answers for `href`, if that is its home and can be found (CIP-6 §4).
@@ -92,39 +110,87 @@ impl AccessRead for Resolve<'_> {
                 }
             }
         }
-        let mut entry = view.held(std::slice::from_ref(&uri)).await?.remove(0);
-        // On a 404 their client would write a default in its place, without its policy.
-        let is_own = |entry: &Entry| {
-            entry.record().is_some() && (requester.is(&entry.author) || requester.is(entry.owner()))
-        };
-        if let Some(found) = &entry
-            && view.is_hidden(found).await?
-        {
-            view.forget_basis();
-            entry = entry.filter(is_own);
+        resolve_held(view, requester, std::slice::from_ref(&uri)).await?.remove(0)
+    }
+}
+
+struct ResolveAll<'a>(&'a Requester, &'a [Uri]);
+
+impl AccessRead for ResolveAll<'_> {
+    type Answer = Option<Vec<Result<Resolved>>>;
+
+    async fn run(&self, view: &mut AccessView<'_>) -> Result<Self::Answer> {
+        let nothing = view.lookups.missing();
+        let answers = resolve_held(view, self.0, self.1).await;
+        let is_complete = !view.is_waiting();
+        // Together they would share one request's limits on lookups, and all wait for the slowest host.
+        view.lookups.wait_only_for(nothing);
+        Ok(Some(answers?).filter(|_| is_complete))
+    }
+}
+
+/// The answer for each URI, from what the store holds under it.
+async fn resolve_held(
+    view: &mut AccessView<'_>,
+    requester: &Requester,
+    uris: &[Uri],
+) -> Result<Vec<Result<Resolved>>> {
+    let mut entries = view.held(uris).await?;
+    drop_hidden(view, requester, &mut entries).await?;
+    let mut absences = Vec::with_capacity(uris.len());
+    for (uri, entry) in uris.iter().zip(&entries) {
+        absences.push(if entry.is_none() { Some(not_found(view, uri).await?) } else { None });
+    }
+    // The check comes before a Reference's redirect, which would give its target away.
+    let documents = Gate { view, requester }.admit_by_policy(entries).await?;
+    if documents.iter().flatten().any(|document| document.entry().reference().is_some()) {
+        // Where it leads depends on other hosts.
+        view.forget_basis();
+    }
+    let answers = uris.iter().zip(absences).zip(documents).map(|((uri, absence), document)| match document {
+        Some(document) => Ok(Resolved::of(&document)),
+        None => {
+            Err(absence.unwrap_or_else(|| Error::Refused(format!("policy refuses record:read on {uri}"))))
         }
-        let Some(entry) = entry else {
-            let advice = match view.home(&uri.owner.to_string(), None).await? {
-                Home::Peer(peer) => format!("; ask {peer}"),
-                _ => String::new(),
-            };
-            return Err(Error::NotFound(format!("this server holds nothing at {uri}{advice}")));
-        };
-        // The check comes before a Reference's redirect, which would give its target away.
-        let Some(document) = (Gate { view, requester }).admit_by_policy(vec![Some(entry)]).await?.remove(0)
-        else {
-            return Err(Error::Refused(format!("policy refuses record:read on {uri}")));
-        };
-        let json = document.to_json();
-        let entry = document.entry();
+    });
+    Ok(answers.collect())
+}
+
+/// Spares the requester's own records: on a 404 their client would write a default in its place, without its policy.
+async fn drop_hidden(
+    view: &mut AccessView<'_>,
+    requester: &Requester,
+    entries: &mut [Option<Entry>],
+) -> Result<()> {
+    let Some(hidden) = view.hidden().await? else { return Ok(()) };
+    let verdicts = Box::pin(hidden.test(view, &Vec::from_iter(entries.iter().flatten()))).await?;
+    let is_own = |entry: &Entry| {
+        entry.record().is_some() && (requester.is(&entry.author) || requester.is(entry.owner()))
+    };
+    for (entry, is_hidden) in entries.iter_mut().filter(|entry| entry.is_some()).zip(verdicts) {
+        if is_hidden {
+            view.forget_basis();
+            entry.take_if(|entry| !is_own(entry));
+        }
+    }
+    Ok(())
+}
+
+async fn not_found(view: &mut AccessView<'_>, uri: &Uri) -> Result<Error> {
+    let advice = match view.home(&uri.owner.to_string(), None).await? {
+        Home::Peer(peer) => format!("; ask {peer}"),
+        _ => String::new(),
+    };
+    Ok(Error::NotFound(format!("this server holds nothing at {uri}{advice}")))
+}
+
+impl Resolved {
+    fn of(document: &Readable) -> Self {
+        let (json, entry) = (document.to_json(), document.entry());
         let version = (entry.record().is_some() && entry.status == Status::Current).then_some(entry.cdid);
-        Ok(match entry.reference() {
-            Some(reference) => {
-                // Where it leads depends on other hosts.
-                view.forget_basis();
-                Resolved::Reference { href: reference.href.clone(), json }
-            }
-            None => Resolved::Document { json, version },
-        })
+        match entry.reference() {
+            Some(reference) => Self::Reference { href: reference.href.clone(), json },
+            None => Self::Document { json, version },
+        }
     }
 }

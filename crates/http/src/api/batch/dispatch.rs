@@ -14,11 +14,12 @@ use axum::{
 };
 use futures_util::{Stream, StreamExt, stream};
 use precast_node::{CommitRequest, Node};
-use precast_protocol::batch::MAX_BYTES;
+use precast_protocol::{Uri, batch::MAX_BYTES};
 use tracing::{Instrument, Span};
 
 use super::{
     inner_request::InnerRequest,
+    resolves::{self, Responder},
     step::{Framing, Label, Step},
 };
 use crate::{
@@ -35,6 +36,9 @@ use crate::{
 /// Other writes wait for a run, so it is kept to some milliseconds.
 const MAX_COMMITS_PER_RUN: usize = 128;
 
+/// A Reference's redirect may wait for another host. After this long the answers so far are sent, and the rest read again.
+const MAX_RESOLVE_RUN_TIME: Duration = Duration::from_millis(50);
+
 /// Answers are sent, and other requests get a turn, after this many bytes or this much time.
 const MAX_CHUNK_BYTES: usize = 128 << 10;
 const TIME_SLICE: Duration = Duration::from_millis(1);
@@ -50,6 +54,8 @@ pub(super) struct Dispatcher {
     /// Whether each of the others has succeeded.
     successes: Vec<bool>,
     framing: Box<dyn Framing>,
+    /// The resolves before this step could not be read together.
+    first_joinable: usize,
 }
 
 impl Dispatcher {
@@ -69,6 +75,7 @@ impl Dispatcher {
             successes: Vec::with_capacity(steps.len()),
             queue: steps.into(),
             framing,
+            first_joinable: 0,
         }
     }
 
@@ -96,8 +103,13 @@ impl Dispatcher {
         .fuse()
     }
 
-    /// Runs one part, one run of commits, or one group.
+    /// Runs one part, one run of resolves or of commits, or one group.
     async fn run_next(&mut self, out: &mut Vec<u8>) {
+        if self.successes.len() >= self.first_joinable
+            && let Some(uris) = resolves::leading_uris(&self.queue)
+        {
+            return Box::pin(self.run_resolves(&uris, out)).await;
+        }
         let responses = if self.queue[0].label.group.is_some() {
             Box::pin(self.run_group()).await
         } else {
@@ -120,6 +132,26 @@ impl Dispatcher {
         let (span, dependencies) = (self.span_of(&step), self.check_dependencies(&step));
         let response = self.answer(dependencies.and(step.inner)).instrument(span).await;
         self.finish(&step.label, &response, out);
+    }
+
+    /// Answers the first resolves just as if each had come alone, with one read of the store for all.
+    async fn run_resolves(&mut self, uris: &[Uri], out: &mut Vec<u8>) {
+        let read = resolves::read(&self.node, &self.caller.requester, uris).instrument(self.span.clone());
+        let Some(outcomes) = read.await else {
+            self.first_joinable = self.successes.len() + uris.len();
+            return;
+        };
+        let (responder, start) = (Responder::new(self.routes.state()), Instant::now());
+        for outcome in outcomes {
+            let step = self.queue.pop_front().expect("each outcome has its step");
+            let span = self.span_of(&step);
+            let inner = step.inner.expect("it is a resolve");
+            let response = responder.respond(&self.caller.requester, inner, outcome).instrument(span).await;
+            self.finish(&step.label, &buffered(response, MAX_BYTES).await, out);
+            if start.elapsed() > MAX_RESOLVE_RUN_TIME {
+                break;
+            }
+        }
     }
 
     /// Answers the first commits just as if each had come alone, with one fsync for all.

@@ -9,6 +9,7 @@ mod inner_request;
 pub(super) mod json;
 mod json_body;
 pub(super) mod multipart;
+mod resolves;
 mod service;
 mod step;
 

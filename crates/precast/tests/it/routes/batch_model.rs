@@ -27,11 +27,11 @@ fn request(
         4 => commit(Draft::reference(&key, &other)),
         5 => commit(Draft::delete(key + ["", "*"][number % 2])),
         6 => ("POST", "/api/v2/commit".into(), "{".into()),
-        7 | 8 => get(format!("/api/v2/resolve?uri={key}")),
+        7 | 8 | 13.. => get(format!("/api/v2/resolve?uri={key}")),
         9 => get(format!("/api/v2/query?prefix={key}&limit=2")),
         10 => get(format!("/api/v2/query?parent={key}&orderby=key")),
         11 => get(format!("/api/v2/query?prefix={key}&orderby=key")),
-        _ => ("PUT", ["/api/v2/query", "/nowhere"][number % 2].into(), "body".into()),
+        12 => ("PUT", ["/api/v2/query", "/nowhere"][number % 2].into(), "body".into()),
     }
 }
 
@@ -42,7 +42,7 @@ proptest! {
     fn a_batch_equals_its_requests(
         requester in 0..3usize,
         steps in prop::collection::vec(
-            (0..13u8, select(vec![0, 0, 1]), select(vec!["a", "a/b", "a/c", "a/b/d"]), select(vec!["a", "a/b", "e"])),
+            (0..20u8, select(vec![0, 0, 1]), select(vec!["a", "a/b", "a/c", "a/b/d"]), select(vec!["a", "a/b", "e"])),
             1..80,
         ),
     ) {
@@ -64,7 +64,7 @@ proptest! {
             for ((method, target, body), part) in requests.into_iter().zip(batched) {
                 let alone = sender.server.send(sender.request(method, &target).body(body).unwrap()).await;
                 assert_eq!((part.status, part.text()), (alone.status, alone.text()), "{method} {target}");
-                for name in ["content-type", "link", "location", "allow"] {
+                for name in ["content-type", "link", "location", "allow", "etag", "cache-control"] {
                     assert_eq!(part.header(name), alone.header(name), "{name} of {method} {target}");
                 }
             }

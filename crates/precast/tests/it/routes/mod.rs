@@ -5,6 +5,7 @@ mod auth;
 mod batch;
 mod batch_framing;
 mod batch_model;
+mod batch_resolves;
 mod cache_model;
 mod caching;
 mod changes;

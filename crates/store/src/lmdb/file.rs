@@ -6,7 +6,7 @@
 
 use std::{collections::HashSet, fs::File, io, os::unix::fs::FileExt, path::Path};
 
-use super::page::{HEADER_BYTES, Page, Value, number};
+use super::page::{HEADER_BYTES, Kind, Page, Value, number};
 use crate::{Error, Result};
 
 pub(super) const NAME: &str = "data.mdb";
@@ -87,7 +87,7 @@ fn free_pages(file: &File, header: &Header) -> Option<HashSet<u64>> {
         let bytes = read_page(page, header.page_bytes as usize)?;
         let page = Page(&bytes);
         for index in 0..page.key_count()? {
-            if page.is_branch()? {
+            if page.kind()? == Kind::Branch {
                 pending.push(page.child(index)?);
                 continue;
             }
@@ -106,6 +106,10 @@ fn free_pages(file: &File, header: &Header) -> Option<HashSet<u64>> {
 }
 
 fn read(file: &File, offset: u64, length: usize) -> io::Result<Vec<u8>> {
+    // A damaged length must not be allocated.
+    if offset.saturating_add(length as u64) > file.metadata()?.len() {
+        return Err(io::ErrorKind::UnexpectedEof.into());
+    }
     let mut bytes = vec![0; length];
     file.read_exact_at(&mut bytes, offset).map(|()| bytes)
 }

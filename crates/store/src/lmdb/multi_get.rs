@@ -9,8 +9,8 @@ use std::{hint, marker::PhantomData, ptr, slice};
 use heed::{Comparator, Env, RoTxn, WithoutTls};
 
 use super::{
-    layout::{ByteOrder, RawTable},
-    page::{HEADER_BYTES, Page, Value, number},
+    layout::{ByteOrder, TABLE_NAMES, Table, Tables},
+    page::{HEADER_BYTES, Kind, Page, Value, number},
 };
 
 /// A core waits for about this many loads at once, and their pages fit into its cache.
@@ -42,8 +42,7 @@ struct Lookup<'a, 'txn> {
 }
 
 impl<'txn> MappedTable<'txn> {
-    /// `main` is LMDB's unnamed table, which has an `MDB_db` for each other one. `None` for a file with larger pages
-    /// than this host's.
+    /// `None` for a file with larger pages than this host's, or with damage.
     ///
     /// # Safety
     ///
@@ -52,22 +51,31 @@ impl<'txn> MappedTable<'txn> {
     pub(super) unsafe fn open(
         env: &Env<WithoutTls>,
         txn: &'txn RoTxn<'_>,
-        main: RawTable<'_>,
-        name: &str,
+        tables: &Tables,
+        table: Table,
     ) -> Option<Self> {
         let page_bytes = env.unnamed_database_stat().page_size as usize;
         if page_bytes > rustix::param::page_size() {
             return None;
         }
-        // LMDB does not say where its map is. But this value is in it, and a page starts with its own number.
-        let description = main.get(txn, name.as_bytes()).ok()??;
-        let page_address = description.as_ptr().expose_provenance() / page_bytes * page_bytes;
-        // SAFETY: The map is aligned to the host's pages, and so this is the page that holds the value.
-        let page =
-            Page(unsafe { slice::from_raw_parts(ptr::with_exposed_provenance(page_address), page_bytes) });
+        // LMDB does not say where its map is. But what it gives is in the map, and a page starts with its own number.
+        let map_address_by = |in_map: &[u8]| {
+            let address = in_map.as_ptr().expose_provenance() / page_bytes * page_bytes;
+            // SAFETY: The map is aligned to the host's pages, and so this is the page that holds those bytes.
+            let page =
+                Page(unsafe { slice::from_raw_parts(ptr::with_exposed_provenance(address), page_bytes) });
+            address.checked_sub((page.number()? as usize).checked_mul(page_bytes)?)
+        };
+        // An `MDB_db`.
+        let description = tables.main.get(txn, TABLE_NAMES[table.index].as_bytes()).ok()??;
+        let map_address = map_address_by(description)?;
+        // LMDB reads a page whose number is damaged, so two have to agree.
+        if map_address_by(tables.counters.first(txn).ok()??.0)? != map_address {
+            return None;
+        }
         let info = env.info();
         Some(Self {
-            map_address: page_address.checked_sub((page.number()? as usize).checked_mul(page_bytes)?)?,
+            map_address,
             used_bytes: info.map_size.min((info.last_page_number + 1).checked_mul(page_bytes)?),
             page_bytes,
             root: number::<8>(description, 40)?,
@@ -83,12 +91,12 @@ impl<'txn> MappedTable<'txn> {
         for keys in keys.chunks(KEYS_AT_ONCE) {
             lookups.extend(keys.iter().map(|key| Lookup::new(key.as_ref(), root)));
             for _ in 1..self.depth {
-                search_pages(&mut lookups)?;
+                search_pages(&mut lookups, Kind::Branch)?;
                 for lookup in &mut lookups {
                     *lookup = Lookup::new(lookup.key, self.page(lookup.page.child(lookup.first)?)?);
                 }
             }
-            search_pages(&mut lookups)?;
+            search_pages(&mut lookups, Kind::Leaf)?;
             for Lookup { key, page, first, .. } in lookups.drain(..) {
                 values.push(if page.key(first)? == key { Some(self.value(page, first)?) } else { None });
             }
@@ -129,8 +137,10 @@ impl<'a, 'txn> Lookup<'a, 'txn> {
 }
 
 /// Takes each lookup to the last key of its page that is not above its own, or else to the first.
-fn search_pages(lookups: &mut [Lookup<'_, '_>]) -> Option<()> {
+fn search_pages(lookups: &mut [Lookup<'_, '_>], kind: Kind) -> Option<()> {
     for lookup in lookups.iter_mut() {
+        // LMDB never reads a tree's depth, so no check would notice damage to it.
+        lookup.page.kind().filter(|found| *found == kind)?;
         lookup.count = lookup.page.key_count().filter(|count| *count > 0)?;
     }
     while lookups.iter().any(|lookup| lookup.count > 1) {
@@ -156,10 +166,15 @@ fn prefetch(value: &[u8]) {
 
 #[cfg(test)]
 mod tests {
+    use std::{fs::File, os::unix::fs::FileExt};
+
     use precast_protocol::Time;
     use proptest::{prelude::*, test_runner::RngSeed};
 
-    use super::super::{layout::row_key, snapshot::LmdbSnapshot};
+    use super::{
+        super::{layout::row_key, snapshot::LmdbSnapshot},
+        MappedTable,
+    };
     use crate::{Effect, Lmdb, Store, TableId};
 
     const TABLE: TableId = TableId(5);
@@ -222,15 +237,32 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn a_page_beyond_the_file_is_not_read() {
+    async fn a_damaged_root_or_depth_gives_no_answer() {
+        let folder = tempfile::tempdir().unwrap();
+        let store = Lmdb::open(folder.path()).unwrap();
+        write(&store, &Vec::from_iter((0..100).map(|number| (number, Some(500))))).await;
+        let snapshot = store.read().await.unwrap();
+        let table = snapshot.reader().mapped(store.tables.rows).unwrap();
+        assert_eq!(table.get_all(&["a"]), Some(vec![None]));
+        for root in [0, (table.used_bytes / table.page_bytes) as u64, 1 << 40, u64::MAX] {
+            assert_eq!(MappedTable { root, ..table }.get_all(&["a"]), None, "{root}");
+        }
+        for depth in [table.depth - 1, table.depth + 1] {
+            assert_eq!(MappedTable { depth, ..table }.get_all(&["a"]), None, "{depth}");
+        }
+    }
+
+    #[tokio::test]
+    async fn a_damaged_page_number_is_not_taken_for_the_place_of_the_map() {
         let folder = tempfile::tempdir().unwrap();
         let store = Lmdb::open(folder.path()).unwrap();
         write(&store, &[(7, Some(1))]).await;
         let snapshot = store.read().await.unwrap();
-        let mut table = snapshot.reader().mapped(store.tables.rows).unwrap();
-        for root in [(table.used_bytes / table.page_bytes) as u64, 1 << 40, u64::MAX] {
-            table.root = root;
-            assert_eq!(table.get_all(&["a"]), None);
-        }
+        let table = snapshot.reader().mapped(store.tables.rows).unwrap();
+        let in_main = store.tables.main.get(&snapshot.txn, b"log").unwrap().unwrap();
+        let page = (in_main.as_ptr().addr() - table.map_address) / table.page_bytes;
+        let file = File::options().write(true).open(folder.path().join(Lmdb::FILE)).unwrap();
+        file.write_all_at(&(page as u64 | 1 << 20).to_le_bytes(), (page * table.page_bytes) as u64).unwrap();
+        assert!(snapshot.reader().mapped(store.tables.rows).is_none());
     }
 }

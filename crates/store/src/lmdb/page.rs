@@ -7,10 +7,19 @@ pub(super) const HEADER_BYTES: usize = 16;
 
 const NODE_HEADER_BYTES: usize = 8;
 const BRANCH_PAGE: u64 = 0x01;
+const LEAF_PAGE: u64 = 0x02;
 const VALUE_IS_ELSEWHERE: u64 = 0x01;
 
 #[derive(Clone, Copy)]
 pub(super) struct Page<'a>(pub(super) &'a [u8]);
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Kind {
+    /// Its keys lead to other pages.
+    Branch,
+    /// Its keys have values.
+    Leaf,
+}
 
 /// The value of a key in a leaf.
 pub(super) enum Value<'a> {
@@ -28,8 +37,12 @@ impl<'a> Page<'a> {
         number::<8>(self.0, 0)
     }
 
-    pub(super) fn is_branch(self) -> Option<bool> {
-        Some(number::<2>(self.0, 10)? & BRANCH_PAGE != 0)
+    pub(super) fn kind(self) -> Option<Kind> {
+        match number::<2>(self.0, 10)? & (BRANCH_PAGE | LEAF_PAGE) {
+            BRANCH_PAGE => Some(Kind::Branch),
+            LEAF_PAGE => Some(Kind::Leaf),
+            _ => None,
+        }
     }
 
     pub(super) fn key_count(self) -> Option<usize> {

@@ -8,8 +8,8 @@ use serde::de::DeserializeOwned;
 
 use super::{
     layout::{
-        Facet, Id, List, Node, Pointer, Posting, ROOT, Sequence, TABLE_NAMES, Table, Tables, child_key,
-        decode, decode_entry, encode, position_in, split,
+        Facet, Id, List, Node, Pointer, Posting, ROOT, Sequence, Table, Tables, child_key, decode,
+        decode_entry, encode, position_in, split,
     },
     map::Map,
     multi_get::MappedTable,
@@ -213,6 +213,6 @@ impl<'a> Reader<'a> {
     #[expect(unsafe_code)]
     pub(super) fn mapped(self, table: Table) -> Option<MappedTable<'a>> {
         // SAFETY: Only the reader of a read transaction is given the map.
-        unsafe { MappedTable::open(self.map?.env(), self.txn, self.tables.main, TABLE_NAMES[table.index]) }
+        unsafe { MappedTable::open(self.map?.env(), self.txn, self.tables, table) }
     }
 }

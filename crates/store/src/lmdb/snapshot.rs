@@ -16,9 +16,9 @@ use crate::{
 pub(super) struct LmdbSnapshot<'a> {
     pub(super) txn: RoTxn<'a, WithoutTls>,
     pub(super) tables: &'a Tables,
-    /// `None` within a transaction.
+    /// The map that `txn` reads. `None` within a transaction.
     pub(super) map: Option<&'a Map>,
-    /// So is this. It is declared after `txn`, so that it is dropped after it.
+    /// `None` within a transaction. It is declared after `txn`, so that it is dropped after it.
     pub(super) _permit: Option<Permit<'a>>,
 }
 

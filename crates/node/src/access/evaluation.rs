@@ -134,8 +134,10 @@ impl AccessView<'_> {
     ) -> Result<Option<Ruling>> {
         let own = case.own.map_or(Ok(Some(Vec::new())), |own| self.units(own))?;
         for _ in 0..=MAX_CALLS {
+            self.answers.answered.get_mut().clear();
             let ruling = self.evaluate(requester, case, Some(&own));
             match self.answer_next_call().await? {
+                Progress::Complete if self.answers.answered.get_mut().len() > MAX_CALLS => break,
                 Progress::Complete => return Ok(ruling),
                 Progress::Answered => {}
                 Progress::Waiting => break,

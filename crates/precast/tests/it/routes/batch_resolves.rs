@@ -93,6 +93,39 @@ async fn a_policy_that_has_to_be_fetched_still_decides() {
 }
 
 #[tokio::test]
+async fn the_limit_on_a_decisions_calls_also_counts_those_that_an_earlier_one_has_made() {
+    let mock = Mock::start().await;
+    let routes = vec![("policy.test", mock.url.clone())];
+    let server = Server::with(Config { routes, ..Config::default() }).await;
+    let alice = server.user().await;
+    let has_ack = |number: usize| {
+        let words = [
+            alice.ccid(),
+            "net.concrnt.core.acknowledges",
+            "from",
+            alice.ccid(),
+            "schema",
+            &number.to_string(),
+        ];
+        let call =
+            json!({"op": "ConcrntCall", "args": words.map(|word| json!({"op": "Const", "const": word}))});
+        json!({"op": "IsNotEmpty", "args": [call]})
+    };
+    for calls in [16, 17] {
+        let condition = json!({"op": "Or", "args": Vec::from_iter((0..calls).map(has_ack))});
+        let statement = json!({"action": "record:read", "emit": "ng", "condition": condition});
+        mock.set(&format!("/{calls}"), json!({"versions": {"2025-12-23": {"statements": [statement]}}}));
+        let policy = json!({"entries": [{"url": format!("https://policy.test/{calls}")}]});
+        alice.write(record(&alice.key(&calls.to_string())).policy(policy)).await;
+    }
+    let keys = ["16", "17", "17"].map(|path| alice.key(path));
+    // The first time the policies are fetched, and the parts run one by one.
+    for _ in 0..2 {
+        assert_eq!(check(&server.guest(), &keys, ANY_TYPE).await, [200, 403, 403]);
+    }
+}
+
+#[tokio::test]
 async fn a_panic_in_their_read_leaves_the_batch_running() {
     let server = Server::with(Config { runs_jobs: false, ..Config::default() }).await;
     let key = server.user().await.key("a");

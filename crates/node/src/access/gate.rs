@@ -72,18 +72,19 @@ impl Gate<'_, '_> {
         self.admit_from_log(entries, |entry| requester.is(&entry.author)).await
     }
 
-    async fn drop_hidden(
+    /// Takes out what moderators have hidden, unless it is spared. Says whether anything is hidden, spared or not.
+    pub(crate) async fn drop_hidden(
         &mut self,
         entries: &mut [Option<Entry>],
         is_spared: impl Fn(&Entry) -> bool,
-    ) -> Result<()> {
-        let Some(hidden) = self.view.hidden().await? else { return Ok(()) };
-        let mut verdicts =
-            hidden.test(self.view, &Vec::from_iter(entries.iter().flatten())).await?.into_iter();
+    ) -> Result<bool> {
+        let Some(hidden) = self.view.hidden().await? else { return Ok(false) };
+        let verdicts = hidden.test(self.view, &Vec::from_iter(entries.iter().flatten())).await?;
+        let (is_any_hidden, mut verdicts) = (verdicts.contains(&true), verdicts.into_iter());
         for entry in entries {
             entry.take_if(|entry| verdicts.next() == Some(true) && !is_spared(entry));
         }
-        Ok(())
+        Ok(is_any_hidden)
     }
 
     async fn admit_from_log(

@@ -120,11 +120,11 @@ impl AccessRead for ResolveAll<'_> {
     type Answer = Option<Vec<Result<Resolved>>>;
 
     async fn run(&self, view: &mut AccessView<'_>) -> Result<Self::Answer> {
-        let nothing = view.lookups.missing();
         let answers = resolve_held(view, self.0, self.1).await;
         let is_complete = !view.is_waiting();
-        // Together they would share one request's limits on lookups, and all wait for the slowest host.
-        view.lookups.wait_only_for(nothing);
+        // Together they would share one request's limits on lookups, and all wait for the slowest host. So what is
+        // missing is fetched in the background, while they are asked for one by one.
+        view.lookups.wait_only_for(Default::default());
         Ok(Some(answers?).filter(|_| is_complete))
     }
 }
@@ -136,7 +136,17 @@ async fn resolve_held(
     uris: &[Uri],
 ) -> Result<Vec<Result<Resolved>>> {
     let mut entries = view.held(uris).await?;
-    drop_hidden(view, requester, &mut entries).await?;
+    // On a 404 their client would write a default in its place, without its policy.
+    let is_own = |entry: &Entry| {
+        entry.record().is_some() && (requester.is(&entry.author) || requester.is(entry.owner()))
+    };
+    if (Gate { view, requester }).drop_hidden(&mut entries, is_own).await? {
+        view.forget_basis();
+    }
+    // A 404 names the owner's home, which would otherwise take a read for each.
+    let absent = uris.iter().zip(&entries).filter(|(_, entry)| entry.is_none());
+    let owners = Vec::from_iter(absent.map(|(uri, _)| uri.owner.to_string()));
+    view.load_entities(&Vec::from_iter(owners.iter().map(String::as_str))).await?;
     let mut absences = Vec::with_capacity(uris.len());
     for (uri, entry) in uris.iter().zip(&entries) {
         absences.push(if entry.is_none() { Some(not_found(view, uri).await?) } else { None });
@@ -154,26 +164,6 @@ async fn resolve_held(
         }
     });
     Ok(answers.collect())
-}
-
-/// Spares the requester's own records: on a 404 their client would write a default in its place, without its policy.
-async fn drop_hidden(
-    view: &mut AccessView<'_>,
-    requester: &Requester,
-    entries: &mut [Option<Entry>],
-) -> Result<()> {
-    let Some(hidden) = view.hidden().await? else { return Ok(()) };
-    let verdicts = Box::pin(hidden.test(view, &Vec::from_iter(entries.iter().flatten()))).await?;
-    let is_own = |entry: &Entry| {
-        entry.record().is_some() && (requester.is(&entry.author) || requester.is(entry.owner()))
-    };
-    for (entry, is_hidden) in entries.iter_mut().filter(|entry| entry.is_some()).zip(verdicts) {
-        if is_hidden {
-            view.forget_basis();
-            entry.take_if(|entry| !is_own(entry));
-        }
-    }
-    Ok(())
 }
 
 async fn not_found(view: &mut AccessView<'_>, uri: &Uri) -> Result<Error> {

@@ -39,6 +39,7 @@ pub(crate) struct Lookups {
     deadline: Option<Instant>,
 }
 
+#[derive(Default)]
 pub(crate) struct Missing(HashSet<FetchKey>);
 
 impl Lookups {

@@ -13,7 +13,7 @@ use axum::{
     response::IntoResponse,
 };
 use futures_util::{Stream, StreamExt, stream};
-use precast_node::{CommitRequest, Node};
+use precast_node::{CommitRequest, Node, Resolved};
 use precast_protocol::{Uri, batch::MAX_BYTES};
 use tracing::{Instrument, Span};
 
@@ -36,10 +36,10 @@ use crate::{
 /// Other writes wait for a run, so it is kept to some milliseconds.
 const MAX_COMMITS_PER_RUN: usize = 128;
 
-/// A Reference's redirect may wait for another host. After this long the answers so far are sent, and the rest read again.
+/// A Reference's redirect may wait for another host. After this long the answers so far are sent, and the rest run one by one.
 const MAX_RESOLVE_RUN_TIME: Duration = Duration::from_millis(50);
 
-/// Answers are sent, and other requests get a turn, after this many bytes or this much time.
+/// Answers are sent, and other requests get a turn, after the part or run that passes this many bytes or this much time.
 const MAX_CHUNK_BYTES: usize = 128 << 10;
 const TIME_SLICE: Duration = Duration::from_millis(1);
 
@@ -54,7 +54,7 @@ pub(super) struct Dispatcher {
     /// Whether each of the others has succeeded.
     successes: Vec<bool>,
     framing: Box<dyn Framing>,
-    /// The resolves before this step could not be read together.
+    /// The index of a step. The resolves before it have been tried together, and those that are left run one by one.
     first_joinable: usize,
 }
 
@@ -79,7 +79,7 @@ impl Dispatcher {
         }
     }
 
-    /// A part runs only when the connection asks for more. So memory does not grow with the answers, and the
+    /// A part or a run of them starts only when the connection asks for more. So memory does not grow with the answers, and the
     /// parts after a client has left never run.
     pub(super) fn stream(self) -> impl Stream<Item = Result<Vec<u8>, Infallible>> {
         stream::unfold(Some(self), async |unfinished| {
@@ -137,18 +137,17 @@ impl Dispatcher {
     /// Answers the first resolves just as if each had come alone, with one read of the store for all.
     async fn run_resolves(&mut self, uris: &[Uri], out: &mut Vec<u8>) {
         let read = resolves::read(&self.node, &self.caller.requester, uris).instrument(self.span.clone());
-        let Some(outcomes) = read.await else {
-            self.first_joinable = self.successes.len() + uris.len();
-            return;
-        };
+        self.first_joinable = self.successes.len() + uris.len();
+        let Some(outcomes) = read.await else { return };
         let (responder, start) = (Responder::new(self.routes.state()), Instant::now());
         for outcome in outcomes {
+            let is_reference = matches!(outcome, Ok(Resolved::Reference { .. }));
             let step = self.queue.pop_front().expect("each outcome has its step");
             let span = self.span_of(&step);
             let inner = step.inner.expect("it is a resolve");
             let response = responder.respond(&self.caller.requester, inner, outcome).instrument(span).await;
             self.finish(&step.label, &buffered(response, MAX_BYTES).await, out);
-            if start.elapsed() > MAX_RESOLVE_RUN_TIME {
+            if is_reference && start.elapsed() > MAX_RESOLVE_RUN_TIME {
                 break;
             }
         }

@@ -71,9 +71,10 @@ async fn bridges_get_each_kind_of_event_with_what_a_guest_may_read() {
 async fn a_row_has_another_servers_post_only_if_that_shows_it_to_guests() {
     let (mut redis, [a, b, _]) = (Redis::start().await, network().await);
     let ((alice, _), (bob, timeline)) = (a.resident().await, b.resident().await);
-    a.meet(&bob).await;
     let bob = restart(&bob, Config { redis: Some(redis.url()), ..b.config.clone() }).await;
     b.wire.plug(&bob.server.listen().await);
+    // Only now: plugging breaks open connections, and while the clock stands still nothing is tried again.
+    a.meet(&bob).await;
     alice.write(Draft::record(alice.key("open"), "public").distribute(&timeline)).await;
     alice.write(Draft::record(alice.key("locked"), "secret").policy(private()).distribute(&timeline)).await;
     a.delivered().await;

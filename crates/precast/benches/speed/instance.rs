@@ -8,7 +8,7 @@ use std::{
     rc::Rc,
 };
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use precast_protocol::Time;
 use rustix::fs::{Advice, fadvise};
 use serde_json::json;
@@ -107,8 +107,12 @@ impl Instance {
             Cores::Both.enter()?;
             let cluster =
                 Cluster::start(&folder, &format!("{SETTINGS} -c wal_level=minimal -c max_wal_senders=0"))?;
+            // A running server writes now and then by itself, and the move would refuse a source that has changed.
+            let throw_away = tempfile::tempdir_in(self.folder.parent().context("it has no parent")?)?;
+            let backup = throw_away.path().join("backup");
+            ensure!(self.precast("backup").arg(&backup).status()?.success(), "its backup failed");
             let mut migrate = Command::new(&self.program);
-            migrate.args(["migrate-store", "--to", &cluster.url("postgres"), "--from"]).arg(&self.folder);
+            migrate.args(["migrate-store", "--to", &cluster.url("postgres"), "--from"]).arg(&backup);
             ensure!(migrate.status()?.success(), "it failed");
             for step in ["VACUUM", "CHECKPOINT"] {
                 psql(&cluster.url("postgres"), step);
